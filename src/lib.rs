@@ -1,1 +1,4 @@
 //! Operule.
+
+#[doc(hidden)]
+pub mod sandbox;
