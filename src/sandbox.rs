@@ -115,9 +115,11 @@ impl Sandbox {
 
     /// A new client for `admin` that belongs to the calling runtime and uses no proxy.
     pub async fn client(&self) -> Result<kube::Client, Error> {
-        let kubeconfig = kube::config::Kubeconfig::read_from(&self.kubeconfig)?;
-        let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?;
-        config.proxy_url = None;
+        // Loading the kubeconfig would read the proxy variables.
+        let mut config =
+            kube::Config::new(self.url().parse::<http::Uri>().map_err(|error| Error::Client(error.into()))?);
+        config.root_cert = Some(vec![self.credentials().ca_der.clone()]);
+        config.auth_info.token = Some(self.token().into());
         kube::Client::try_from(config).map_err(|error| Error::Client(error.into()))
     }
 

@@ -17,6 +17,7 @@ use operule::sandbox::{CONTROLLERS, Error, Options, Sandbox, node};
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use tokio::signal::unix::{SignalKind, signal};
 
 /// One sandbox for most tests, each of which has a runtime of its own.
 async fn shared() -> &'static Sandbox {
@@ -266,6 +267,7 @@ impl Owner {
             .args(["--exact", "owner_process", "--ignored", "--nocapture"])
             .env(Owner::ROLE, role)
             .env("TMPDIR", temp.path())
+            .env("HTTPS_PROXY", "not a URL")
             .env("ETCD_NAME", "meant-for-another-etcd")
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -307,7 +309,14 @@ async fn owner_process() {
     let Ok(role) = std::env::var(Owner::ROLE) else { return };
     let sandbox = Sandbox::start(Options::default()).await.unwrap();
     sandbox.start_controllers(&["namespace"]).await.unwrap();
+    let mut interrupts = signal(SignalKind::interrupt()).unwrap();
     println!("sandbox is up");
+    if role == "interrupt" {
+        interrupts.recv().await;
+        // Ctrl-C does not reach the servers, so their owner can still use them while it shuts down.
+        sandbox.client().await.unwrap().apiserver_version().await.unwrap();
+        std::process::exit(130);
+    }
     std::io::stdin().read_to_end(&mut Vec::new()).unwrap();
     if role == "drop" {
         drop(sandbox);
@@ -332,13 +341,13 @@ async fn nothing_is_left_after_an_exit_without_a_drop() {
 
 #[tokio::test]
 async fn nothing_is_left_after_ctrl_c_or_a_kill() {
-    for signal in [Signal::INT, Signal::KILL] {
-        let mut owner = Owner::start("keep");
+    for (role, signal, code) in [("interrupt", Signal::INT, Some(130)), ("keep", Signal::KILL, None)] {
+        let mut owner = Owner::start(role);
         // Waiting would close it, and so let the owner exit of its own accord.
         let _input = owner.child.stdin.take();
         // To the whole group, as a terminal does.
         kill_process_group(Pid::from_child(&owner.child), signal).unwrap();
-        assert_eq!(owner.leaves_nothing().await.code(), None);
+        assert_eq!(owner.leaves_nothing().await.code(), code);
     }
 }
 

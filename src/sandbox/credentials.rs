@@ -22,7 +22,8 @@ pub(super) const CONTROLLER_USER: &str = "system:kube-controller-manager";
 
 pub(super) struct Credentials {
     directory: PathBuf,
-    pub(super) ca_pem: String,
+    ca_pem: String,
+    pub(super) ca_der: Vec<u8>,
     pub(super) ca_file: PathBuf,
     pub(super) admin_token: String,
     pub(super) controller_token: String,
@@ -58,7 +59,14 @@ impl Credentials {
         ] {
             fs::write(&path, content).map_err(Error::io("write", &path))?;
         }
-        Ok(Credentials { directory: directory.into(), ca_pem: authority.pem(), ca_file, admin_token, controller_token })
+        Ok(Credentials {
+            directory: directory.into(),
+            ca_pem: authority.pem(),
+            ca_der: authority.der().to_vec(),
+            ca_file,
+            admin_token,
+            controller_token,
+        })
     }
 
     pub(super) fn admin_kubeconfig(&self, url: &str) -> Result<PathBuf, Error> {

@@ -75,9 +75,3 @@ impl From<rcgen::Error> for Error {
         Error::Credentials(error.to_string())
     }
 }
-
-impl From<kube::config::KubeconfigError> for Error {
-    fn from(error: kube::config::KubeconfigError) -> Error {
-        Error::Client(error.into())
-    }
-}

@@ -150,5 +150,6 @@ fn parse_version(text: &str) -> Result<String, Error> {
     }
 }
 
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(test)]
+#[cfg(target_os = "linux")]
 mod tests;

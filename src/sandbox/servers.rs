@@ -165,7 +165,7 @@ impl Launcher {
 
     /// A client that trusts only this sandbox, and so cannot take another's server for ours.
     fn probe_client(&self) -> reqwest::Result<reqwest::Client> {
-        let authority = reqwest::Certificate::from_pem(self.credentials.ca_pem.as_bytes())?;
+        let authority = reqwest::Certificate::from_der(&self.credentials.ca_der)?;
         let builder = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
         builder.tls_certs_only([authority]).timeout(PROBE_TIMEOUT).build()
     }
