@@ -2,3 +2,5 @@
 
 #[doc(hidden)]
 pub mod sandbox;
+#[allow(dead_code, unused_imports)]
+mod schema;

@@ -1,0 +1,28 @@
+//! OpenAPI schemas: made from short schemas or the built-in kinds, and used as the API server uses them. No I/O.
+
+mod builtin;
+mod changes;
+mod columns;
+mod defaults;
+mod fields;
+mod finding;
+mod immutable;
+mod kubernetes;
+mod markers;
+mod names;
+mod node;
+mod path;
+mod sample;
+mod short;
+mod syntax;
+mod validate;
+
+pub use builtin::{Builtin, builtin, is_builtin_group, suggest_builtin};
+pub use changes::breaking_changes;
+pub use defaults::{apply_defaults, prune};
+pub use finding::Finding;
+pub use kubernetes::type_names;
+pub use path::check_path;
+pub use sample::sample;
+pub use short::ShortSchema;
+pub use validate::validate;

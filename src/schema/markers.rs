@@ -1,0 +1,131 @@
+//! What the markers after a field's `|` do to its schema.
+
+use serde_json::{Value, json};
+
+use super::fields::Field;
+use super::finding::Finding;
+use super::immutable;
+use super::node::{self, Type};
+use super::syntax::Marker;
+use super::validate::validate_part;
+
+const MARKERS: &[&str] = &[
+    "required",
+    "default",
+    "description",
+    "enum",
+    "minimum",
+    "maximum",
+    "pattern",
+    "immutable",
+    "minLength",
+    "maxLength",
+    "minItems",
+    "maxItems",
+];
+
+/// Applies every marker that is right, and returns a finding for each that is not.
+pub(super) fn apply(markers: &[Marker], field: &mut Field) -> Vec<Finding> {
+    // A default takes the place of a required object, unless a marker says otherwise.
+    if markers.iter().any(|marker| marker.name == "default") {
+        field.required = false;
+    }
+    let mut findings: Vec<_> = markers.iter().filter_map(|marker| apply_one(marker, field).err()).collect();
+    if findings.is_empty() && !markers.is_empty() {
+        findings.extend(contradictions(&field.schema));
+    }
+    findings
+}
+
+fn apply_one(marker: &Marker, field: &mut Field) -> Result<(), Finding> {
+    let Marker { name, value: text, .. } = marker;
+    let kind = Type::of(&field.schema);
+    let only_for = |kinds: &[Type], what: &str| match kinds.contains(&kind) {
+        true => Ok(()),
+        false => Err(Finding::unplaced(format!("`{name}` is for {what}, and this field is {}", kind.noun()))),
+    };
+    let must_be = |what: &str| Finding::unplaced(format!("`{name}` must be {what}"));
+    let flag = || text.parse::<bool>().map_err(|_| must_be("`true` or `false`"));
+    let count = || text.parse::<u32>().map(Value::from).map_err(|_| must_be("a whole number, 0 or more"));
+    field.schema[*name] = match *name {
+        "required" => return flag().map(|required| field.required = required),
+        "immutable" => {
+            if flag()? {
+                immutable::mark(&mut field.schema);
+                field.holds_immutable = true;
+            }
+            return Ok(());
+        }
+        "description" => json!(text),
+        "default" => literal(text, marker.quoted, kind).ok_or_else(|| must_be(kind.noun()))?,
+        "enum" => {
+            only_for(&[Type::String, Type::Integer, Type::Number], "strings and numbers")?;
+            let choices = text.split(',').map(str::trim).map(|it| literal(it, true, kind).filter(|_| !it.is_empty()));
+            choices
+                .collect::<Option<_>>()
+                .ok_or_else(|| must_be(&format!("choices between commas, each {}", kind.noun())))?
+        }
+        "minimum" | "maximum" => {
+            only_for(&[Type::Integer, Type::Number], "numbers")?;
+            literal(text, false, kind).ok_or_else(|| must_be(kind.noun()))?
+        }
+        "pattern" => {
+            only_for(&[Type::String], "strings")?;
+            regex::Regex::new(text).map_err(|error| {
+                let cause = error.to_string();
+                must_be("a regular expression").help(cause.lines().last().unwrap_or("").trim_start_matches("error: "))
+            })?;
+            json!(text)
+        }
+        "minLength" | "maxLength" => only_for(&[Type::String], "strings").and_then(|()| count())?,
+        "minItems" | "maxItems" => only_for(&[Type::List], "lists").and_then(|()| count())?,
+        _ => return Err(Finding::unplaced(format!("unknown marker `{name}`")).choose_from(name, MARKERS)),
+    };
+    Ok(())
+}
+
+/// Reads marker text as a value of the field's type.
+fn literal(text: &str, quoted: bool, kind: Type) -> Option<Value> {
+    let parsed = || serde_json::from_str::<Value>(text).ok();
+    match kind {
+        Type::String => Some(json!(text)),
+        Type::IntOrString => parsed().filter(|value| value.is_i64() && !quoted).or_else(|| Some(json!(text))),
+        Type::Integer => parsed().filter(Value::is_i64),
+        Type::Number => parsed().filter(Value::is_number),
+        Type::Boolean => parsed().filter(Value::is_boolean),
+        Type::List => parsed().filter(Value::is_array),
+        Type::Object | Type::Any => parsed().filter(Value::is_object),
+    }
+}
+
+/// Markers that are each right, but not together.
+fn contradictions(schema: &Value) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (low, high) in [("minimum", "maximum"), ("minLength", "maxLength"), ("minItems", "maxItems")] {
+        if schema[low].as_f64().zip(schema[high].as_f64()).is_some_and(|(low, high)| low > high) {
+            findings.push(Finding::unplaced(format!("`{low}` is above `{high}`, so no value fits")));
+        }
+    }
+    if let Some(default) = schema.get("default") {
+        if holds_null(default, schema) {
+            findings.push(Finding::unplaced("the default holds a null").help("leave that field out"));
+        }
+        findings.extend(validate_part(default, schema).into_iter().map(|finding| {
+            let cause = Finding { help: None, ..finding.clone() };
+            Finding { help: finding.help, ..Finding::unplaced(format!("the default does not fit: {cause}")) }
+        }));
+    }
+    findings
+}
+
+/// The API server takes a null field for absent in an object, but refuses it in a default.
+fn holds_null(value: &Value, schema: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(|item| holds_null(item, &schema["items"])),
+        Value::Object(fields) => fields.iter().any(|(key, value)| match node::field(schema, key) {
+            Some(field) => value.is_null() || holds_null(value, field),
+            None => value.is_null() && !node::is_open(schema),
+        }),
+        _ => false,
+    }
+}
