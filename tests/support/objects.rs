@@ -51,12 +51,9 @@ impl Test {
     /// Like [`Test::in_namespace`], and creates the namespace if need be.
     pub fn in_new_namespace(&self, namespace: &str) -> Test {
         let view = self.in_namespace(namespace);
-        // Pods are refused until the account exists, and its controller may not be running.
-        for (kind, name) in [("Namespace", namespace), ("ServiceAccount", "default")] {
-            if let Err(refusal) = view.try_create(json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}}))
-            {
-                assert_eq!(refusal.code, 409, "{}", refusal.message);
-            }
+        let object = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}});
+        if let Err(refusal) = view.try_create(object) {
+            assert_eq!(refusal.code, 409, "{}", refusal.message);
         }
         view
     }
