@@ -1,0 +1,155 @@
+//! Errors that point into a file.
+
+use std::{fmt, ops::Range, sync::Arc};
+
+use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, NamedSource, Report};
+use serde_json::{Value as Json, json};
+
+/// A file's text, under the name that messages show.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Source {
+    pub name: String,
+    pub text: String,
+}
+
+impl Source {
+    pub fn new(name: impl Into<String>, text: impl Into<String>) -> Arc<Self> {
+        Arc::new(Self { name: name.into(), text: text.into() })
+    }
+
+    pub fn place(self: &Arc<Self>, range: Range<usize>) -> Place {
+        let start = self.text.floor_char_boundary(range.start);
+        Place { source: self.clone(), range: start..self.text.floor_char_boundary(range.end).max(start) }
+    }
+}
+
+/// A stretch of bytes in a [`Source`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Place {
+    pub source: Arc<Source>,
+    pub range: Range<usize>,
+}
+
+impl Place {
+    /// Line and column, both from 1.
+    pub fn position(&self) -> (usize, usize) {
+        let before = &self.source.text[..self.range.start];
+        let line = line_around(&self.source.text, self.range.start);
+        (before.matches('\n').count() + 1, before[line.start..].chars().count() + 1)
+    }
+
+    pub fn line_text(&self) -> &str {
+        &self.source.text[line_around(&self.source.text, self.range.start)]
+    }
+
+    pub fn error(&self, message: impl Into<String>) -> Diagnostic {
+        Diagnostic { place: Some(self.clone()), ..Diagnostic::new(message) }
+    }
+}
+
+/// The line of `text` that holds `offset`, without its line break.
+pub fn line_around(text: &str, offset: usize) -> Range<usize> {
+    let offset = text.floor_char_boundary(offset);
+    let start = text[..offset].rfind('\n').map_or(0, |at| at + 1);
+    start..text[offset..].find('\n').map_or(text.len(), |at| offset + at)
+}
+
+/// What is wrong, where, and what to do about it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Diagnostic {
+    pub message: String,
+    pub help: Option<String>,
+    pub place: Option<Place>,
+}
+
+impl Diagnostic {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), help: None, place: None }
+    }
+
+    pub fn help(mut self, help: impl Into<String>) -> Self {
+        self.help = Some(help.into());
+        self
+    }
+
+    /// Suggests the nearest of `known`, or lists them.
+    pub fn suggest<S: AsRef<str>>(self, given: &str, known: impl IntoIterator<Item = S>) -> Self {
+        let known: Vec<String> = known.into_iter().map(|name| name.as_ref().to_owned()).collect();
+        match nearest(given, &known) {
+            Some(name) => self.help(format!("did you mean `{name}`?")),
+            None if known.is_empty() => self.help("none is defined"),
+            None if known.len() > 24 => self.help("check the spelling"),
+            None => self.help(format!("expected one of: {}", known.join(", "))),
+        }
+    }
+
+    /// Several lines, with a snippet of the file.
+    pub fn pretty(&self, colour: bool) -> String {
+        let mut diagnostic = MietteDiagnostic::new(&self.message);
+        diagnostic.help.clone_from(&self.help);
+        let report = match &self.place {
+            Some(place) => {
+                let line = line_around(&place.source.text, place.range.start);
+                let range = place.range.start..place.range.end.min(line.end);
+                Report::new(diagnostic.with_label(LabeledSpan::underline(range)))
+                    .with_source_code(NamedSource::new(&place.source.name, place.source.text.clone()))
+            }
+            None => Report::new(diagnostic),
+        };
+        let theme = if colour { GraphicalTheme::unicode() } else { GraphicalTheme::unicode_nocolor() };
+        let mut text = String::new();
+        match GraphicalReportHandler::new_themed(theme).with_wrap_lines(false).render_report(&mut text, &*report) {
+            Ok(()) => text,
+            Err(_) => format!("{self}\n"),
+        }
+    }
+
+    pub fn to_json(&self) -> Json {
+        let place = self.place.as_ref();
+        json!({
+            "file": place.map(|place| &place.source.name),
+            "line": place.map(|place| place.position().0),
+            "column": place.map(|place| place.position().1),
+            "snippet": place.map(Place::line_text),
+            "message": self.message,
+            "help": self.help,
+        })
+    }
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(place) = &self.place {
+            write!(f, "{}:{}: ", place.source.name, place.position().0)?;
+        }
+        f.write_str(&self.message)?;
+        self.help.iter().try_for_each(|help| write!(f, " ({help})"))
+    }
+}
+
+impl std::error::Error for Diagnostic {}
+
+fn nearest<'a>(given: &str, known: &'a [String]) -> Option<&'a str> {
+    let lower = given.to_lowercase();
+    let distances = known.iter().map(|name| (strsim::damerau_levenshtein(&lower, &name.to_lowercase()), name));
+    distances.min().filter(|(distance, _)| *distance <= (given.len() / 3).max(1)).map(|(_, name)| name.as_str())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_diagnostic_shows_file_line_snippet_and_suggestion() {
+        let error = Source::new("rules/é.yaml", "a: é\nchildern: 2\n").place(6..14).error("unknown field");
+        let error = error.suggest("childern", ["parent", "children"]);
+        assert_eq!(error.to_string(), "rules/é.yaml:2: unknown field (did you mean `children`?)");
+        assert!(error.pretty(false).contains("rules/é.yaml:2:1"));
+        assert!(error.pretty(false).contains("childern: 2"));
+    }
+
+    #[test]
+    fn a_place_never_splits_a_character() {
+        assert_eq!(Source::new("a", "éé").place(1..99).range, 0..4);
+    }
+}

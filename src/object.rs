@@ -1,0 +1,223 @@
+//! Kubernetes objects as JSON, and the small languages around them.
+
+pub mod duration;
+pub mod fields;
+pub mod json;
+pub mod path;
+pub mod quantity;
+pub mod selector;
+
+use std::{fmt, ops::Deref, sync::Arc};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
+
+/// A kind, at the version that it is read and written in.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Kind {
+    pub api_version: String,
+    pub kind: String,
+}
+
+impl Kind {
+    pub fn new(api_version: &str, kind: &str) -> Self {
+        Self { api_version: api_version.to_owned(), kind: kind.to_owned() }
+    }
+
+    pub fn group(&self) -> &str {
+        self.api_version.split_once('/').map_or("", |(group, _)| group)
+    }
+
+    pub fn version(&self) -> &str {
+        self.api_version.rsplit('/').next().unwrap_or_default()
+    }
+
+    pub fn is(&self, group: &str, kind: &str) -> bool {
+        self.group() == group && self.kind == kind
+    }
+
+    pub fn is_secret(&self) -> bool {
+        self.is("", "Secret")
+    }
+
+    /// `namespace` is empty for a cluster-scoped object.
+    pub fn key(&self, namespace: &str, name: &str) -> Key {
+        Key { group: self.group().into(), kind: self.kind.clone(), namespace: namespace.into(), name: name.into() }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.api_version, self.kind)
+    }
+}
+
+/// What the API server says of a kind.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Resource {
+    pub kind: Kind,
+    pub plural: String,
+    pub namespaced: bool,
+    pub has_status: bool,
+    /// A custom kind whose schema has `status.conditions`.
+    pub has_conditions: bool,
+}
+
+/// An object's identity. The version is no part of it.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Key {
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub group: String,
+    pub kind: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Key {
+    pub fn is_of(&self, kind: &Kind) -> bool {
+        kind.is(&self.group, &self.kind)
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.namespace.as_str() {
+            "" => write!(f, "{} {}", self.kind, self.name),
+            namespace => write!(f, "{} {namespace}/{}", self.kind, self.name),
+        }
+    }
+}
+
+/// Whether `name` can stand as one segment of a request's path. The API server is stricter for most kinds.
+pub fn is_valid_name(name: &str) -> bool {
+    let is_forbidden = |c: char| c == '/' || c == '%' || c.is_control();
+    !matches!(name, "" | "." | "..") && name.len() <= 253 && !name.contains(is_forbidden)
+}
+
+/// An object as the API server holds it. Cheap to clone.
+#[derive(Clone, PartialEq)]
+pub struct Object(Arc<Json>);
+
+impl Object {
+    pub fn new(json: Json) -> Self {
+        Self(Arc::new(json))
+    }
+
+    pub fn shared(&self) -> Arc<Json> {
+        self.0.clone()
+    }
+
+    pub fn to_json(&self) -> Json {
+        (*self.0).clone()
+    }
+
+    fn meta(&self, field: &str) -> &str {
+        json::text(&self["metadata"][field])
+    }
+
+    pub fn kind(&self) -> Kind {
+        Kind::new(json::text(&self["apiVersion"]), json::text(&self["kind"]))
+    }
+
+    pub fn key(&self) -> Key {
+        self.kind().key(self.namespace(), self.name())
+    }
+
+    pub fn name(&self) -> &str {
+        self.meta("name")
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.meta("namespace")
+    }
+
+    pub fn uid(&self) -> &str {
+        self.meta("uid")
+    }
+
+    pub fn resource_version(&self) -> &str {
+        self.meta("resourceVersion")
+    }
+
+    /// The resource version as a number, or 0 from a server whose versions are not numbers.
+    pub fn revision(&self) -> u64 {
+        self.resource_version().parse().unwrap_or(0)
+    }
+
+    /// Tells this version of this object from any other.
+    pub fn version_id(&self) -> u64 {
+        json::fingerprint(&(self.uid(), self.resource_version()))
+    }
+
+    pub fn generation(&self) -> Option<i64> {
+        self["metadata"]["generation"].as_i64()
+    }
+
+    pub fn created(&self) -> &str {
+        self.meta("creationTimestamp")
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        !self.meta("deletionTimestamp").is_empty()
+    }
+
+    pub fn deleted_at(&self) -> Option<Timestamp> {
+        self.meta("deletionTimestamp").parse().ok()
+    }
+
+    /// This object as it looks once its deletion has begun.
+    pub fn into_terminating(self, now: Timestamp) -> Self {
+        if self.is_terminating() {
+            return self;
+        }
+        let mut object = self.to_json();
+        json::merge_patch(&mut object, &json!({"metadata": {"deletionTimestamp": json::time(now)}}));
+        Self::new(object)
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self["metadata"]["labels"][key].as_str()
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self["metadata"]["annotations"][key].as_str()
+    }
+
+    pub fn finalizers(&self) -> impl Iterator<Item = &str> {
+        json::items(&self["metadata"]["finalizers"]).iter().filter_map(Json::as_str)
+    }
+
+    pub fn owners(&self) -> &[Json] {
+        json::items(&self["metadata"]["ownerReferences"])
+    }
+
+    pub fn is_owned_by(&self, uid: &str) -> bool {
+        self.owners().iter().any(|owner| owner["uid"] == uid)
+    }
+
+    pub fn managed_fields(&self) -> &[Json] {
+        json::items(&self["metadata"]["managedFields"])
+    }
+
+    pub fn condition(&self, kind: &str) -> Option<&Json> {
+        json::items(&self["status"]["conditions"]).iter().find(|condition| condition["type"] == kind)
+    }
+}
+
+impl Deref for Object {
+    type Target = Json;
+
+    fn deref(&self) -> &Json {
+        &self.0
+    }
+}
+
+/// Only the identity, so that no log can show a Secret's data.
+impl fmt::Debug for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.key())
+    }
+}

@@ -1,0 +1,119 @@
+//! Label selectors.
+
+use std::{collections::BTreeMap, sync::LazyLock};
+
+use regex::Regex;
+use serde_json::Value as Json;
+
+use super::{Object, json};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Selector {
+    pub labels: BTreeMap<String, String>,
+    expressions: Vec<Expression>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+struct Expression {
+    key: String,
+    /// `None` asks only that the key exists.
+    values: Option<Vec<String>>,
+    negated: bool,
+}
+
+impl Selector {
+    /// From a LabelSelector or a plain map of labels.
+    pub fn parse(value: &Json) -> Result<Self, String> {
+        let map = value.as_object().ok_or("a selector must be a map")?;
+        let is_field = |key: &String| key == "matchLabels" || key == "matchExpressions";
+        if map.keys().any(is_field) && !map.keys().all(is_field) {
+            return Err("labels beside `matchLabels` or `matchExpressions` belong inside `matchLabels`".into());
+        }
+        let labels = if map.keys().any(is_field) { &value["matchLabels"] } else { value };
+        let expressions = &value["matchExpressions"];
+        if !(labels.is_object() || labels.is_null()) || !(expressions.is_array() || expressions.is_null()) {
+            return Err("`matchLabels` must be a map and `matchExpressions` a list".into());
+        }
+        let label = |(key, value): (&String, &Json)| Ok((label_key(key)?, label_value(value)?));
+        Ok(Self {
+            labels: json::entries(labels).map(label).collect::<Result<_, String>>()?,
+            expressions: json::items(expressions).iter().map(Expression::parse).collect::<Result<_, _>>()?,
+        })
+    }
+
+    pub fn matches(&self, object: &Object) -> bool {
+        self.labels.iter().all(|(key, value)| object.label(key) == Some(value))
+            && self.expressions.iter().all(|expression| expression.matches(object))
+    }
+
+    /// The label keys that every match has.
+    pub fn required_keys(&self) -> impl Iterator<Item = &str> {
+        let tested = self.expressions.iter().filter(|expression| !expression.negated).map(|expression| &expression.key);
+        self.labels.keys().chain(tested).map(String::as_str)
+    }
+}
+
+impl Expression {
+    fn parse(value: &Json) -> Result<Self, String> {
+        let (has_values, negated) = match json::text(&value["operator"]) {
+            "In" => (true, false),
+            "NotIn" => (true, true),
+            "Exists" => (false, false),
+            "DoesNotExist" => (false, true),
+            _ => return Err("a selector's operator is In, NotIn, Exists or DoesNotExist".into()),
+        };
+        let values = has_values.then(|| json::items(&value["values"]).iter().map(label_value).collect());
+        Ok(Self { key: label_key(json::text(&value["key"]))?, values: values.transpose()?, negated })
+    }
+
+    fn matches(&self, object: &Object) -> bool {
+        let is_listed = |label: &str| self.values.as_ref().is_none_or(|values| values.iter().any(|one| one == label));
+        object.label(&self.key).is_some_and(is_listed) != self.negated
+    }
+}
+
+/// Whether `text` may be a label's key or a finalizer's name.
+pub fn is_qualified_name(text: &str) -> bool {
+    static NAME: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        Regex::new("^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$").ok()
+    });
+    NAME.as_ref().is_some_and(|name| name.is_match(text))
+}
+
+/// Whether `text` may be a label's value.
+pub fn is_label_value(text: &str) -> bool {
+    text.is_empty() || (is_qualified_name(text) && !text.contains('/'))
+}
+
+fn label_key(key: &str) -> Result<String, String> {
+    is_qualified_name(key).then(|| key.to_owned()).ok_or_else(|| format!("{key:?} is not a label key"))
+}
+
+fn label_value(value: &Json) -> Result<String, String> {
+    json::scalar_text(value).ok_or_else(|| "a label's value must be text".to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn matches(selector: Json) -> bool {
+        Selector::parse(&selector).unwrap().matches(&Object::new(json!({"metadata": {"labels": {"a": "1", "b": "x"}}})))
+    }
+
+    #[test]
+    fn both_forms_select() {
+        let test = |key, operator| json!({"matchExpressions": [{"key": key, "operator": operator, "values": ["x"]}]});
+        assert!(matches(json!({})) && matches(json!({"a": 1})) && matches(json!({"matchLabels": {"b": "x"}})));
+        assert!(matches(test("b", "In")) && matches(test("c", "NotIn")) && matches(test("c", "DoesNotExist")));
+        assert!(!matches(json!({"a": "2"})) && !matches(test("a", "In")) && !matches(test("c", "Exists")));
+    }
+
+    #[test]
+    fn a_key_cannot_smuggle_selector_syntax() {
+        assert!(Selector::parse(&json!({"a,b!=c": "1"})).is_err());
+        assert!(Selector::parse(&json!({"matchLabels": {}, "a": "1"})).is_err());
+    }
+}

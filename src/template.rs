@@ -1,0 +1,80 @@
+//! Jinja templates in which a value can never change the shape of what it is written into.
+//!
+//! At load, each `{{ e }}` is rewritten to keep `e`'s value aside and print a numbered marker. The output then holds no
+//! data: it is parsed as YAML, and the values go into the tree.
+
+mod budget;
+mod convert;
+mod fill;
+mod filters;
+mod library;
+mod piece;
+mod rewrite;
+mod scope;
+mod strict;
+#[cfg(test)]
+mod tests;
+mod usage;
+mod value;
+
+use std::fmt;
+
+pub use minijinja::Value;
+
+pub use self::{
+    convert::{from_json, from_shared},
+    library::{Library, PieceId},
+    piece::Mode,
+    scope::{Lets, Scope},
+    usage::{Reference, Usage},
+    value::ValueTemplate,
+};
+use crate::diagnostic::Diagnostic;
+
+/// Why an evaluation gave no value.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Error {
+    /// The template or its data is wrong.
+    Invalid(Diagnostic),
+    /// The author's own words, from `fail` or `required`. They are shown as they are.
+    Refused(Diagnostic),
+    /// It reads an input that cannot be read now, so whatever depends on it stays as it is.
+    Unavailable(String),
+}
+
+impl Error {
+    pub fn into_diagnostic(self) -> Diagnostic {
+        match self {
+            Self::Invalid(diagnostic) | Self::Refused(diagnostic) => diagnostic,
+            Self::Unavailable(message) => Diagnostic::new(message),
+        }
+    }
+}
+
+impl From<Diagnostic> for Error {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Self::Invalid(diagnostic)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Invalid(diagnostic) => diagnostic.fmt(f),
+            Self::Refused(Diagnostic { message, .. }) | Self::Unavailable(message) => f.write_str(message),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Carries the error out through minijinja, where [`piece::Piece::explain`] finds it again.
+impl From<Error> for minijinja::Error {
+    fn from(error: Error) -> Self {
+        fault(error.to_string()).with_source(error)
+    }
+}
+
+fn fault(message: impl Into<String>) -> minijinja::Error {
+    minijinja::Error::new(minijinja::ErrorKind::InvalidOperation, message.into())
+}

@@ -1,0 +1,59 @@
+//! The one budget of fuel, depth and output that all templates of a pass share.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// About one unit for each step of a template, and for each 64 bytes that it handles.
+pub const FUEL: u64 = 2_000_000;
+/// Of all renders together, with `NODE_BYTES` for each value.
+const OUTPUT_BYTES: u64 = 64 << 20;
+pub const NODE_BYTES: usize = 32;
+/// Of one render. The API server takes no object of this size.
+pub const TEXT_BYTES: usize = 3 << 20;
+/// Of `render` and `let` within each other.
+const DEPTH: u64 = 16;
+
+#[derive(Debug, Default)]
+pub struct Budget {
+    fuel: AtomicU64,
+    output: AtomicU64,
+    depth: AtomicU64,
+}
+
+pub fn out_of_fuel() -> String {
+    format!("the templates take more than {FUEL} steps for this parent")
+}
+
+impl Budget {
+    pub fn burn(&self, fuel: u64) {
+        self.fuel.fetch_add(fuel.min(FUEL), Relaxed);
+    }
+
+    pub fn write(&self, bytes: usize) -> Result<(), String> {
+        match self.output.fetch_add(bytes as u64, Relaxed) + bytes as u64 > OUTPUT_BYTES {
+            true => Err(format!("the templates write more than {} MiB for this parent", OUTPUT_BYTES >> 20)),
+            false => Ok(()),
+        }
+    }
+
+    /// Starts a render, which lasts as long as the result.
+    pub fn enter(&self) -> Result<Level<'_>, String> {
+        let level = Level(self);
+        if self.depth.fetch_add(1, Relaxed) >= DEPTH {
+            return Err(format!("`render` and `let` are nested more than {DEPTH} deep"));
+        }
+        if self.fuel.load(Relaxed) >= FUEL { Err(out_of_fuel()) } else { Ok(level) }
+    }
+
+    pub fn refill(&self) {
+        self.fuel.store(0, Relaxed);
+        self.output.store(0, Relaxed);
+    }
+}
+
+pub struct Level<'a>(&'a Budget);
+
+impl Drop for Level<'_> {
+    fn drop(&mut self) {
+        self.0.depth.fetch_sub(1, Relaxed);
+    }
+}

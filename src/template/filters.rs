@@ -1,0 +1,282 @@
+//! The filters that Operule adds to minijinja's. No error here quotes its input, which may be a Secret's data.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::LazyLock,
+};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use jiff::Timestamp;
+use minijinja::{
+    Environment, Error, State, Value,
+    value::{Kwargs, Rest, ValueKind},
+};
+use parking_lot::Mutex;
+use regex::{Regex, RegexBuilder};
+use serde_json::Value as Json;
+
+use super::{
+    Scope,
+    budget::TEXT_BYTES,
+    convert::{HOLDS_UNDEFINED, UNDEFINED, from_json, is_omit, omit, to_json, to_text},
+    fault,
+};
+use crate::{
+    diagnostic::{Diagnostic, Source},
+    object::{duration, json, path::JsonPath, quantity},
+    schema, yaml,
+};
+
+/// For suggestions.
+pub const NAMES: &str = "optional required fail merge from_yaml from_json to_yaml to_json b64encode b64decode sha256 \
+    jsonpath matches regex_replace shell_quote quantity dns_label unique_by condition add_duration reached known_fields \
+    lower upper title capitalize replace length count dictsort items reverse trim join split lines default round abs \
+    int float attr first last min max sort list string bool batch slice sum indent select reject selectattr rejectattr \
+    map groupby unique chain zip format tojson urlencode";
+
+pub fn register(environment: &mut Environment<'static>) {
+    environment.add_filter("optional", |value: &Value| if is_blank(value) { omit() } else { value.clone() });
+    environment.add_filter("required", required);
+    environment.add_filter("fail", fail);
+    environment.add_function("fail", fail);
+    environment.add_filter("merge", merge);
+    environment.add_function("merge", merge);
+    environment.add_filter("from_yaml", from_yaml);
+    environment.add_filter("from_json", parse_json);
+    environment.add_filter("to_yaml", to_yaml);
+    environment.add_filter("to_json", |state: &State<'_, '_>, value: &Value| data(state, value).map(|v| v.to_string()));
+    environment.add_filter("b64encode", |value: &Value| text(value).map(|text| BASE64_STANDARD.encode(text)));
+    environment.add_filter("b64decode", b64decode);
+    environment.add_filter("sha256", sha256);
+    environment.add_filter("jsonpath", jsonpath);
+    environment.add_filter("matches", matches);
+    environment.add_test("matches", matches);
+    environment.add_filter("regex_replace", regex_replace);
+    environment.add_filter("shell_quote", shell_quote);
+    environment.add_filter("quantity", to_quantity);
+    environment.add_test("quantity", |value: &Value| to_quantity(value).is_ok());
+    environment.add_filter("dns_label", dns_label);
+    environment.add_filter("unique_by", unique_by);
+    environment.add_filter("condition", condition);
+    environment.add_filter("add_duration", add_duration);
+    environment.add_filter("known_fields", known_fields);
+}
+
+fn as_input(cause: String) -> Error {
+    match cause.as_str() {
+        UNDEFINED | HOLDS_UNDEFINED => fault(HOLDS_UNDEFINED),
+        _ => fault(format!("holds a value that {cause}")),
+    }
+}
+
+fn text(value: &Value) -> Result<String, Error> {
+    to_text(value).map_err(as_input)
+}
+
+pub fn data(state: &State<'_, '_>, value: &Value) -> Result<Json, Error> {
+    Ok(to_json(value, Scope::of(state)?.budget()).map_err(as_input)?.unwrap_or_default())
+}
+
+fn is_blank(value: &Value) -> bool {
+    match value.kind() {
+        ValueKind::Undefined | ValueKind::None => true,
+        ValueKind::String | ValueKind::Seq | ValueKind::Map => !value.is_true(),
+        ValueKind::Iterable => value.try_iter().is_ok_and(|mut items| items.next().is_none()),
+        _ => is_omit(value),
+    }
+}
+
+fn required(value: &Value, message: Option<&Value>) -> Result<Value, Error> {
+    match (value.is_undefined() || value.is_none() || value.as_str() == Some("") || is_omit(value), message) {
+        (false, _) => Ok(value.clone()),
+        (true, Some(message)) => fail(message),
+        (true, None) => Err(fault("is required")),
+    }
+}
+
+fn fail(message: &Value) -> Result<Value, Error> {
+    Err(super::Error::Refused(Diagnostic::new(text(message)?)).into())
+}
+
+fn merge(state: &State<'_, '_>, maps: Rest<Value>) -> Result<Value, Error> {
+    fn deep(base: &mut Json, over: Json) {
+        match (base, over) {
+            (Json::Object(base), Json::Object(over)) => {
+                over.into_iter().for_each(|(key, value)| deep(base.entry(key).or_insert(Json::Null), value));
+            }
+            (base, over) => *base = over,
+        }
+    }
+    let mut merged = Json::from(serde_json::Map::new());
+    for map in maps.iter().filter(|map| !map.is_undefined()) {
+        match data(state, map)? {
+            Json::Null => {}
+            map @ Json::Object(_) => deep(&mut merged, map),
+            _ => return Err(fault("`merge` takes maps")),
+        }
+    }
+    Ok(from_json(merged))
+}
+
+fn from_yaml(state: &State<'_, '_>, value: &Value) -> Result<Value, Error> {
+    let text = text(value)?;
+    state.consume_fuel(text.len() as u64 / 4)?;
+    yaml::from_str(&text).map(from_json).map_err(|error| {
+        let (line, _) = Source::new("", &*text).place(error.range).position();
+        fault(format!("line {line} of the text: {}", error.message))
+    })
+}
+
+fn parse_json(state: &State<'_, '_>, value: &Value) -> Result<Value, Error> {
+    let text = text(value)?;
+    state.consume_fuel(text.len() as u64 / 16)?;
+    serde_json::from_str(&text).map(from_json).map_err(|error| fault(format!("not valid JSON: {error}")))
+}
+
+fn to_yaml(state: &State<'_, '_>, value: &Value) -> Result<String, Error> {
+    let value = data(state, value)?;
+    state.consume_fuel(value.to_string().len() as u64 / 2)?;
+    Ok(yaml::to_string(&value))
+}
+
+fn b64decode(value: &Value) -> Result<String, Error> {
+    let encoded: String = text(value)?.split_ascii_whitespace().collect();
+    let bytes = BASE64_STANDARD.decode(encoded).map_err(|_| fault("not valid base64"))?;
+    String::from_utf8(bytes).map_err(|_| fault("the decoded bytes are not UTF-8 text"))
+}
+
+/// Of a string's bytes, or of any other value's JSON.
+fn sha256(state: &State<'_, '_>, value: &Value) -> Result<String, Error> {
+    let value = data(state, value)?;
+    Ok(json::sha256(json::scalar_text(&value).unwrap_or_else(|| value.to_string()).as_bytes()))
+}
+
+fn jsonpath(state: &State<'_, '_>, value: &Value, path: &str) -> Result<Value, Error> {
+    let path = JsonPath::parse(path).map_err(fault)?;
+    state.consume_fuel(100)?;
+    let root = if value.is_undefined() { Json::Null } else { data(state, value)? };
+    Ok(from_json(path.query(&root).into_iter().cloned().collect()))
+}
+
+fn regex(state: &State<'_, '_>, pattern: &str) -> Result<Regex, Error> {
+    static COMPILED: LazyLock<Mutex<HashMap<String, Regex>>> = LazyLock::new(Mutex::default);
+    if let Some(regex) = COMPILED.lock().get(pattern) {
+        return Ok(regex.clone());
+    }
+    state.consume_fuel(5_000)?;
+    let regex = RegexBuilder::new(pattern).size_limit(1 << 20).build().map_err(|error| {
+        fault(format!("bad regular expression: {}", error.to_string().lines().last().unwrap_or_default()))
+    })?;
+    let mut compiled = COMPILED.lock();
+    if compiled.len() >= 64 {
+        compiled.clear();
+    }
+    compiled.insert(pattern.to_owned(), regex.clone());
+    Ok(regex)
+}
+
+fn matches(state: &State<'_, '_>, value: &Value, pattern: &str) -> Result<bool, Error> {
+    let regex = regex(state, pattern)?;
+    Ok(!value.is_undefined() && regex.is_match(&text(value)?))
+}
+
+fn regex_replace(state: &State<'_, '_>, value: &Value, pattern: &str, with: &Value) -> Result<String, Error> {
+    let (text, with) = (text(value)?, text(with)?);
+    let (mut replaced, mut copied) = (String::new(), 0);
+    for captures in regex(state, pattern)?.captures_iter(&text) {
+        state.consume_fuel(4)?;
+        replaced.push_str(&text[copied..captures.get_match().start()]);
+        captures.expand(&with, &mut replaced);
+        copied = captures.get_match().end();
+        if replaced.len() > TEXT_BYTES {
+            return Err(fault("is too large"));
+        }
+    }
+    Ok(replaced + &text[copied..])
+}
+
+fn shell_quote(value: &Value) -> Result<String, Error> {
+    let word = text(value)?;
+    if word.contains('\0') {
+        return Err(fault("a shell word cannot hold a NUL character"));
+    }
+    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "_@%+:,./-".contains(c));
+    Ok(if is_plain { word } else { format!("'{}'", word.replace('\'', r"'\''")) })
+}
+
+fn to_quantity(value: &Value) -> Result<Value, Error> {
+    let number = quantity::parse(&text(value)?).and_then(json::number);
+    number.map(from_json).ok_or_else(|| fault("not a quantity such as 500m or 1Gi"))
+}
+
+fn dns_label(value: &Value, length: Option<usize>) -> Result<String, Error> {
+    const HASH: usize = 8;
+    let (text, length) = (text(value)?, length.unwrap_or(63).clamp(HASH + 2, 63));
+    let label: String =
+        text.chars().map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' }).collect();
+    let label = label.trim_matches('-');
+    if (1..=length).contains(&label.len()) {
+        return Ok(label.to_owned());
+    }
+    let head = label[..label.len().min(length - HASH - 1)].trim_end_matches('-');
+    Ok(format!("{head}-{}", &json::sha256(text.as_bytes())[..HASH]).trim_start_matches('-').to_owned())
+}
+
+fn unique_by(
+    state: &State<'_, '_>,
+    list: &Value,
+    key: &str,
+    keep: Option<&str>,
+    named: Kwargs,
+) -> Result<Value, Error> {
+    let keep_last = match keep.or(named.get::<Option<&str>>("keep")?) {
+        None | Some("first") => false,
+        Some("last") => true,
+        Some(_) => return Err(fault("`keep` is \"first\" or \"last\"")),
+    };
+    named.assert_all_used()?;
+    let mut items: Vec<Value> = list.try_iter()?.collect();
+    state.consume_fuel(items.len() as u64)?;
+    if keep_last {
+        items.reverse();
+    }
+    let (mut seen, mut kept) = (HashSet::new(), Vec::new());
+    for item in items {
+        let identity = key.split('.').try_fold(item.clone(), |value, key| value.get_attr(key))?;
+        if seen.insert(data(state, &identity)?) {
+            kept.push(item);
+        }
+    }
+    if keep_last {
+        kept.reverse();
+    }
+    Ok(kept.into())
+}
+
+/// Of an object, or of its status.
+fn condition(object: &Value, kind: &str) -> Value {
+    let field = |value: &Value, name: &str| value.get_attr(name).unwrap_or_default();
+    let lists = [field(&field(object, "status"), "conditions"), field(object, "conditions")];
+    let mut conditions = lists.iter().filter_map(|list| list.try_iter().ok()).flatten();
+    conditions.find(|condition| field(condition, "type").as_str() == Some(kind)).unwrap_or_default()
+}
+
+pub fn timestamp(value: &Value) -> Result<Timestamp, Error> {
+    text(value)?.parse().map_err(|_| fault("not a time such as 2030-01-31T12:00:00Z"))
+}
+
+fn add_duration(time: &Value, span: &Value) -> Result<String, Error> {
+    let (time, span) = (timestamp(time)?, text(span)?);
+    let length = duration::parse(span.strip_prefix('-').unwrap_or(&span)).map_err(fault)?;
+    let sum = if span.starts_with('-') { time.checked_sub(length) } else { time.checked_add(length) };
+    sum.map(json::time).map_err(|_| fault("the time is out of range"))
+}
+
+/// Drops the fields that a built-in kind lacks, as a typed client would.
+fn known_fields(state: &State<'_, '_>, object: &Value, api_version: &str, kind: &str) -> Result<Value, Error> {
+    let builtin = schema::builtin(api_version, kind).ok_or_else(|| fault("not a built-in kind"))?;
+    let mut object = data(state, object)?;
+    state.consume_fuel(10_000)?;
+    schema::prune(&mut object, &builtin.schema());
+    Ok(from_json(object))
+}

@@ -1,0 +1,176 @@
+//! All the templates and expressions of one rule.
+
+use std::{collections::HashMap, ops::Range, sync::Arc};
+
+use minijinja::{AutoEscape, Environment, UndefinedBehavior, syntax::SyntaxConfig};
+
+use super::{
+    Mode, Usage, budget, convert, fill, filters,
+    piece::{Origin, Piece},
+    scope, strict,
+};
+use crate::{
+    diagnostic::{Diagnostic, Place, Source},
+    object::path::JsonPath,
+};
+
+/// A template or expression of a [`Library`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct PieceId(usize);
+
+/// Reads a file of `templates/`. An error without a place is shown where the file was named.
+pub type Files<'a> = &'a dyn Fn(&str) -> Result<Arc<Source>, Diagnostic>;
+
+#[derive(Debug)]
+pub struct Library {
+    pub(super) environment: Environment<'static>,
+    pieces: Vec<Piece>,
+    files: HashMap<String, PieceId>,
+    /// Faults of the pieces added so far. A library with any must not run.
+    pub errors: Vec<Diagnostic>,
+}
+
+impl Default for Library {
+    fn default() -> Self {
+        let mut environment = Environment::new();
+        let mut syntax = SyntaxConfig::builder();
+        syntax.comment_delimiters("{# ", "#}").trim_blocks(true).lstrip_blocks(true).keep_trailing_newline(true);
+        environment.set_syntax(syntax.build().unwrap_or_default());
+        environment.set_auto_escape_callback(|_| AutoEscape::None);
+        environment.set_undefined_behavior(UndefinedBehavior::Chainable);
+        environment.set_fuel(Some(budget::FUEL));
+        environment.set_recursion_limit(100);
+        // Debug information would copy the variables, Secrets among them, into errors.
+        environment.set_debug(false);
+        environment.remove_global("debug");
+        environment.add_global("omit", convert::omit());
+        fill::register(&mut environment);
+        strict::register(&mut environment);
+        filters::register(&mut environment);
+        scope::register(&mut environment);
+        Self { environment, pieces: Vec::new(), files: HashMap::new(), errors: Vec::new() }
+    }
+}
+
+impl Library {
+    pub(super) fn piece(&self, id: PieceId) -> &Piece {
+        &self.pieces[id.0]
+    }
+
+    pub(super) fn piece_named(&self, name: &str) -> Option<&Piece> {
+        self.file(name).map(|id| self.piece(id))
+    }
+
+    pub fn file(&self, name: &str) -> Option<PieceId> {
+        self.files.get(name).copied()
+    }
+
+    pub fn usage(&self, id: PieceId) -> &Usage {
+        &self.piece(id).usage
+    }
+
+    pub fn usages(&self) -> impl Iterator<Item = &Usage> {
+        self.pieces.iter().map(|piece| &piece.usage)
+    }
+
+    /// Where a piece was written.
+    pub fn place(&self, id: PieceId) -> &Place {
+        &self.piece(id).origin.place
+    }
+
+    /// Where a part of a piece was written.
+    pub fn locate(&self, id: PieceId, range: &Range<usize>) -> Place {
+        self.piece(id).origin.locate(range)
+    }
+
+    /// The names that every template sees.
+    pub fn globals(&self) -> impl Iterator<Item = &str> {
+        self.environment.globals().map(|(name, _)| name)
+    }
+
+    /// The template files in use.
+    pub fn sources(&self) -> impl Iterator<Item = &Arc<Source>> {
+        self.pieces.iter().filter(|piece| self.files.contains_key(&piece.name)).map(|piece| &piece.origin.place.source)
+    }
+
+    /// Adds a template that is written at `place` in a rule file.
+    pub fn add(&mut self, text: &str, place: Place, mode: Mode, files: Files<'_>) -> PieceId {
+        self.insert(None, mode, Origin { text: text.to_owned(), place }, files)
+    }
+
+    /// Adds a bare expression; `{{ }}` around it is accepted.
+    pub fn add_expression(&mut self, text: &str, place: Place, files: Files<'_>) -> PieceId {
+        let text = text.trim();
+        let bare = text.strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}")).unwrap_or(text);
+        let id = self.add(&format!("{{{{ {bare} }}}}"), place.clone(), Mode::Scalar, files);
+        if self.piece(id).rewritten.sites.len() > 1 {
+            self.errors.push(place.error("this must be one expression").help("join the parts with `and`, `or` or `~`"));
+        }
+        id
+    }
+
+    /// Adds a file of `templates/`, which is named at `place`.
+    pub fn add_file(&mut self, name: &str, place: &Place, files: Files<'_>) -> PieceId {
+        if let Some(id) = self.file(name) {
+            return id;
+        }
+        let source = files(name).unwrap_or_else(|mut error| {
+            error.place.get_or_insert_with(|| place.clone());
+            self.errors.push(error);
+            Source::new(name, "")
+        });
+        let is_yaml = name.ends_with(".yaml.j2") || name.ends_with(".yml.j2");
+        let origin = Origin { text: source.text.clone(), place: source.place(0..source.text.len()) };
+        self.insert(Some(name), if is_yaml { Mode::Yaml } else { Mode::Text }, origin, files)
+    }
+
+    pub fn is_yaml(&self, id: PieceId) -> bool {
+        self.piece(id).mode == Mode::Yaml
+    }
+
+    fn insert(&mut self, file: Option<&str>, mode: Mode, origin: Origin, files: Files<'_>) -> PieceId {
+        let id = PieceId(self.pieces.len());
+        let name = file.map_or_else(|| format!("#{}", id.0), str::to_owned);
+        let place = origin.place.clone();
+        let piece = Piece::compile(name.clone(), mode, origin, self.environment.syntax()).unwrap_or_else(|error| {
+            self.errors.push(error);
+            Piece::empty(name.clone(), mode, place)
+        });
+        if let Err(error) = self.environment.add_template_owned(name.clone(), piece.rewritten.source.clone()) {
+            self.errors.push(piece.explain(&error).into_diagnostic());
+        }
+        self.check_names(&piece);
+        let dependencies = piece.usage.dependencies.clone();
+        self.pieces.push(piece);
+        self.files.extend(file.map(|_| (name, id)));
+        for dependency in dependencies {
+            let place = self.locate(id, &dependency.range);
+            let used = self.add_file(&dependency.name, &place, files);
+            if dependency.is_spliced && self.is_yaml(used) {
+                let error = place.error("a YAML template cannot be part of a text template");
+                self.errors.push(error.help("use {{ render(...) | to_yaml }}"));
+            }
+        }
+        id
+    }
+
+    fn check_names(&mut self, piece: &Piece) {
+        let mut state = self.environment.empty_state();
+        let mut exists = |test: &str, name: &str| state.perform_test(test, &[name.into()]).unwrap_or(false);
+        for (what, used, known) in
+            [("filter", &piece.usage.filters, filters::NAMES), ("test", &piece.usage.tests, TESTS)]
+        {
+            for (name, range) in used.iter().filter(|(name, _)| name.starts_with("__") || !exists(what, name)) {
+                let error = piece.origin.locate(range).error(format!("unknown {what} `{name}`"));
+                self.errors.push(error.suggest(name, known.split_whitespace()));
+            }
+        }
+        for (path, range) in &piece.usage.json_paths {
+            self.errors.extend(JsonPath::parse(path).err().map(|cause| piece.origin.locate(range).error(cause)));
+        }
+    }
+}
+
+/// For suggestions.
+const TESTS: &str = "undefined defined none boolean odd even divisibleby number integer float string sequence iterable \
+    mapping startingwith endingwith lower upper sameas eq equalto ne lt le gt ge in true false matches";

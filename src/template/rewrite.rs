@@ -1,0 +1,126 @@
+//! Rewrites a template's source so that every printed value passes through one of our filters.
+
+use std::ops::Range;
+
+use minijinja::{
+    machinery::{Token, tokenize},
+    syntax::SyntaxConfig,
+};
+
+use super::usage::{Usage, bytes};
+
+/// Keeps the value aside and prints its marker.
+pub const HOLE_FILTER: &str = "__hole";
+/// Gives the value as text, and refuses what has no text.
+pub const TEXT_FILTER: &str = "__text";
+
+/// Operators and brackets in one tag. The compiler recurses once for each in a chain.
+const MAX_TOKENS_IN_TAG: usize = 2_000;
+
+#[derive(Debug, Default)]
+pub struct Rewritten {
+    pub source: String,
+    /// Where each expression stands that a filter was given the number of.
+    pub sites: Vec<Range<usize>>,
+    /// Each `{{ ... }}`, braces included.
+    pub tags: Vec<Range<usize>>,
+    /// The offset in the original, and the length, of each insertion.
+    insertions: Vec<(usize, usize)>,
+}
+
+impl Rewritten {
+    /// The offset in the original of an offset in the rewritten source.
+    pub fn original(&self, mut offset: usize) -> usize {
+        for (at, length) in &self.insertions {
+            if offset <= *at {
+                break;
+            }
+            offset = offset.saturating_sub(*length).max(*at);
+        }
+        offset
+    }
+}
+
+pub struct Tokens<'a>(Vec<(Token<'a>, Range<usize>)>);
+
+impl<'a> Tokens<'a> {
+    pub fn new(source: &'a str, syntax: SyntaxConfig) -> Result<Self, minijinja::Error> {
+        let tokens = tokenize(source, false, syntax).map(|token| token.map(|(token, span)| (token, bytes(span))));
+        tokens.collect::<Result<_, _>>().map(Self)
+    }
+
+    /// The start of a tag that is too long to compile safely.
+    pub fn overlong_tag(&self) -> Option<Range<usize>> {
+        let tags = self.0.split(|(token, _)| matches!(token, Token::VariableEnd | Token::BlockEnd));
+        tags.into_iter().find(|tag| tag.len() > MAX_TOKENS_IN_TAG).map(|tag| tag[1].1.clone())
+    }
+
+    /// Text that looks like a Jinja comment but is none here, since only `{#` and a space starts one.
+    pub fn false_comment(&self) -> Option<Range<usize>> {
+        self.0.iter().find_map(|(token, range)| {
+            let Token::TemplateData(text) = token else { return None };
+            let (at, _) = text.match_indices("{#").find(|(at, _)| !text[..*at].ends_with('$'))?;
+            Some(range.start + at..range.start + at + 2)
+        })
+    }
+
+    /// The tokens within `range` that stand outside any bracket.
+    fn outermost(&self, range: &Range<usize>) -> impl Iterator<Item = &(Token<'a>, Range<usize>)> {
+        let first = self.0.partition_point(|(_, token)| token.start < range.start);
+        let mut depth = 0;
+        self.0[first..].iter().take_while(move |(_, token)| token.end <= range.end).filter(move |(token, _)| {
+            match token {
+                Token::ParenOpen | Token::BracketOpen | Token::BraceOpen => depth += 1,
+                Token::ParenClose | Token::BracketClose | Token::BraceClose => depth -= 1,
+                _ => return depth == 0,
+            }
+            false
+        })
+    }
+
+    fn lacks_else(&self, expression: &Range<usize>) -> bool {
+        let keywords = self.outermost(expression).filter(|(token, _)| matches!(token, Token::Ident("if" | "else")));
+        matches!(keywords.last(), Some((Token::Ident("if"), _)))
+    }
+}
+
+/// `typed` makes holes of the printed values, except in captures.
+pub fn rewrite(source: &str, tokens: &Tokens<'_>, usage: &Usage, typed: bool) -> Rewritten {
+    let mut edits: Vec<(usize, String)> = Vec::new();
+    for whole in &usage.concatenations {
+        let Some((_, tilde)) = tokens.outermost(whole).filter(|(token, _)| matches!(token, Token::Tilde)).last() else {
+            continue;
+        };
+        for operand in [whole.start..tilde.start, tilde.end..whole.end] {
+            edits.extend([(operand.start, "(".to_owned()), (operand.end, format!(")|{TEXT_FILTER}"))]);
+        }
+    }
+    let (mut sites, mut tags, mut opened) = (Vec::new(), Vec::new(), 0..0);
+    for (token, range) in &tokens.0 {
+        match token {
+            Token::VariableStart => opened = range.clone(),
+            Token::VariableEnd => {
+                let expression = opened.end..range.start;
+                let is_captured = usage.captures.iter().any(|capture| capture.contains(&expression.start));
+                let filter = match typed && !is_captured {
+                    true => format!("{HOLE_FILTER}({})", sites.len()),
+                    false => TEXT_FILTER.to_owned(),
+                };
+                let fallback = if tokens.lacks_else(&expression) { " else omit" } else { "" };
+                edits.extend([(expression.start, "(".to_owned()), (expression.end, format!("{fallback})|{filter}"))]);
+                sites.push(expression);
+                tags.push(opened.start..range.end);
+            }
+            _ => {}
+        }
+    }
+    // Stable, so that of two endings at one offset the inner comes first.
+    edits.sort_by_key(|(at, _)| *at);
+    let (mut rewritten, mut copied) = (String::new(), 0);
+    for (at, text) in &edits {
+        rewritten.extend([source.get(copied..*at).unwrap_or_default(), text]);
+        copied = *at;
+    }
+    rewritten.push_str(source.get(copied..).unwrap_or_default());
+    Rewritten { source: rewritten, sites, tags, insertions: edits.iter().map(|(at, text)| (*at, text.len())).collect() }
+}

@@ -1,0 +1,297 @@
+//! The names that templates see during one pass, and evaluation within them.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    fmt, io,
+    sync::Arc,
+    time::Instant,
+};
+
+use indexmap::IndexMap;
+use jiff::Timestamp;
+use minijinja::{
+    Environment, ErrorKind, State, Value,
+    value::{Enumerator, Kwargs, Object},
+};
+use parking_lot::Mutex;
+use serde_json::Value as Json;
+
+use super::{
+    Error, Library, PieceId, ValueTemplate,
+    budget::{self, Budget},
+    convert::{from_json, omit, to_json},
+    fault,
+    fill::{Holes, Output},
+    filters::timestamp,
+};
+use crate::diagnostic::Place;
+
+/// Under this name, which no template can spell, functions find the scope that they were called in.
+const ITSELF: &str = "#scope";
+
+pub type Lets = IndexMap<String, ValueTemplate>;
+
+/// Cheap to clone. Clones share everything but the names added by [`Scope::with`].
+#[derive(Clone)]
+pub struct Scope {
+    shared: Arc<Shared>,
+    locals: Vec<(&'static str, Value)>,
+    /// The arguments of the `render` call that is running.
+    arguments: Vec<(String, Value)>,
+}
+
+struct Shared {
+    library: Arc<Library>,
+    lets: Arc<Lets>,
+    budget: Budget,
+    now: Timestamp,
+    names: Mutex<HashMap<&'static str, Value>>,
+    let_values: Mutex<HashMap<String, Result<Value, Error>>>,
+    wake_at: Mutex<Option<Timestamp>>,
+    /// Set when an unreadable entry is read, because some filters swallow the error itself.
+    unreadable: Arc<Mutex<Option<Error>>>,
+}
+
+/// A map in which an entry may be unreadable.
+#[derive(Debug)]
+struct Fallible {
+    entries: BTreeMap<String, Result<Value, Error>>,
+    unreadable: Arc<Mutex<Option<Error>>>,
+}
+
+impl Object for Fallible {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        Some(self.entries.get(key.as_str()?)?.clone().unwrap_or_else(|error| {
+            *self.unreadable.lock() = Some(error.clone());
+            Value::from(minijinja::Error::from(error))
+        }))
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        Enumerator::Values(self.entries.keys().map(|key| Value::from(key.as_str())).collect())
+    }
+}
+
+impl Scope {
+    pub fn new(library: Arc<Library>, lets: Arc<Lets>, now: Timestamp) -> Self {
+        let shared = Shared {
+            library,
+            lets,
+            now,
+            budget: Budget::default(),
+            names: Mutex::default(),
+            let_values: Mutex::default(),
+            wake_at: Mutex::default(),
+            unreadable: Arc::default(),
+        };
+        Self { shared: Arc::new(shared), locals: Vec::new(), arguments: Vec::new() }
+    }
+
+    pub fn set(&self, name: &'static str, value: Value) {
+        self.shared.names.lock().insert(name, value);
+        self.shared.let_values.lock().clear();
+    }
+
+    /// Sets a map whose failed entries fail whatever reads them.
+    pub fn set_fallible(&self, name: &'static str, entries: BTreeMap<String, Result<Value, Error>>) {
+        self.set(name, Value::from_object(Fallible { entries, unreadable: self.shared.unreadable.clone() }));
+    }
+
+    /// With one more name, which `let` values do not see.
+    pub fn with(&self, name: &'static str, value: Value) -> Self {
+        let mut scope = self.clone();
+        scope.locals.push((name, value));
+        scope
+    }
+
+    /// The earliest time that `reached` was asked about and has not come.
+    pub fn wake_at(&self) -> Option<Timestamp> {
+        *self.shared.wake_at.lock()
+    }
+
+    pub fn refill_budget(&self) {
+        self.shared.budget.refill();
+    }
+
+    pub fn library(&self) -> &Library {
+        &self.shared.library
+    }
+
+    /// What a piece gives, as data. `None` if it is `omit` or empty.
+    pub fn json(&self, id: PieceId) -> Result<Option<Json>, Error> {
+        Ok(self.run(id)?.into_json()?)
+    }
+
+    /// What a piece gives, where that may be undefined.
+    pub fn value(&self, id: PieceId) -> Result<Value, Error> {
+        let output = self.run(id)?;
+        match output.lone_value() {
+            Some((value, _)) => Ok(value),
+            None => Ok(output.into_json()?.map_or_else(omit, from_json)),
+        }
+    }
+
+    pub fn is_true(&self, id: PieceId) -> Result<bool, Error> {
+        Ok(self.value(id)?.is_true())
+    }
+
+    /// The items of a list, or the `{key, value}` pairs of a map. Undefined and null have none.
+    pub fn items(&self, id: PieceId) -> Result<Vec<Value>, Error> {
+        let value = self.value(id)?;
+        let fail = |cause: &str| Error::from(self.library().piece(id).site_error(0, cause));
+        if value.is_undefined() {
+            return Ok(Vec::new());
+        }
+        let pair = |(key, value): (String, Json)| serde_json::json!({"key": key, "value": value});
+        match to_json(&value, &self.shared.budget).map_err(|cause| fail(&cause))? {
+            None | Some(Json::Null) => Ok(Vec::new()),
+            Some(Json::Array(items)) => Ok(items.into_iter().map(from_json).collect()),
+            Some(Json::Object(map)) => Ok(map.into_iter().map(pair).map(from_json).collect()),
+            Some(_) => Err(fail("must be a list or a map")),
+        }
+    }
+
+    /// The template line that writes `path` in what a YAML template gives.
+    pub fn locate(&self, id: PieceId, path: &[String]) -> Place {
+        let library = self.library();
+        let found = self.run(id).ok().and_then(|output| output.locate_path(path));
+        match found {
+            Some((place, true)) => place,
+            // The key came from inside a value; if that is another template, the key may be written there.
+            Some((place, false)) => {
+                let line = place.line_text();
+                let rendered = library.usage(id).dependencies.iter().filter(|used| line.contains(&used.name));
+                let mut sources =
+                    rendered.filter_map(|used| library.piece_named(&used.name)).map(|piece| &piece.origin);
+                let key = format!("{}:", path.last().map_or("", String::as_str));
+                let inner =
+                    sources.find_map(|origin| origin.text.find(&key).map(|at| origin.locate(&(at..at + key.len()))));
+                inner.unwrap_or(place)
+            }
+            None => library.place(id).clone(),
+        }
+    }
+
+    fn run(&self, id: PieceId) -> Result<Output<'_>, Error> {
+        let Shared { library, budget, unreadable, .. } = &*self.shared;
+        let piece = library.piece(id);
+        let over_budget = |limit: String| piece.origin.locate(&(0..0)).error(limit);
+        let _level = budget.enter().map_err(over_budget)?;
+        let read_by_caller = unreadable.lock().take();
+        let (started, mut text) = (Instant::now(), Bounded(Vec::new()));
+        let rendered = (library.environment.get_template(&piece.name))
+            .and_then(|template| template.render_captured_to(Value::from_object(self.clone()), &mut text));
+        let read_here = std::mem::replace(&mut *unreadable.lock(), read_by_caller);
+        let mut rendered = rendered.map_err(|error| {
+            // A failed render does not say how much fuel it used, so its time stands in.
+            let out_of_fuel = error.kind() == ErrorKind::OutOfFuel;
+            budget.burn(if out_of_fuel { budget::FUEL } else { started.elapsed().as_micros() as u64 });
+            match error.kind() {
+                ErrorKind::WriteFailure => {
+                    over_budget(format!("the output is over {} MiB", budget::TEXT_BYTES >> 20)).into()
+                }
+                _ => error.name().and_then(|name| library.piece_named(name)).unwrap_or(piece).explain(&error),
+            }
+        })?;
+        let holes = rendered.with_state_mut(|state| {
+            settle_fuel(state, budget);
+            state.get_extension_mut::<Holes>().map(std::mem::take).unwrap_or_default()
+        });
+        if let Some(error) = read_here {
+            return Err(error);
+        }
+        budget.write(text.0.len()).map_err(over_budget)?;
+        Ok(Output { piece, text: String::from_utf8(text.0).unwrap_or_default(), holes, budget })
+    }
+
+    fn let_value(&self, name: &str, template: &ValueTemplate) -> Result<Value, Error> {
+        if let Some(known) = self.shared.let_values.lock().get(name) {
+            return known.clone();
+        }
+        let value = template.value(&Self { shared: self.shared.clone(), locals: Vec::new(), arguments: Vec::new() });
+        self.shared.let_values.lock().insert(name.to_owned(), value.clone());
+        value
+    }
+
+    /// The scope that a filter or function was called in.
+    pub(super) fn of(state: &State<'_, '_>) -> Result<Arc<Self>, minijinja::Error> {
+        state.lookup(ITSELF).and_then(|scope| scope.downcast_object()).ok_or_else(|| fault("no scope"))
+    }
+
+    pub(super) fn budget(&self) -> &Budget {
+        &self.shared.budget
+    }
+}
+
+impl fmt::Debug for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Scope")
+    }
+}
+
+impl Object for Scope {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        self.get_value_by_str(key.as_str()?)
+    }
+
+    fn get_value_by_str(self: &Arc<Self>, name: &str) -> Option<Value> {
+        if name == ITSELF {
+            return Some(Value::from_dyn_object(self.clone()));
+        }
+        if let Some((_, value)) = self.arguments.iter().find(|(argument, _)| argument == name) {
+            return Some(value.clone());
+        }
+        if let Some(template) = self.shared.lets.get(name) {
+            return Some(self.let_value(name, template).unwrap_or_else(|error| minijinja::Error::from(error).into()));
+        }
+        let local = self.locals.iter().rfind(|(local, _)| *local == name);
+        local.map(|(_, value)| value.clone()).or_else(|| self.shared.names.lock().get(name).cloned())
+    }
+}
+
+struct Bounded(Vec<u8>);
+
+impl io::Write for Bounded {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self.0.len() + bytes.len() > budget::TEXT_BYTES {
+            true => Err(io::ErrorKind::FileTooLarge.into()),
+            false => self.0.write(bytes),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Charges the budget with what this render has used since it was last charged.
+fn settle_fuel(state: &mut State<'_, '_>, budget: &Budget) {
+    struct Charged(u64);
+    let used = state.fuel_levels().map_or(0, |(used, _)| used);
+    let charged = state.get_or_insert_extension(Charged(0));
+    budget.burn(used.saturating_sub(std::mem::replace(&mut charged.0, used)));
+}
+
+pub fn register(environment: &mut Environment<'static>) {
+    environment.add_function("render", render);
+    environment.add_function("reached", reached);
+    environment.add_filter("reached", reached);
+}
+
+fn render(state: &mut State<'_, '_>, name: &str, given: Kwargs) -> Result<Value, minijinja::Error> {
+    let caller = Scope::of(state)?;
+    settle_fuel(state, caller.budget());
+    let id = caller.library().file(name).ok_or_else(|| fault("a template must be named by a literal string"))?;
+    let argument = |name: &str| Ok((name.to_owned(), given.get::<Value>(name)?));
+    let arguments = given.args().map(argument).collect::<Result<_, minijinja::Error>>()?;
+    Ok(Scope { arguments, ..Scope::clone(&caller) }.value(id)?)
+}
+
+fn reached(state: &State<'_, '_>, time: &Value) -> Result<bool, minijinja::Error> {
+    let (scope, time) = (Scope::of(state)?, timestamp(time)?);
+    if time > scope.shared.now {
+        let mut wake_at = scope.shared.wake_at.lock();
+        *wake_at = Some(wake_at.map_or(time, |earlier| earlier.min(time)));
+    }
+    Ok(time <= scope.shared.now)
+}

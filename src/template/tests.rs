@@ -1,0 +1,274 @@
+use std::sync::Arc;
+
+use serde_json::{Value as Json, json};
+
+use super::*;
+use crate::{
+    diagnostic::Source,
+    object::json::scalar_text,
+    testing::{random_json, random_text},
+};
+
+const FILES: &[(&str, &str)] = &[
+    ("box.yaml.j2", "name: {{ c }}\nof: {{ x }}\n"),
+    ("run.sh.j2", "{# note #}\necho {{ c | shell_quote }} ${#c}{{ ' -v' if c == 'v' }}\n"),
+    ("macros.j2", "{% macro dash(a, b) %}{{ a }}-{{ b }}{% endmacro %}"),
+    ("outer.txt.j2", "{% set c = 1 %}[{% include 'run.sh.j2' %}]"),
+    ("again.yaml.j2", "a: {{ render('again.yaml.j2') }}\nb: {{ render('again.yaml.j2') }}"),
+];
+
+fn compile(text: &str, mode: Mode) -> Result<(Scope, PieceId), String> {
+    let files = |name: &str| {
+        let file = FILES.iter().find(|(known, _)| *known == name);
+        file.map(|(name, text)| Source::new(*name, *text)).ok_or_else(|| Diagnostic::new("no such template"))
+    };
+    let mut library = Library::default();
+    let id = library.add(text, Source::new("t", text).place(0..text.len()), mode, &files);
+    match library.errors.first() {
+        Some(error) => Err(error.to_string()),
+        None => Ok((Scope::new(Arc::new(library), Arc::default(), "2030-01-01T00:00:00Z".parse().unwrap()), id)),
+    }
+}
+
+fn try_render(text: &str, x: &Json) -> Result<Json, String> {
+    let (scope, id) = compile(text, Mode::Yaml)?;
+    scope.set("x", from_json(x.clone()));
+    scope.json(id).map(Option::unwrap_or_default).map_err(|error| error.to_string())
+}
+
+#[track_caller]
+fn render(text: &str, x: Json) -> Json {
+    try_render(text, &x).unwrap()
+}
+
+#[track_caller]
+fn eval(expression: &str) -> Json {
+    render(&format!("{{{{ {expression} }}}}"), json!({"n": null, "list": [1, 2]}))
+}
+
+#[track_caller]
+fn error(text: &str) -> String {
+    try_render(text, &json!({"n": null, "list": [1, 2]})).unwrap_err()
+}
+
+#[test]
+fn any_value_in_any_position_arrives_unchanged() {
+    let typed = "a: {{ x }}\nb:\n  - {{ x }}\n  - k: {{ x }}\nc: [{{ x }}, {k: {{ x }} }]\n\
+                 d: {{ {'k': [x]} }}\ne: {{ render('box.yaml.j2', c=x) }}\nz: end\n";
+    let textual = "a: \"{{ x }}\"\nb: '<{{ x }}>'\nc: p{{ x }}s\nd: |\n  1{{ x }}\n  2\ne: >-\n  {{ x }}\n\
+                   f: { {{ x }}: 1 }\ng: {{ 'p' ~ x }}\n{% set s %}{{ x }}{% endset %}h: {{ s }}\nz: end\n";
+    let (typed, textual) = (compile(typed, Mode::Yaml).unwrap(), compile(textual, Mode::Yaml).unwrap());
+    let run = |(scope, id): &(Scope, PieceId), x: &Json| {
+        scope.refill_budget();
+        scope.set("x", from_json(x.clone()));
+        scope.json(*id).map(Option::unwrap)
+    };
+    for seed in 0..2000 {
+        let x = random_json(&mut fastrand::Rng::with_seed(seed), 3);
+        let wanted = json!({
+            "a": x, "b": [x, {"k": x}], "c": [x, {"k": x}], "d": {"k": [x]}, "e": {"name": x, "of": x}, "z": "end",
+        });
+        assert_eq!(run(&typed, &x), Ok(wanted), "seed {seed}");
+        let wanted = scalar_text(&x).map(|s| {
+            json!({
+                "a": s, "b": format!("<{s}>"), "c": format!("p{s}s"), "d": format!("1{s}\n2\n"), "e": s,
+                "f": {&s: 1}, "g": format!("p{s}"), "h": s, "z": "end",
+            })
+        });
+        assert_eq!(run(&textual, &x).ok(), wanted, "seed {seed}");
+    }
+}
+
+#[test]
+fn no_template_text_makes_the_rewriter_panic() {
+    let parts =
+        ["{{", "}}", "{%", "%}", "{{-", "-}}", "x", " ~ ", "(", ")", "if ", " else ", "|", "set s", "endset", "'é'"];
+    let mut rendered = 0;
+    for seed in 0..3000 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let part =
+            |_| if rng.u8(..4) == 0 { random_text(&mut rng) } else { parts[rng.usize(..parts.len())].to_owned() };
+        rendered += usize::from(try_render(&(0..seed % 9).map(part).collect::<String>(), &json!("v")).is_ok());
+    }
+    assert!(rendered > 300, "{rendered}");
+}
+
+#[test]
+fn literals_are_read_as_kubectl_would_and_whole_floats_become_integers() {
+    assert_eq!(
+        render("[0644, yes, {{ x }}, {{ 4 / 2 }}, 'v{{ 4 / 2 }}']", json!("no")),
+        json!([420, true, "no", 2, "v2"])
+    );
+}
+
+#[test]
+fn optional_and_omit_drop_keys_and_items() {
+    let text = "a: {{ x | optional }}\nl:\n  - {{ x | optional }}\nm:\n  k: {{ x | optional }}";
+    for blank in [json!(null), json!(""), json!([]), json!({})] {
+        assert_eq!(render(text, blank), json!({"l": [], "m": {}}));
+    }
+    for kept in [json!(0), json!(false)] {
+        assert_eq!(render(text, kept.clone())["a"], kept);
+    }
+    let text = "a: {{ x.y.z | optional }}\nb: {{ 1 if x.y else omit }}\nc: {{ 1 if x.y }}\nd: {{ [omit, 1] }}";
+    assert_eq!(render(text, json!({})), json!({"d": [1]}));
+}
+
+#[test]
+fn a_loop_of_no_turns_leaves_no_key() {
+    let text = "a:\n{% for k, v in x.m.items() %}\n  {{ k }}: {{ v }}\n{% endfor %}\nb: null";
+    assert_eq!(render(text, json!({})), json!({"b": null}));
+    assert_eq!(render(text, json!({"m": {"items": 1}}))["a"], json!({"items": 1}));
+}
+
+#[test]
+fn merged_maps_yield_to_literal_keys_and_other_duplicates_are_errors() {
+    assert_eq!(render("a: 1\n<<: {{ x }}", json!({"a": 2, "<<": {"b": 3}})), json!({"a": 1, "<<": {"b": 3}}));
+    assert!(error("z: 0\na: 1\n{{ 'a' }}: 2").starts_with("t:3: the key `a` is given twice"));
+}
+
+#[test]
+fn undefined_may_be_tested_but_never_printed() {
+    assert_eq!(eval("[x.a.b is defined, x.a.b | default(1), not x.a, x.a == 1]"), json!([false, 1, true, false]));
+    for expression in [
+        "x.a.b",
+        "'a' ~ x.a",
+        "x.a ~ 'a'",
+        "[x.a]",
+        "{'k': x.a}",
+        "[x.a] | join",
+        "x.a | join",
+        "x.a | upper",
+        "x.a | int",
+        "x.a | string",
+        "'%s' | format(x.a)",
+        "x.a | to_json",
+        "[x.a] | tojson",
+        "'-'.join([x.a])",
+        "'a' | replace('a', x.a)",
+        "x.a | b64encode",
+        "x.a | sha256",
+        "x.a | shell_quote",
+        "[x] | join(attribute='a')",
+    ] {
+        let error = error(&format!("z: 1\nk: {{{{ {expression} }}}}"));
+        assert!(error.starts_with(&format!("t:2: `{expression}` ")) && error.contains("undefined"), "{error}");
+    }
+    assert!(error("{% set s = 'a' ~ x.a %}").contains("x.a"));
+}
+
+#[test]
+fn only_scalars_have_text() {
+    assert_eq!(eval("true ~ 1.0 ~ [false, 2.0] | join(',') ~ true | string"), json!("true1false,2true"));
+    for text in ["a-{{ x.n }}", "'{{ x.list }}'", "{{ 'a' ~ x }}", "{{ x.list }}: 1"] {
+        assert!(error(text).contains("text"), "{text}");
+    }
+}
+
+#[test]
+fn data_is_never_rendered_twice() {
+    assert_eq!(render("{{ render('box.yaml.j2', c=x) }}", json!("{{ 7*7 }}"))["name"], "{{ 7*7 }}");
+}
+
+#[test]
+fn text_templates_macros_and_imports_give_strings() {
+    assert_eq!(eval("render('run.sh.j2', c=\"it's\")"), json!("echo 'it'\\''s' ${#c}\n"));
+    assert_eq!(eval("render('run.sh.j2', c='v')"), json!("echo v ${#c} -v\n"));
+    assert_eq!(eval("render('outer.txt.j2')"), json!("[echo 1 ${#c}\n]"));
+    assert_eq!(
+        render("{% from 'macros.j2' import dash %}\nk: {{ dash(x, 2) }}", json!("a: b")),
+        json!({"k": "a: b-2"})
+    );
+    assert_eq!(render("{% macro m() %}\na: {{ 1 }}{% endmacro %}\n{{ m() }}", json!(0)), json!("a: 1"));
+}
+
+#[test]
+fn what_cannot_be_typed_or_found_is_a_load_error() {
+    for (text, wanted) in [
+        ("a: 1\n{% include 'macros.j2' %}", "t:2: `include` works only in text templates"),
+        ("{% filter upper %}a{% endfilter %}", "`filter` works only"),
+        ("{% for a in x recursive %}{% endfor %}", "`recursive` works only"),
+        ("{#- a #}", "a comment starts with"),
+        ("{{ render(x) }}", "literal"),
+        ("\n{{ render('nope.j2') }}", "t:2: no such template"),
+        ("{{ x | optionl }}", "unknown filter `optionl` (did you mean `optional`?)"),
+        ("{{ x is defind }}", "did you mean `defined`?"),
+        ("{{ x | jsonpath('.a') }}", "not a JSONPath"),
+        ("a\n{{ x + }}", "t:2: template syntax"),
+    ] {
+        let error = compile(text, Mode::Yaml).unwrap_err();
+        assert!(error.contains(wanted), "{error}");
+    }
+}
+
+#[test]
+fn errors_name_the_line_of_the_template_that_made_them() {
+    assert!(error("{% for a in x.list %}\n- {{ a }}\n{% endfor %}\nk: {{ 1 }}\n").starts_with("t:4: not valid YAML"));
+    assert!(error("{{ render('box.yaml.j2', c=x.a) }}").starts_with("box.yaml.j2:1: `c` is undefined"));
+    assert_eq!(error("{{ x.a | required('a is needed') }}"), "a is needed");
+    assert_eq!(error("{{ fail('no ' ~ 1) }}"), "no 1");
+}
+
+#[test]
+fn runaway_templates_are_stopped() {
+    let loops = "{% for a in range(99999) %}{% for b in range(99999) %}";
+    assert!(error(&format!("{loops}{{% endfor %}}{{% endfor %}}")).contains("steps"));
+    assert!(error(&format!("{loops}{}{{% endfor %}}{{% endfor %}}", "x".repeat(999))).contains("MiB"));
+    assert!(error("{% set s = 'x' * 1000000 %}{{ [s] * 9999 }}").contains("MiB"));
+    assert!(error("{{ render('again.yaml.j2') }}").contains("nested"));
+}
+
+#[test]
+fn filters_do_what_the_manual_says() {
+    for (expression, wanted) in [
+        ("{'a': {'b': 1, 'l': [1]}} | merge(x.a, {'a': {'l': [2]}})", json!({"a": {"b": 1, "l": [2]}})),
+        ("'m: 0555' | from_yaml", json!({"m": 365})),
+        ("x | to_json | from_json", json!({"n": null, "list": [1, 2]})),
+        ("{'a': 'yes'} | to_yaml", json!("a: \"yes\"\n")),
+        ("['é' | b64encode, 'w6k=' | b64decode]", json!(["w6k=", "é"])),
+        ("('abc' | sha256)[:8]", json!("ba7816bf")),
+        ("x | jsonpath('$.list[?@ > 1]')", json!([2])),
+        ("['ab' | matches('^a'), 'ab' is matches('^b'), x.a | matches('')]", json!([true, false, false])),
+        ("'a-b' | regex_replace('(.)-(.)', '$2$1')", json!("ba")),
+        ("['500m' | quantity, '1Ki' | quantity, 'lots' is quantity]", json!([0.5, 1024, false])),
+        ("['My_App.' | dns_label, ('a' * 70) | dns_label | length]", json!(["my-app", 63])),
+        ("[{'k': 1, 'v': 1}, {'k': 2}, {'k': 1}] | unique_by('k')", json!([{"k": 1, "v": 1}, {"k": 2}])),
+        ("[{'k': 1, 'v': 1}, {'k': 2}, {'k': 1}] | unique_by('k', keep='last')", json!([{"k": 2}, {"k": 1}])),
+        ("{'status': {'conditions': [{'type': 'A'}]}} | condition('A')", json!({"type": "A"})),
+        ("x.a | condition('A') is defined", json!(false)),
+        ("'2030-01-01T00:00:00Z' | add_duration('1d1h')", json!("2030-01-02T01:00:00Z")),
+        ("{'spec': {'hostname': 'a', 'nope': 1}} | known_fields('v1', 'Pod')", json!({"spec": {"hostname": "a"}})),
+    ] {
+        assert_eq!(eval(expression), wanted, "{expression}");
+    }
+    assert_ne!(eval("('a' * 70) | dns_label"), eval("('a' * 71) | dns_label"));
+}
+
+#[test]
+fn reached_asks_to_be_woken_at_the_earliest_time_to_come() {
+    let text = "{% for year in [2029, 2032, 2031] %}{{ reached(year ~ '-01-01T00:00:00Z') }} {% endfor %}";
+    let (scope, id) = compile(text, Mode::Scalar).unwrap();
+    assert_eq!(scope.json(id), Ok(Some(json!("true false false "))));
+    assert_eq!(scope.wake_at(), "2031-01-01T00:00:00Z".parse().ok());
+}
+
+#[test]
+fn values_in_a_url_are_encoded_and_parameters_are_not() {
+    let (scope, id) = compile("{{ params.base }}/{{ x }}?q={{ params.base ~ x }}", Mode::Url).unwrap();
+    scope.set("params", from_json(json!({"base": "http://h"})));
+    scope.set("x", Value::from("a/b?"));
+    assert_eq!(scope.json(id), Ok(Some(json!("http://h/a%2Fb%3F?q=http%3A%2F%2Fha%2Fb%3F"))));
+    scope.set("x", Value::from(".."));
+    assert!(scope.json(id).is_err());
+}
+
+#[test]
+fn an_unreadable_input_fails_whatever_reads_it() {
+    for expression in
+        ["inputs.a | default(1)", "inputs.a is defined", "inputs.get('a')", "inputs | attr('a') is defined"]
+    {
+        let (scope, id) = compile(&format!("{{{{ {expression} }}}}"), Mode::Scalar).unwrap();
+        scope.set_fallible("inputs", [("a".to_owned(), Err(Error::Unavailable("later".into())))].into());
+        assert_eq!(scope.json(id), Err(Error::Unavailable("later".into())), "{expression}");
+    }
+}

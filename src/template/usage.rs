@@ -1,0 +1,285 @@
+//! What a template uses, found by walking its syntax tree.
+
+use std::ops::Range;
+
+use minijinja::machinery::{
+    Span,
+    ast::{BinOpKind, Call, CallArg, Expr, Macro, Stmt},
+};
+
+/// A name from outside the template, with the fixed fields read from it: `spec.tls.selfSigned`.
+#[derive(Debug, Clone)]
+pub struct Reference {
+    pub path: Vec<String>,
+    pub range: Range<usize>,
+}
+
+/// Another template that this one renders, includes or imports.
+#[derive(Debug, Clone)]
+pub struct Dependency {
+    pub name: String,
+    /// The names that it is given.
+    pub arguments: Vec<String>,
+    /// Its text is spliced in, which only a text template may be.
+    pub is_spliced: bool,
+    pub range: Range<usize>,
+}
+
+#[derive(Debug, Default)]
+pub struct Usage {
+    pub references: Vec<Reference>,
+    pub dependencies: Vec<Dependency>,
+    pub filters: Vec<(String, Range<usize>)>,
+    pub tests: Vec<(String, Range<usize>)>,
+    /// The literal arguments of `jsonpath`.
+    pub json_paths: Vec<(String, Range<usize>)>,
+    /// Each `a ~ b`, inner ones first.
+    pub concatenations: Vec<Range<usize>>,
+    /// Bodies of macros and `set` blocks, whose output is a string.
+    pub captures: Vec<Range<usize>>,
+    /// Tags whose output cannot be typed.
+    pub text_only_tags: Vec<(&'static str, Range<usize>)>,
+    /// Templates named by anything but a literal.
+    pub computed_names: Vec<Range<usize>>,
+}
+
+pub fn bytes(span: Span) -> Range<usize> {
+    span.start_offset as usize..span.end_offset as usize
+}
+
+pub fn analyse(template: &Stmt<'_>) -> Usage {
+    let mut walker = Walker { usage: Usage::default(), locals: Vec::new() };
+    walker.statement(template);
+    walker.usage
+}
+
+struct Walker<'a> {
+    usage: Usage,
+    locals: Vec<&'a str>,
+}
+
+fn literal(expr: &Expr<'_>) -> Option<String> {
+    expr.as_const()?.as_str().map(str::to_owned)
+}
+
+fn positional<'e, 'a>(args: &'e [CallArg<'a>]) -> Option<&'e Expr<'a>> {
+    match args.first()? {
+        CallArg::Pos(expr) => Some(expr),
+        _ => None,
+    }
+}
+
+impl<'a> Walker<'a> {
+    fn scoped(&mut self, names: &[&'a str], walk: impl FnOnce(&mut Self)) {
+        let outer = self.locals.len();
+        self.locals.extend(names);
+        walk(self);
+        self.locals.truncate(outer);
+    }
+
+    fn statements(&mut self, body: &[Stmt<'a>]) {
+        body.iter().for_each(|statement| self.statement(statement));
+    }
+
+    fn text_only(&mut self, tag: &'static str, span: Span) {
+        self.usage.text_only_tags.push((tag, bytes(span)));
+    }
+
+    fn statement(&mut self, statement: &Stmt<'a>) {
+        match statement {
+            Stmt::Template(template) => self.statements(&template.children),
+            Stmt::EmitExpr(emit) => self.expr(&emit.expr),
+            Stmt::EmitRaw(_) | Stmt::Continue(_) | Stmt::Break(_) => {}
+            Stmt::ForLoop(node) => {
+                if node.recursive {
+                    self.text_only("recursive", node.span());
+                }
+                self.expr(&node.iter);
+                self.scoped(&["loop"], |walker| {
+                    walker.bind(&node.target);
+                    walker.exprs(&node.filter_expr);
+                    walker.statements(&node.body);
+                });
+                self.statements(&node.else_body);
+            }
+            Stmt::IfCond(node) => {
+                self.expr(&node.expr);
+                self.statements(&node.true_body);
+                self.statements(&node.false_body);
+            }
+            Stmt::WithBlock(node) => self.scoped(&[], |walker| {
+                for (target, value) in &node.assignments {
+                    walker.expr(value);
+                    walker.bind(target);
+                }
+                walker.statements(&node.body);
+            }),
+            Stmt::Set(node) => {
+                self.expr(&node.expr);
+                self.bind(&node.target);
+            }
+            Stmt::SetBlock(node) => {
+                self.usage.captures.push(bytes(node.span()));
+                self.statements(&node.body);
+                self.exprs(&node.filter);
+                self.bind(&node.target);
+            }
+            Stmt::Macro(node) => {
+                self.usage.captures.push(bytes(node.span()));
+                self.locals.push(node.name);
+                self.macro_body(node);
+            }
+            Stmt::Do(node) => self.call(&node.call, node.span()),
+            Stmt::Import(node) => {
+                self.depend(&node.expr, Vec::new(), false);
+                self.bind(&node.name);
+            }
+            Stmt::FromImport(node) => {
+                self.depend(&node.expr, Vec::new(), false);
+                node.names.iter().for_each(|(name, alias)| self.bind(alias.as_ref().unwrap_or(name)));
+            }
+            Stmt::Include(node) => self.splice("include", &node.name, node.span()),
+            Stmt::Extends(node) => self.splice("extends", &node.name, node.span()),
+            Stmt::Block(node) => {
+                self.text_only("block", node.span());
+                self.scoped(&["super", "self"], |walker| walker.statements(&node.body));
+            }
+            Stmt::AutoEscape(node) => {
+                self.text_only("autoescape", node.span());
+                self.statements(&node.body);
+            }
+            Stmt::FilterBlock(node) => {
+                self.text_only("filter", node.span());
+                self.expr(&node.filter);
+                self.statements(&node.body);
+            }
+            Stmt::CallBlock(node) => {
+                self.text_only("call", node.span());
+                self.call(&node.call, node.span());
+                self.macro_body(&node.macro_decl);
+            }
+        }
+    }
+
+    fn macro_body(&mut self, node: &Macro<'a>) {
+        self.scoped(&["caller"], |walker| {
+            walker.exprs(&node.defaults);
+            node.args.iter().for_each(|argument| walker.bind(argument));
+            walker.statements(&node.body);
+        });
+    }
+
+    fn splice(&mut self, tag: &'static str, name: &Expr<'a>, span: Span) {
+        self.text_only(tag, span);
+        self.depend(name, self.locals.iter().map(|name| (*name).to_owned()).collect(), true);
+    }
+
+    fn depend(&mut self, name: &Expr<'a>, arguments: Vec<String>, is_spliced: bool) {
+        let range = bytes(name.span());
+        match literal(name) {
+            Some(name) => self.usage.dependencies.push(Dependency { name, arguments, is_spliced, range }),
+            None => self.usage.computed_names.push(range),
+        }
+    }
+
+    fn bind(&mut self, target: &Expr<'a>) {
+        match target {
+            Expr::Var(var) => self.locals.push(var.id),
+            Expr::List(list) => list.items.iter().for_each(|item| self.bind(item)),
+            Expr::Tuple(tuple) => tuple.items.iter().for_each(|item| self.bind(item)),
+            other => self.expr(other),
+        }
+    }
+
+    fn exprs<'e>(&mut self, exprs: impl IntoIterator<Item = &'e Expr<'a>>)
+    where
+        'a: 'e,
+    {
+        exprs.into_iter().for_each(|expr| self.expr(expr));
+    }
+
+    fn arguments(&mut self, args: &[CallArg<'a>]) {
+        self.exprs(args.iter().map(|arg| match arg {
+            CallArg::Pos(expr) | CallArg::Kwarg(_, expr) | CallArg::PosSplat(expr) | CallArg::KwargSplat(expr) => expr,
+        }));
+    }
+
+    fn call(&mut self, call: &Call<'a>, span: Span) {
+        match &call.expr {
+            // The last step of `a.b.items()` is a method, not a field.
+            Expr::GetAttr(method) => self.expr(&method.expr),
+            callee => self.expr(callee),
+        }
+        self.arguments(&call.args);
+        if matches!(&call.expr, Expr::Var(var) if var.id == "render" && !self.locals.contains(&var.id)) {
+            let named = call.args.iter().filter_map(|arg| match arg {
+                CallArg::Kwarg(name, _) => Some((*name).to_owned()),
+                _ => None,
+            });
+            match positional(&call.args) {
+                Some(name) => self.depend(name, named.collect(), false),
+                None => self.usage.computed_names.push(bytes(span)),
+            }
+        }
+    }
+
+    /// The dotted path that `expr` spells, if it starts at a name from outside.
+    fn reference(&self, expr: &Expr<'a>) -> Option<Reference> {
+        let (inner, field) = match expr {
+            Expr::Var(var) if self.locals.contains(&var.id) => return None,
+            Expr::Var(var) => return Some(Reference { path: vec![var.id.to_owned()], range: bytes(var.span()) }),
+            Expr::GetAttr(get) => (&get.expr, get.name.to_owned()),
+            Expr::GetItem(get) => (&get.expr, literal(&get.subscript_expr)?),
+            _ => return None,
+        };
+        let mut reference = self.reference(inner)?;
+        reference.path.push(field);
+        reference.range.end = bytes(expr.span()).end;
+        Some(reference)
+    }
+
+    fn expr(&mut self, expr: &Expr<'a>) {
+        if let Some(reference) = self.reference(expr) {
+            return self.usage.references.push(reference);
+        }
+        match expr {
+            Expr::Var(_) | Expr::Const(_) => {}
+            Expr::GetAttr(node) => self.expr(&node.expr),
+            Expr::GetItem(node) => self.exprs([&node.expr, &node.subscript_expr]),
+            Expr::Slice(node) => {
+                self.expr(&node.expr);
+                self.exprs([&node.start, &node.stop, &node.step].into_iter().flatten());
+            }
+            Expr::UnaryOp(node) => self.expr(&node.expr),
+            Expr::BinOp(node) => {
+                self.exprs([&node.left, &node.right]);
+                if matches!(node.op, BinOpKind::Concat) {
+                    self.usage.concatenations.push(bytes(node.span()));
+                }
+            }
+            Expr::Compare(node) => self.exprs([&node.expr].into_iter().chain(node.ops.iter().map(|op| &op.expr))),
+            Expr::IfExpr(node) => self.exprs([&node.test_expr, &node.true_expr].into_iter().chain(&node.false_expr)),
+            Expr::Filter(node) => {
+                self.usage.filters.push((node.name.to_owned(), bytes(node.span())));
+                let first = positional(&node.args).and_then(|arg| Some((literal(arg)?, bytes(arg.span()))));
+                match node.name {
+                    "jsonpath" => self.usage.json_paths.extend(first),
+                    "map" => self.usage.filters.extend(first),
+                    "select" | "reject" => self.usage.tests.extend(first),
+                    _ => {}
+                }
+                self.exprs(&node.expr);
+                self.arguments(&node.args);
+            }
+            Expr::Test(node) => {
+                self.usage.tests.push((node.name.to_owned(), bytes(node.span())));
+                self.expr(&node.expr);
+                self.arguments(&node.args);
+            }
+            Expr::Call(node) => self.call(node, node.span()),
+            Expr::List(node) => self.exprs(&node.items),
+            Expr::Tuple(node) => self.exprs(&node.items),
+            Expr::Map(node) => self.exprs(node.keys.iter().chain(&node.values)),
+        }
+    }
+}

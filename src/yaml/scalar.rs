@@ -1,0 +1,47 @@
+//! The type of an unquoted scalar, by the YAML 1.1 rules that kubectl follows.
+
+use serde_json::Value as Json;
+
+use super::{Error, Scalar};
+use crate::object::json::number;
+
+pub fn resolve(scalar: &Scalar, range: &std::ops::Range<usize>) -> Result<Json, Error> {
+    let text: &str = &scalar.text;
+    if !scalar.plain {
+        return Ok(text.into());
+    }
+    Ok(match text {
+        "" | "~" | "null" | "Null" | "NULL" => Json::Null,
+        "y" | "Y" | "yes" | "Yes" | "YES" | "true" | "True" | "TRUE" | "on" | "On" | "ON" => true.into(),
+        "n" | "N" | "no" | "No" | "NO" | "false" | "False" | "FALSE" | "off" | "Off" | "OFF" => false.into(),
+        _ if matches!(text.trim_start_matches(['+', '-']), ".inf" | ".Inf" | ".INF" | ".nan" | ".NaN" | ".NAN") => {
+            return Err(Error::new(range, "this number has no JSON form").help("quote it if it is text"));
+        }
+        _ if text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) => {
+            let digits = text.replace('_', "");
+            integer(&digits).or_else(|| float(&digits)).unwrap_or_else(|| text.into())
+        }
+        _ => text.into(),
+    })
+}
+
+fn integer(text: &str) -> Option<Json> {
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let (radix, digits) = match unsigned.as_bytes() {
+        [b'0', b'x' | b'X', ..] => (16, &unsigned[2..]),
+        [b'0', b'o' | b'O', ..] => (8, &unsigned[2..]),
+        [b'0', b'b' | b'B', ..] => (2, &unsigned[2..]),
+        [b'0', _, ..] => (8, &unsigned[1..]),
+        _ => (10, unsigned),
+    };
+    let magnitude = u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))?;
+    match text.starts_with('-') {
+        true => i64::try_from(-i128::from(magnitude)).ok().map(Json::from),
+        false => Some(magnitude.into()),
+    }
+}
+
+fn float(text: &str) -> Option<Json> {
+    let is_decimal = text.bytes().all(|byte| byte.is_ascii_digit() || b"+-.eE".contains(&byte));
+    text.parse().ok().filter(|_| is_decimal).and_then(number)
+}
