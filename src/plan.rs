@@ -1,0 +1,57 @@
+//! Pure steps of a pass: what a child should be, what to do about it, and what the status should say.
+
+pub mod decide;
+pub mod desire;
+pub mod generate;
+pub mod managers;
+pub mod ready;
+pub mod redact;
+pub mod status;
+
+use std::fmt;
+
+use serde::Deserialize;
+
+/// What became of a child in a pass, worst first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Invalid,
+    Failed,
+    Conflict,
+    Waiting,
+    Pending,
+    Held,
+    Ready,
+    Unwanted,
+}
+
+impl State {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Invalid => "invalid",
+            Self::Failed => "failed",
+            Self::Conflict => "conflict",
+            Self::Waiting => "waiting",
+            Self::Pending => "pending",
+            Self::Held => "held",
+            Self::Ready => "ready",
+            Self::Unwanted => "unwanted",
+        }
+    }
+
+    pub fn is_error(self) -> bool {
+        self <= Self::Conflict
+    }
+
+    /// Whether the children that are `after` it may go on.
+    pub fn is_done(self) -> bool {
+        self >= Self::Held
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}

@@ -1,0 +1,104 @@
+//! Which of a child's generated values are there already, and which must be made.
+
+use std::{sync::Arc, time::SystemTime};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use jiff::Timestamp;
+use serde_json::Value as Json;
+
+use crate::{
+    diagnostic::Place,
+    hooks::{Generated, Generator},
+    object::Object,
+    rule::Child,
+    template::{Error, Scope},
+};
+
+pub struct Value {
+    pub key: String,
+    pub text: String,
+    /// As it stands in `data`, which for a Secret is base64.
+    pub stored: String,
+    pub is_new: bool,
+}
+
+#[derive(Default)]
+pub struct Values {
+    values: Vec<Value>,
+    /// When the first of them is due for renewal.
+    pub renew_at: Option<Timestamp>,
+}
+
+/// A generator that has to run.
+pub struct Order {
+    generator: Arc<dyn Generator>,
+    arguments: Json,
+    keys: Vec<String>,
+    is_secret: bool,
+    pub place: Place,
+}
+
+impl Values {
+    pub fn iter(&self) -> impl Iterator<Item = &Value> {
+        self.values.iter()
+    }
+
+    pub fn for_templates(&self) -> Json {
+        self.iter().map(|value| (value.key.clone(), Json::from(value.text.as_str()))).collect()
+    }
+
+    pub fn add(&mut self, made: Values) {
+        self.values.extend(made.values);
+        self.renew_at = self.renew_at.into_iter().chain(made.renew_at).min();
+    }
+}
+
+/// The values that `live` holds, and orders for the rest.
+pub fn collect(
+    child: &Child,
+    live: Option<&Object>,
+    scope: &Scope,
+    now: Timestamp,
+) -> Result<(Values, Vec<Order>), Error> {
+    let (mut values, mut orders, is_secret) = (Values::default(), Vec::new(), child.kind.is_secret());
+    for generate in &child.generate {
+        let (arguments, place) =
+            (generate.arguments.json(scope)?.unwrap_or_default(), generate.arguments.place.clone());
+        let keys = generate.generator.keys(&arguments).map_err(|cause| place.error(cause))?;
+        let order = Order { generator: generate.generator.clone(), arguments, keys, is_secret, place };
+        let kept = |key: &String| {
+            let stored = live?["data"][key].as_str()?.to_owned();
+            let bytes = if is_secret { BASE64_STANDARD.decode(&stored).ok()? } else { stored.clone().into_bytes() };
+            Some(Value { key: key.clone(), text: String::from_utf8_lossy(&bytes).into_owned(), stored, is_new: false })
+        };
+        let kept = order.keys.iter().map(kept).collect::<Option<_>>().map(|kept| order.with_renewal(kept));
+        match kept.filter(|kept| kept.renew_at.is_none_or(|due| due > now)) {
+            Some(kept) => values.add(kept),
+            None => orders.push(order),
+        }
+    }
+    Ok((values, orders))
+}
+
+impl Order {
+    fn with_renewal(&self, values: Vec<Value>) -> Values {
+        let current: Generated = values.iter().map(|value| (value.key.clone(), value.text.clone())).collect();
+        let renew_at = self.generator.renew_at(&self.arguments, &current).and_then(|due| due.try_into().ok());
+        Values { values, renew_at }
+    }
+
+    /// May block.
+    pub fn run(&self, now: Timestamp) -> Result<Values, Error> {
+        let fault = |cause: String| self.place.error(cause);
+        let mut made = self
+            .generator
+            .generate(&self.arguments, SystemTime::try_from(now).unwrap_or(SystemTime::UNIX_EPOCH))
+            .map_err(fault)?;
+        let value = |key: &String| {
+            let text = made.remove(key).ok_or_else(|| fault(format!("the hook made no `{key}`")))?;
+            let stored = if self.is_secret { BASE64_STANDARD.encode(&text) } else { text.clone() };
+            Ok(Value { key: key.clone(), text, stored, is_new: true })
+        };
+        Ok(self.with_renewal(self.keys.iter().map(value).collect::<Result<_, Error>>()?))
+    }
+}

@@ -1,0 +1,211 @@
+//! Rules: the file format, and its compiled form.
+
+mod children;
+mod compile;
+pub mod format;
+mod names;
+mod params;
+mod shape;
+#[cfg(test)]
+mod tests;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use serde_json::Value as Json;
+
+pub use self::{
+    compile::{Context, compile},
+    format::{Foreign, Update},
+    params::Setting,
+};
+use crate::{
+    diagnostic::Diagnostic,
+    hooks::{Generator, ownership::Keep},
+    object::{Kind, json, path::JsonPath},
+    template::{Lets, Library, PieceId, ValueTemplate},
+    yaml::Document,
+};
+
+pub struct Rule {
+    pub name: Arc<str>,
+    pub document: Document,
+    /// Changes with anything that could change a render.
+    pub revision: String,
+    pub library: Arc<Library>,
+    pub parent: Kind,
+    /// The CRD that `parent.schema` defines.
+    pub crd: Option<Json>,
+    pub when: Option<PieceId>,
+    pub params: Arc<Json>,
+    pub lets: Arc<Lets>,
+    pub validate: Vec<Check>,
+    pub inputs: Vec<Input>,
+    pub children: Vec<Child>,
+    pub patches: Vec<Patch>,
+    pub status: Option<ValueTemplate>,
+    pub conditions: Vec<(String, Vec<Case>)>,
+    pub delete_when: Option<PieceId>,
+    /// The finalizer, if the rule names one.
+    pub finalizer: Option<String>,
+    pub rbac: Vec<Json>,
+    pub reads: Reads,
+    /// Likely mistakes that do not stop it from loading.
+    pub doubts: Vec<Diagnostic>,
+}
+
+/// What a rule reads, where that changes how a pass runs.
+#[derive(Default)]
+pub struct Reads {
+    pub inputs_in_when: bool,
+    /// Status, or a child before its turn: a pass that writes is then followed by another.
+    pub own_writes: bool,
+}
+
+pub struct Check {
+    pub test: PieceId,
+    pub message: ValueTemplate,
+}
+
+pub struct Input {
+    pub id: String,
+    pub when: Option<PieceId>,
+    pub source: InputSource,
+    /// It names `children` or `outcome`, so it is read after them.
+    pub is_late: bool,
+}
+
+pub enum InputSource {
+    Object {
+        kind: Kind,
+        name: ValueTemplate,
+        namespace: Option<ValueTemplate>,
+    },
+    List {
+        kind: Kind,
+        selector: ValueTemplate,
+        namespace: Option<ValueTemplate>,
+        /// The labels that are the same for every parent, so that the API server can filter by them.
+        fixed_labels: BTreeMap<String, String>,
+    },
+    Http {
+        url: PieceId,
+        every: Option<ValueTemplate>,
+        timeout: Option<ValueTemplate>,
+    },
+}
+
+impl Input {
+    pub fn kind(&self) -> Option<&Kind> {
+        match &self.source {
+            InputSource::Object { kind, .. } | InputSource::List { kind, .. } => Some(kind),
+            InputSource::Http { .. } => None,
+        }
+    }
+
+    pub fn namespace(&self) -> Option<&ValueTemplate> {
+        match &self.source {
+            InputSource::Object { namespace, .. } | InputSource::List { namespace, .. } => namespace.as_ref(),
+            InputSource::Http { .. } => None,
+        }
+    }
+}
+
+pub struct Child {
+    pub id: String,
+    pub kind: Kind,
+    pub name: Option<ValueTemplate>,
+    pub namespace: Option<ValueTemplate>,
+    pub body: Option<PieceId>,
+    pub when: Option<PieceId>,
+    /// Its `when` reads `live`, so its name is needed first.
+    pub when_reads_live: bool,
+    pub each: Option<PieceId>,
+    pub create_when: Option<PieceId>,
+    /// Positions of earlier children.
+    pub after: Vec<usize>,
+    pub ready: Option<PieceId>,
+    pub update: Update,
+    pub in_place: Vec<JsonPath>,
+    pub create_only: Vec<JsonPath>,
+    pub generate: Vec<Generate>,
+    /// The position of an earlier child.
+    pub owner: Option<usize>,
+    pub adopt: Option<PieceId>,
+    pub foreign: Foreign,
+    pub keep: Option<Keep>,
+    /// The timeout of a `cleanup` child.
+    pub cleanup: Option<Duration>,
+}
+
+impl Child {
+    /// The positions of the children that this one waits for.
+    pub fn needs(&self) -> impl Iterator<Item = usize> {
+        self.after.iter().copied().chain(self.owner)
+    }
+
+    /// Whether its data must be kept out of messages.
+    pub fn is_sensitive(&self) -> bool {
+        self.kind.is_secret() || !self.generate.is_empty()
+    }
+}
+
+pub struct Generate {
+    pub generator: Arc<dyn Generator>,
+    pub arguments: ValueTemplate,
+}
+
+pub struct Patch {
+    pub id: String,
+    /// The position of an input, or `None` for the parent.
+    pub input: Option<usize>,
+    pub when: Option<PieceId>,
+    pub merge: ValueTemplate,
+}
+
+pub struct Case {
+    pub when: Option<PieceId>,
+    pub status: ValueTemplate,
+    pub reason: Option<ValueTemplate>,
+    pub message: Option<ValueTemplate>,
+}
+
+impl Rule {
+    /// The rule file's path within the directory.
+    pub fn file(&self) -> &str {
+        &self.document.source.name
+    }
+
+    /// The kinds of its children, each once.
+    pub fn child_kinds(&self) -> Vec<&Kind> {
+        let mut kinds: Vec<&Kind> = self.children.iter().map(|child| &child.kind).collect();
+        kinds.sort();
+        kinds.dedup();
+        kinds
+    }
+
+    /// The finalizer that parents get. `is_namespaced` tells the scope of a kind, where it is known.
+    pub fn needed_finalizer(&self, is_namespaced: impl Fn(&Kind) -> Option<bool>) -> Option<String> {
+        let escapes_collection = |child: &Child| {
+            let is_elsewhere = child.namespace.is_some() || is_namespaced(&child.kind) == Some(false);
+            is_elsewhere && child.keep != Some(Keep::Always) && is_namespaced(&self.parent) != Some(false)
+        };
+        let is_needed = self.children.iter().any(|child| child.cleanup.is_some() || escapes_collection(child));
+        self.finalizer.clone().or_else(|| is_needed.then(|| default_finalizer(&self.name)))
+    }
+}
+
+pub fn default_finalizer(rule: &str) -> String {
+    format!("operule.dev/{rule}")
+}
+
+/// The entry of `crd`'s versions that defines `kind`.
+pub fn crd_version<'a>(crd: &'a Json, kind: &Kind) -> Option<&'a Json> {
+    let spec = &crd["spec"];
+    let defines_kind = kind.is(json::text(&spec["group"]), json::text(&spec["names"]["kind"]));
+    json::items(&spec["versions"]).iter().find(|version| defines_kind && version["name"] == kind.version())
+}
+
+/// The schema of `kind` among `crds`.
+pub fn crd_schema<'a>(crds: impl IntoIterator<Item = &'a Json>, kind: &Kind) -> Option<&'a Json> {
+    crds.into_iter().find_map(|crd| crd_version(crd, kind)?["schema"].get("openAPIV3Schema"))
+}

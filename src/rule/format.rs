@@ -1,0 +1,262 @@
+//! The rule file as it is written. The comments here are what editors show, through `operule schema`.
+
+use std::{borrow::Cow, sync::LazyLock};
+
+use indexmap::IndexMap;
+use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings, json_schema};
+use serde::Deserialize;
+use serde_json::{Map, Value as Json};
+
+use crate::{hooks::ownership::Keep, schema::ShortSchema};
+
+/// The JSON Schema of a rule.
+pub static SCHEMA: LazyLock<Json> = LazyLock::new(|| {
+    let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
+    settings.into_generator().into_root_schema_for::<Rule>().to_value()
+});
+
+/// A bare Jinja expression.
+#[derive(Deserialize)]
+pub struct Expr(pub Json);
+
+impl JsonSchema for Expr {
+    fn schema_name() -> Cow<'static, str> {
+        "Expr".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": ["string", "boolean", "array"]})
+    }
+}
+
+/// An Operule rule: a parent kind, and the children that each parent should have.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Rule {
+    /// Always `operule.dev/v1`.
+    #[schemars(extend("const" = "operule.dev/v1"))]
+    pub api_version: String,
+    /// Always `Rule`.
+    #[schemars(extend("const" = "Rule"))]
+    pub kind: String,
+    /// The rule's name.
+    pub metadata: Metadata,
+    /// The kind that this rule watches.
+    pub parent: Parent,
+    /// Expression. Parents that fail it are left alone, with any children they have.
+    pub when: Option<Expr>,
+    /// The administrator's settings, given with `--set RULE.NAME=VALUE` or `--values FILE`.
+    #[serde(default)]
+    pub params: IndexMap<String, Param>,
+    /// Named values, each worked out where it is used.
+    #[serde(default, rename = "let")]
+    pub lets: IndexMap<String, Json>,
+    /// Tests of the parent. While one fails, no child is touched.
+    #[serde(default)]
+    pub validate: Vec<Check>,
+    /// Things that are read and never owned. Any change wakes the parent.
+    #[serde(default)]
+    pub inputs: IndexMap<String, Input>,
+    /// The objects that each parent should have, by id, in the order that they are made.
+    #[serde(default)]
+    pub children: IndexMap<String, Child>,
+    /// Merge patches on the parent or on inputs, sent only if they change something.
+    #[serde(default)]
+    pub patches: IndexMap<String, Patch>,
+    /// Value. The status fields that this rule owns.
+    pub status: Option<Json>,
+    /// For each condition type, its cases. The first that matches wins; with none, the condition stays as it is.
+    #[serde(default)]
+    pub conditions: IndexMap<String, Vec<Case>>,
+    /// Expression. Deletes the parent itself.
+    pub delete_when: Option<Expr>,
+    /// Value, of `params` only. The finalizer's name; naming one turns it on.
+    pub finalizer: Option<Json>,
+    /// RBAC rules that `operule manifests` adds to those it derives.
+    #[serde(default)]
+    pub rbac: Vec<PolicyRule>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[expect(dead_code, reason = "labels and annotations are for other tools")]
+pub struct Metadata {
+    /// Lower-case letters, digits and `-`, at most 63 of them.
+    pub name: String,
+    /// For other tools.
+    pub labels: Option<Map<String, Json>>,
+    /// For other tools.
+    pub annotations: Option<Map<String, Json>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Parent {
+    /// Such as `example.com/v1`.
+    pub api_version: String,
+    /// Any kind, custom or built in. If it is not installed yet, the rule waits.
+    pub kind: String,
+    /// Defines the kind's CRD. Without it, the CRD comes from `crds/` or the cluster.
+    pub schema: Option<ShortSchema>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Param {
+    /// Also gives the type. Without a default the parameter is required.
+    pub default: Option<Json>,
+    /// What it is for.
+    pub description: Option<String>,
+    /// The values that are allowed.
+    #[serde(rename = "enum")]
+    pub allowed: Option<Vec<Json>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Check {
+    /// Expression that must be true.
+    pub test: Expr,
+    /// Value. Becomes `problem` when the test fails.
+    pub message: Json,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Input {
+    /// Expression. While it is false the input is not read, and is undefined.
+    pub when: Option<Expr>,
+    /// Of the objects to read. Fixed text.
+    pub api_version: Option<String>,
+    /// Of the objects to read. Fixed text.
+    pub kind: Option<String>,
+    /// Value. Reads one object, which is undefined if absent.
+    pub name: Option<Json>,
+    /// Value. Reads a list, sorted by name: a LabelSelector or a plain map of labels.
+    pub selector: Option<Json>,
+    /// Value. By default the parent's; with a selector, `"*"` is all.
+    pub namespace: Option<Json>,
+    /// A URL to poll. The input is the JSON of the last good reply.
+    pub http: Option<String>,
+    /// Value. The time between polls; `30s` by default.
+    pub every: Option<Json>,
+    /// Value. The time that one poll may take; `5s` by default.
+    pub timeout: Option<Json>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Child {
+    /// Fixed text, such as `apps/v1`.
+    pub api_version: String,
+    /// Fixed text, such as `Deployment`.
+    pub kind: String,
+    /// Value. By default the parent's name.
+    pub name: Option<Json>,
+    /// Value. By default the parent's namespace.
+    pub namespace: Option<Json>,
+    /// The body, as a `*.yaml.j2` file in `templates/`.
+    pub template: Option<String>,
+    /// The body, as a YAML template in a block scalar (`inline: |`).
+    pub inline: Option<String>,
+    /// Expression. While it is false the child is unwanted, and is deleted.
+    pub when: Option<Expr>,
+    /// Expression. A list or a map: one object for each `item`.
+    pub each: Option<Expr>,
+    /// Expression. While it is false the child is not created, but is kept and updated if it exists.
+    pub create_when: Option<Expr>,
+    /// Earlier children. This one is not created, changed or pruned until each is ready, held or unwanted.
+    #[serde(default)]
+    pub after: Vec<String>,
+    /// Expression over `live`. By default: rolled out, complete or `Ready`, as suits the kind.
+    pub ready: Option<Expr>,
+    /// What to do when the render changes.
+    pub update: Option<Update>,
+    /// JSONPaths that are kept up to date in place under `recreate` and `never`.
+    #[serde(default)]
+    pub in_place: Vec<String>,
+    /// JSONPaths that are set at creation and then left to others.
+    #[serde(default)]
+    pub create_only: Vec<String>,
+    /// For a Secret or ConfigMap: `{hook, ...}` entries that fill keys once. Hooks: `self-signed-tls` (commonName,
+    /// dnsNames, validFor, renewBefore), `password` (key, length) and `curve-cert` (key, hostname).
+    #[serde(default)]
+    pub generate: Vec<Map<String, Json>>,
+    /// An earlier child that owns this one in place of the parent.
+    pub owner: Option<String>,
+    /// Expression over `live`. Takes over an object at this name that no one else controls.
+    pub adopt: Option<Expr>,
+    /// What to do when the name is someone else's. Their object is never changed or deleted.
+    pub foreign: Option<Foreign>,
+    /// Keeps the child when it is no longer wanted.
+    pub keep: Option<Keep>,
+    /// Creates this child only once the parent is being deleted. The others stay until it is ready.
+    pub cleanup: Option<Cleanup>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Update {
+    /// Changes to rendered fields are undone; others' additions stay.
+    #[default]
+    Apply,
+    /// The object is deleted and created again.
+    Recreate,
+    /// The object is left as it was created.
+    Never,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Foreign {
+    /// Report a conflict.
+    #[default]
+    Conflict,
+    /// Count their object as ready, and show it in `children`.
+    Use,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Cleanup {
+    /// How long deletion waits for it; `10m` by default.
+    pub timeout: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Patch {
+    /// `parent` or `inputs.<id>`.
+    pub target: String,
+    /// Expression, asked for each target object, which is `live`.
+    pub when: Option<Expr>,
+    /// Value. A JSON merge patch.
+    pub merge: Json,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Case {
+    /// Expression. Without it the case always matches.
+    pub when: Option<Expr>,
+    /// Value: `True`, `False` or `Unknown`.
+    pub status: Json,
+    /// Value: one word in CamelCase. By default the condition's type.
+    pub reason: Option<Json>,
+    /// Value. Empty by default.
+    pub message: Option<Json>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[expect(dead_code, reason = "passed on as it is written")]
+pub struct PolicyRule {
+    /// `""` is the core group.
+    pub api_groups: Vec<String>,
+    /// Plural names.
+    pub resources: Vec<String>,
+    /// Limits the rule to these objects.
+    pub resource_names: Option<Vec<String>>,
+    /// Such as `get` or `bind`.
+    pub verbs: Vec<String>,
+}

@@ -1,0 +1,107 @@
+use serde_json::json;
+
+use super::*;
+use crate::{diagnostic::Source, hooks::Generators, yaml};
+
+const HEAD: &str = "apiVersion: operule.dev/v1\nkind: Rule\nmetadata: {name: r}\n\
+                    parent: {apiVersion: a.example/v1, kind: P, schema: {spec: {image: string}}}\n";
+const MAP: &str = "apiVersion: v1, kind: ConfigMap, inline: '{}'";
+
+fn load(rest: &str, settings: &[&str]) -> Result<Rule, Vec<String>> {
+    let document = yaml::documents(&Source::new("r.yaml", format!("{HEAD}{rest}"))).unwrap().remove(0);
+    let settings: Vec<Setting> = settings.iter().map(|setting| setting.parse().unwrap()).collect();
+    let templates = &|name: &str| Ok(Source::new(name, "a: 1\nb: {{ given }}{{ spec.imag }}"));
+    let context = Context { templates, crds: &[], settings: &settings, generators: &Generators::default() };
+    compile(&document, &context).map_err(|errors| errors.iter().map(ToString::to_string).collect())
+}
+
+fn errors(rest: &str) -> Vec<String> {
+    load(rest, &[]).err().unwrap()
+}
+
+#[test]
+fn children_keep_their_file_order() {
+    let rule = load(&format!("children:\n  z: {{{MAP}}}\n  a: {{{MAP}, after: [z]}}"), &[]).unwrap();
+    assert_eq!(rule.children.iter().map(|child| child.id.as_str()).collect::<Vec<_>>(), ["z", "a"]);
+}
+
+#[test]
+fn all_faults_are_reported_in_one_run_with_their_lines() {
+    let rule = "wen: true\nchildren:\n  a:\n    apiVersion: v1\n    kind: Pod\n    updat: never\n    inline: |\n      \
+                a: {{ spec.image }}\n      b: {{ spek.image }}\n      c: {{ render('t.yaml.j2', given=1) }}\n";
+    let wanted = [
+        "r.yaml:5: unknown field `wen` (did you mean `when`?)",
+        "r.yaml:10: unknown field `updat` (did you mean `update`?)",
+        "r.yaml:13: unknown name `spek` (did you mean `spec`?)",
+        "t.yaml.j2:2: P has no field `spec.imag` (did you mean `image`?)",
+    ];
+    assert_eq!(errors(rule), wanted);
+}
+
+#[test]
+fn each_kind_of_mistake_is_a_load_error() {
+    let child = |fields: &str| format!("children:\n  a: {{{MAP}, {fields}}}\n  b: {{{MAP}}}");
+    for (rest, wanted) in [
+        ("children:".to_owned(), "`children` has no value"),
+        ("children: {a: {kind: Pod}}".to_owned(), "the field `apiVersion` is missing"),
+        ("children: {a: {apiVersion: v1, kind: Pod}}".to_owned(), "has no body"),
+        ("children: {a: {apiVersion: v1, kind: Pod, inline: {a: 1}}}".to_owned(), "inline: |"),
+        (format!("children: {{my-db: {{{MAP}}}}}"), "not an identifier"),
+        (child("after: [b]"), "move it up"),
+        (child("after: b"), "[brackets]"),
+        (child("when: outcome.b.state"), "has not had its turn"),
+        (child("when: children.c"), "unknown child `c`"),
+        (child("update: sometimes"), "expected one of"),
+        (child("createOnly: [.spec]"), "not a JSONPath"),
+        (child("generate: [{hook: pasword}]"), "did you mean `password`?"),
+        (child("generate: [{hook: password, lenght: 3}]"), "did you mean `length`?"),
+        (child("name: '{{ live.a }}'"), "not in scope"),
+        (child("when: inputs.i") + "\ninputs: {i: {http: 'http://{{ children.b.a }}'}}", "read after the children"),
+        (child("when: l") + "\nlet: {l: '{{ item }}'}", "not in scope"),
+        ("let: {a: '{{ b }}', b: ['{{ a }}']}".to_owned(), "depends on itself"),
+        ("inputs: {i: {kind: Pod, name: a}}".to_owned(), "none of the three forms"),
+        ("inputs: {i: {http: u, every: soon}}".to_owned(), "expected a duration"),
+        ("patches: {p: {target: parnet, merge: {}}}".to_owned(), "did you mean `parent`?"),
+        ("finalizer: 'a.b/{{ meta.name }}'".to_owned(), "only `params`"),
+        ("when: params.a".to_owned(), "unknown parameter"),
+        ("params: {a: {}}".to_owned(), "--set r.a=VALUE"),
+    ] {
+        let errors = errors(&rest);
+        assert!(errors[0].contains(wanted), "{rest}: {errors:?}");
+    }
+}
+
+#[test]
+fn settings_are_typed_by_the_default() {
+    let params = "params: {s: {default: a, enum: [a, '2023']}, i: {default: 1}, l: {default: []}}";
+    let rule = load(params, &["r.s=2023", "r.i=5", "r.l=[--a, b]"]).unwrap();
+    assert_eq!(*rule.params, json!({"s": "2023", "i": 5, "l": ["--a", "b"]}));
+    for (setting, wanted) in
+        [("r.i=x", "must be a number"), ("r.s=b", "not an allowed value"), ("r.x=1", "no parameter")]
+    {
+        assert!(load(params, &[setting]).err().unwrap()[0].contains(wanted));
+    }
+}
+
+#[test]
+fn a_finalizer_is_needed_only_beyond_the_reach_of_garbage_collection() {
+    let needed = |fields: &str, parent_is_namespaced| {
+        let rule = load(&format!("children: {{a: {{{MAP}, {fields}}}}}"), &[]).unwrap();
+        rule.needed_finalizer(|kind| Some(kind.kind != "P" || parent_is_namespaced))
+    };
+    assert_eq!(needed("namespace: x", true).as_deref(), Some("operule.dev/r"));
+    assert_eq!(needed("cleanup: {}", false).as_deref(), Some("operule.dev/r"));
+    assert_eq!(
+        [needed("", true), needed("namespace: x", false), needed("namespace: x, keep: always", true)],
+        [None, None, None]
+    );
+}
+
+#[test]
+fn comments_do_not_change_the_revision_and_settings_do() {
+    let revision = |rest: &str, settings: &[&str]| {
+        load(&format!("params: {{a: {{default: 1}}}}{rest}"), settings).unwrap().revision
+    };
+    assert_eq!(revision("", &[]), revision("\n# note", &[]));
+    assert_ne!(revision("", &[]), revision("", &["r.a=2"]));
+}
