@@ -1,6 +1,35 @@
-//! Operule.
+//! One Kubernetes operator, told what to do by rule files and templates.
+//!
+//! The library is the `operule` command, for a program that adds generators of its own:
+//!
+//! ```no_run
+//! fn main() -> std::process::ExitCode {
+//!     operule::main(operule::Generators::default())
+//! }
+//! ```
+//!
+//! Implement [`Generator`] and add it with [`Generators::with`]; `examples/generator.rs` does so.
 
+mod cli;
+mod cluster;
+mod diagnostic;
+mod directory;
+mod engine;
+mod hooks;
+mod object;
+mod offline;
+mod pass;
+mod plan;
+mod rule;
 #[doc(hidden)]
 pub mod sandbox;
-#[allow(dead_code, unused_imports)]
 mod schema;
+mod template;
+#[cfg(test)]
+mod testing;
+mod yaml;
+
+pub use self::{
+    cli::main,
+    hooks::{Generated, Generator, Generators},
+};

@@ -1,2 +1,5 @@
-//! x
-fn main() {}
+//! The `operule` command.
+
+fn main() -> std::process::ExitCode {
+    operule::main(operule::Generators::default())
+}

@@ -1,0 +1,136 @@
+//! The command line, with one file for each command.
+
+mod connect;
+mod dev;
+mod output;
+mod render;
+mod run;
+mod tree;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::{
+    Generators,
+    cluster::ApiError,
+    diagnostic::Diagnostic,
+    directory::{Directory, Loader},
+    rule::Setting,
+};
+
+/// One Kubernetes operator, told what to do by rule files and templates
+#[derive(Parser)]
+#[command(name = "operule", version, max_term_width = 120)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten, next_help_heading = "Rules")]
+    rules: RuleArgs,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the operator, reloading rules as they change
+    Run(run::Run),
+    /// Run the rules and their examples on a throw-away local control plane
+    Dev(dev::Dev),
+    /// Print the children of the parents in some files, with no cluster
+    Render(render::Render),
+}
+
+#[derive(Args)]
+struct RuleArgs {
+    /// The directory that holds rules/
+    #[arg(long, global = true, default_value = ".")]
+    dir: PathBuf,
+    /// Use only this rule, or the rules of this file in rules/; repeatable
+    #[arg(long = "rule", global = true, value_name = "NAME")]
+    only: Vec<String>,
+    /// Set a parameter; repeatable
+    #[arg(long = "set", global = true, value_name = "RULE.NAME=VALUE")]
+    settings: Vec<Setting>,
+    /// Read parameters from a YAML file of the form `RULE: {NAME: VALUE}`; repeatable
+    #[arg(long, global = true, value_name = "FILE")]
+    values: Vec<PathBuf>,
+}
+
+/// Why a command did not succeed.
+enum Failure {
+    /// Exit 1. Empty if the findings were already printed.
+    Errors(Vec<Diagnostic>),
+    /// Exit 2: the call itself was wrong.
+    Usage(Vec<Diagnostic>),
+}
+
+type Outcome = Result<(), Failure>;
+
+impl Failure {
+    fn new(message: impl Into<String>) -> Self {
+        Diagnostic::new(message).into()
+    }
+
+    /// For a command that has printed what it found.
+    fn unless(is_well: bool) -> Outcome {
+        if is_well { Ok(()) } else { Err(Self::Errors(Vec::new())) }
+    }
+}
+
+impl From<Diagnostic> for Failure {
+    fn from(error: Diagnostic) -> Self {
+        Self::Errors(vec![error])
+    }
+}
+
+impl From<ApiError> for Failure {
+    fn from(error: ApiError) -> Self {
+        Self::new(error.message)
+    }
+}
+
+impl From<crate::sandbox::Error> for Failure {
+    fn from(error: crate::sandbox::Error) -> Self {
+        Self::new(error.to_string())
+    }
+}
+
+/// Loads the directory; rules that are broken are for the caller to report.
+fn load(loader: &Loader) -> Result<Directory, Failure> {
+    let directory = loader.load()?;
+    if directory.strays.is_empty() { Ok(directory) } else { Err(Failure::Usage(directory.strays)) }
+}
+
+/// Loads a directory in which every rule must be good.
+fn load_all(loader: &Loader) -> Result<Directory, Failure> {
+    let directory = load(loader)?;
+    let errors: Vec<Diagnostic> = directory.errors().cloned().collect();
+    if errors.is_empty() { Ok(directory) } else { Err(Failure::Errors(errors)) }
+}
+
+/// Runs the `operule` command with this process's arguments. Rules may name any of `generators`.
+pub fn main(generators: Generators) -> ExitCode {
+    let Cli { command, rules } = Cli::parse();
+    let loader =
+        Loader { root: rules.dir, only: rules.only, settings: rules.settings, values_files: rules.values, generators };
+    let execute = async move {
+        match command {
+            Command::Run(command) => command.execute(loader).await,
+            Command::Dev(command) => command.execute(loader).await,
+            Command::Render(command) => command.execute(&loader).await,
+        }
+    };
+    // Templates within templates recurse deeply; the stack is only touched as far as it is used.
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(64 << 20).build();
+    let outcome = runtime.map_err(|error| Failure::new(format!("cannot start: {error}"))).and_then(|runtime| {
+        let outcome = runtime.block_on(runtime.spawn(execute));
+        runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+        outcome.unwrap_or_else(|_| Err(Failure::new("a bug in Operule; please report it")))
+    });
+    let (code, errors) = match outcome {
+        Ok(()) => return ExitCode::SUCCESS,
+        Err(Failure::Errors(errors)) => (1, errors),
+        Err(Failure::Usage(errors)) => (2, errors),
+    };
+    errors.iter().for_each(output::complain);
+    ExitCode::from(code)
+}

@@ -1,0 +1,128 @@
+//! `operule dev`.
+
+mod examples;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use clap::Args;
+use tokio::{sync::mpsc, time::Instant};
+use tokio_util::task::AbortOnDropHandle;
+
+use self::examples::Examples;
+use super::{
+    Failure, Outcome,
+    connect::ClusterArgs,
+    output::{self, TextOrJson, paint, print},
+    run::{self, EngineArgs},
+    tree::tree,
+};
+use crate::{
+    cluster::Task,
+    diagnostic::Diagnostic,
+    directory::Loader,
+    engine::crds,
+    sandbox::{self, Sandbox},
+};
+
+/// How long nothing must change for `--once` to exit: when all is ready, and when something is not.
+const QUIET: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(6)];
+const GIVE_UP: Duration = Duration::from_secs(180);
+
+#[derive(Args)]
+pub struct Dev {
+    /// Exit once all has settled; with 1 if a rule, an example or a parent has an error
+    #[arg(long)]
+    once: bool,
+    #[command(flatten)]
+    engine: EngineArgs,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+impl Dev {
+    pub async fn execute(self, loader: Loader) -> Outcome {
+        output::start_logging(TextOrJson::Text, "error,operule::engine::supervisor=warn,operule::engine::catalog=warn");
+        if self.cluster.kubeconfig.is_some() && self.cluster.context.is_none() {
+            let error =
+                Diagnostic::new("`dev` touches a real cluster only when it is named").help("add --context NAME");
+            return Err(Failure::Usage(vec![error]));
+        }
+        let stop = run::stop_signal()?;
+        stop.run_until_cancelled(self.develop(loader)).await.unwrap_or(Ok(()))
+    }
+
+    async fn develop(self, loader: Loader) -> Outcome {
+        let directory = run::load_some(&loader)?;
+        let all_loaded = directory.broken.is_empty();
+        let sandbox = match self.cluster.context {
+            Some(_) => None,
+            None => Some(Sandbox::start(sandbox::Options::default()).await?),
+        };
+        let local = sandbox
+            .as_ref()
+            .map(|sandbox| ClusterArgs { kubeconfig: Some(sandbox.kubeconfig().to_owned()), context: None });
+        let cluster = local.unwrap_or(self.cluster).connect().await?;
+        let mut examples = Examples::new(cluster.api.clone(), loader.clone(), cluster.namespace.clone());
+        // Before the controllers start: the garbage collector looks for new kinds only every 30 s.
+        for crd in directory.needed_crds() {
+            crds::install(&cluster.api, crd).await.ok();
+        }
+        let mut _node = None;
+        if let Some(sandbox) = &sandbox {
+            sandbox.start_controllers(sandbox::CONTROLLERS).await?;
+            _node = Some(AbortOnDropHandle::new(tokio::spawn(sandbox::node::simulate(sandbox.client().await?))));
+            let path = sandbox.kubeconfig().display().to_string().replace('\'', r"'\''");
+            print(
+                "A local control plane is up. Its node is simulated: pods are marked Running and Ready, but nothing runs.\n",
+            );
+            print(&format!("\n    {}\n\n", paint("1", &format!("export KUBECONFIG='{path}'"))));
+        }
+        let (mut engine, _reloading) =
+            self.engine.engine(loader, directory, cluster, Box::new(output::complain), sandbox.is_some());
+        let (reports, mut seen) = mpsc::unbounded_channel();
+        engine.installs_crds = true;
+        engine.observer = Some(Arc::new(move |task, report| {
+            reports.send((task.clone(), report.map(|report| (tree(&task.rule, report), report.summary())))).ok();
+        }));
+        let rules = engine.rules.borrow().clone();
+        let (all_applied, parents) = examples.apply(&rules).await;
+        let never = tokio_util::sync::CancellationToken::new();
+        tokio::select! {
+            () = engine.run(&never) => Ok(()),
+            () = examples.follow(engine.rules.clone()), if !self.once => Ok(()),
+            settled = show(&mut seen, self.once.then_some(parents)) => settled.and(Failure::unless(all_loaded && all_applied)),
+        }
+    }
+}
+
+/// A parent's tree and summary; `None` once it is gone.
+type Seen = (Task, Option<(String, &'static str)>);
+
+/// Prints each tree that changes. Given the parents to wait for, it returns once they have settled.
+async fn show(seen: &mut mpsc::UnboundedReceiver<Seen>, awaited: Option<Vec<Task>>) -> Outcome {
+    let (mut trees, started, mut changed) =
+        (BTreeMap::<Task, Option<(String, &str)>>::new(), Instant::now(), Instant::now());
+    loop {
+        // A burst of passes is shown as its last.
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        for (task, now) in std::iter::from_fn(|| seen.try_recv().ok()).collect::<BTreeMap<_, _>>() {
+            match (trees.insert(task.clone(), now.clone()).flatten(), now) {
+                (before, now) if before == now => continue,
+                (_, Some((tree, _))) => print(&format!("{tree}\n")),
+                (_, None) => print(&format!("{}  gone  (rule {})\n\n", paint("1", &task.to_string()), task.rule)),
+            }
+            changed = Instant::now();
+        }
+        let Some(awaited) = &awaited else { continue };
+        let count = |wanted: &str| trees.values().flatten().filter(|(_, summary)| *summary == wanted).count();
+        let (ready, progressing, errors) = (count("ready"), count("progressing") + count("deleting"), count("error"));
+        let has_seen_all = awaited.iter().all(|task| trees.contains_key(task));
+        if has_seen_all && changed.elapsed() > QUIET[usize::from(progressing + errors > 0)] {
+            print(&format!("Settled: {ready} ready, {progressing} in progress, {errors} with errors.\n"));
+            return Failure::unless(errors == 0);
+        }
+        if started.elapsed() > GIVE_UP {
+            return Err(Failure::new(format!("the examples did not settle within {} s", GIVE_UP.as_secs())));
+        }
+    }
+}

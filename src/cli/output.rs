@@ -1,0 +1,73 @@
+//! Results go to stdout and logs to stderr, with colour only on a terminal.
+
+use std::io::{IsTerminal, Write, stderr, stdout};
+
+use clap::ValueEnum;
+use serde_json::{Value as Json, json};
+use tracing_subscriber::{EnvFilter, filter::filter_fn, prelude::*};
+
+use crate::{diagnostic::Diagnostic, yaml};
+
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Yaml,
+    /// A v1 List
+    Json,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+pub enum TextOrJson {
+    #[default]
+    Text,
+    Json,
+}
+
+pub fn has_colour(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
+
+/// `text` in an ANSI style, if stdout is a terminal.
+pub fn paint(style: &str, text: &str) -> String {
+    if has_colour(&stdout()) { format!("\x1b[{style}m{text}\x1b[0m") } else { text.to_owned() }
+}
+
+/// Text from the cluster as one line that cannot steer a terminal.
+pub fn one_line(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { ' ' } else { c }).collect()
+}
+
+/// A closed pipe, as after `| head`, is no error.
+pub fn print(text: &str) {
+    stdout().lock().write_all(text.as_bytes()).ok();
+}
+
+pub fn print_objects(objects: &[Json], format: Format) {
+    match format {
+        Format::Yaml => print(&objects.iter().map(yaml::to_string).collect::<Vec<_>>().join("---\n")),
+        Format::Json => print(&format!("{:#}\n", json!({"apiVersion": "v1", "kind": "List", "items": objects}))),
+    }
+}
+
+pub fn complain(error: &Diagnostic) {
+    let text = match error.place {
+        Some(_) => format!("{}\n", error.pretty(has_colour(&stderr()))),
+        None => format!("error: {error}\n"),
+    };
+    stderr().lock().write_all(text.as_bytes()).ok();
+}
+
+/// `RUST_LOG` sets the level. Libraries are held to warnings whatever it says: below that they log request bodies.
+pub fn start_logging(format: TextOrJson, default_level: &str) {
+    let level = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(default_level));
+    let ours = filter_fn(|event| {
+        event.target().starts_with("operule")
+            || (!event.target().starts_with("kube") && *event.level() <= tracing::Level::WARN)
+    });
+    let layer = tracing_subscriber::fmt::layer().with_writer(stderr).with_target(false);
+    let layer = match format {
+        TextOrJson::Text => layer.with_ansi(has_colour(&stderr())).boxed(),
+        TextOrJson::Json => layer.json().flatten_event(true).boxed(),
+    };
+    tracing_subscriber::registry().with(layer.with_filter(ours)).with(level).try_init().ok();
+}

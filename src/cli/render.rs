@@ -1,0 +1,63 @@
+//! `operule render`.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+
+use super::{
+    Failure, Outcome,
+    output::{self, Format},
+};
+use crate::{
+    diagnostic::Diagnostic,
+    directory::{self, Loader, files},
+    offline::Offline,
+    yaml::Document,
+};
+
+#[derive(Args)]
+pub struct Render {
+    /// Files or folders with parents, and with objects that serve as inputs and live children; `-` is standard input
+    #[arg(short = 'f', long = "filename", value_name = "FILE", required = true, num_args = 1..)]
+    files: Vec<PathBuf>,
+    /// The form of the output
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Format,
+}
+
+fn read(path: &Path) -> Result<Vec<Document>, Diagnostic> {
+    let sources = match path {
+        _ if path == Path::new("-") => vec![files::read_from(Ok(std::io::stdin()), "standard input")],
+        _ if path.is_dir() => files::read_folder(Path::new(""), path, files::is_data).into_values().collect(),
+        _ => vec![files::read(path, &path.display().to_string())],
+    };
+    let documents = sources.into_iter().map(|source| directory::read_objects(&source?));
+    Ok(documents.collect::<Result<Vec<_>, _>>()?.concat())
+}
+
+impl Render {
+    pub async fn execute(self, loader: &Loader) -> Outcome {
+        let directory = super::load_all(loader)?;
+        let documents = self.files.iter().map(|path| read(path)).collect::<Result<Vec<_>, _>>()?.concat();
+        let offline = Offline::new(&directory, documents);
+        let mut errors = offline.invalid_objects();
+        let renders = offline.render().await;
+        if renders.is_empty() {
+            let kinds: Vec<String> = directory.rules.iter().map(|rule| rule.parent.to_string()).collect();
+            return Err(Diagnostic::new("the files hold no parent")
+                .help(format!("the rules are for {}", kinds.join(", ")))
+                .into());
+        }
+        let mut objects = Vec::new();
+        for render in renders {
+            errors.extend(render.errors());
+            render.notes().for_each(|note| eprintln!("note: {}", output::one_line(&note)));
+            objects.extend(render.report.children.into_iter().filter_map(|child| Some(child.rendered?.body)));
+        }
+        if errors.is_empty() {
+            output::print_objects(&objects, self.output);
+            return Ok(());
+        }
+        Err(Failure::Errors(errors))
+    }
+}

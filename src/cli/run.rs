@@ -1,0 +1,193 @@
+//! `operule run`.
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use clap::Args;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+
+use super::{
+    Failure, Outcome,
+    connect::{ClusterArgs, Connected},
+    output::{self, TextOrJson},
+};
+use crate::{
+    cluster::polls::{Fetcher, Route},
+    diagnostic::Diagnostic,
+    directory::{Directory, Loader},
+    engine::{
+        Engine, Share,
+        catalog::{Catalog, Complain},
+        lease::Lease,
+        metrics::Metrics,
+        server,
+    },
+    object::duration,
+};
+
+#[derive(Args)]
+pub struct Run {
+    /// Install the rules' CRDs, and update those that Operule installed
+    #[arg(long)]
+    install_crds: bool,
+    /// Write only while holding a Lease, so that several replicas can run
+    #[arg(long)]
+    leader_elect: bool,
+    /// Serve /healthz, /readyz and /metrics here
+    #[arg(long, value_name = "ADDR:PORT", value_parser = parse_address)]
+    listen: Option<SocketAddr>,
+    /// The form of the log
+    #[arg(long, value_enum, default_value_t)]
+    log_format: TextOrJson,
+    #[command(flatten)]
+    engine: EngineArgs,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+/// Which parents are this operator's.
+#[derive(Args)]
+pub struct ShareArgs {
+    /// Handle only the parents in this namespace
+    #[arg(long, short)]
+    pub namespace: Option<String>,
+    /// Handle only the parents with these labels, such as `tier=gold,env!=test`
+    #[arg(long, short = 'l')]
+    pub selector: Option<String>,
+    /// The installation's name, which starts those of its Lease and ledger
+    #[arg(long, default_value = "operule")]
+    pub name: String,
+}
+
+impl ShareArgs {
+    pub fn share(&self, home: &str) -> Share {
+        let (namespace, selector) =
+            (self.namespace.clone().unwrap_or_default(), self.selector.clone().unwrap_or_default());
+        Share { name: self.name.clone(), home: home.to_owned(), namespace, selector }
+    }
+}
+
+#[derive(Args)]
+pub struct EngineArgs {
+    #[command(flatten)]
+    share: ShareArgs,
+    /// How long after a reload nothing is deleted or replaced [default: 10s; 1s on a local control plane]
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
+    prune_delay: Option<Duration>,
+    /// Send `http` inputs for HOST, or for `*`, to this address; repeatable
+    #[arg(long, value_name = "HOST=ADDR:PORT")]
+    connect_to: Vec<Route>,
+    /// Poll only the hosts that --connect-to names
+    #[arg(long)]
+    only_connect_to: bool,
+    /// Passes to run at once
+    #[arg(long, default_value_t = 16, value_parser = clap::value_parser!(u16).range(1..=1024))]
+    workers: u16,
+    /// How long a watch may be silent before it is opened again
+    #[arg(long, value_name = "DURATION", default_value = "100s", value_parser = duration::parse)]
+    watch_timeout: Duration,
+}
+
+impl EngineArgs {
+    /// The engine, and the task that feeds it rules. `is_local` is for a throw-away control plane.
+    pub fn engine(
+        self,
+        loader: Loader,
+        directory: Directory,
+        cluster: Connected,
+        complain: Complain,
+        is_local: bool,
+    ) -> (Engine, AbortOnDropHandle<()>) {
+        let metrics = Arc::new(Metrics::default());
+        let catalog = Catalog::new(loader, directory, complain, metrics.clone());
+        let engine = Engine {
+            api: cluster.api,
+            share: self.share.share(&cluster.namespace),
+            rules: catalog.subscribe(),
+            prune_delay: self.prune_delay.unwrap_or(Duration::from_secs(if is_local { 1 } else { 10 })),
+            installs_crds: false,
+            workers: self.workers.into(),
+            watch_patience: self.watch_timeout.max(Duration::from_secs(1)),
+            fetcher: Arc::new(Fetcher::new(self.connect_to, self.only_connect_to || is_local)),
+            metrics,
+            observer: None,
+        };
+        (engine, AbortOnDropHandle::new(tokio::spawn(catalog.follow())))
+    }
+}
+
+/// `:8080` is every interface.
+fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let host = if text.starts_with(':') { "0.0.0.0" } else { "" };
+    format!("{host}{}", text.replace("localhost", "127.0.0.1"))
+        .parse()
+        .map_err(|_| "expected an address such as 127.0.0.1:8080")
+}
+
+/// Loads a directory in which at least one rule is good.
+pub fn load_some(loader: &Loader) -> Result<Directory, Failure> {
+    let directory = super::load(loader)?;
+    let none = Diagnostic::new("no rule loaded").help("fix the errors above, or add a rule file to rules/");
+    if directory.rules.is_empty() {
+        Err(Failure::Errors(directory.errors().cloned().chain([none]).collect()))
+    } else {
+        Ok(directory)
+    }
+}
+
+/// Is cancelled by SIGTERM or Ctrl-C.
+pub fn stop_signal() -> Result<CancellationToken, Failure> {
+    let listen = |kind| signal(kind).map_err(|error| Failure::new(format!("cannot listen for signals: {error}")));
+    let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
+    let stop = CancellationToken::new();
+    let guard = stop.clone().drop_guard();
+    tokio::spawn(async move {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        drop(guard);
+    });
+    Ok(stop)
+}
+
+impl Run {
+    pub async fn execute(self, loader: Loader) -> Outcome {
+        output::start_logging(self.log_format, "info");
+        let (stop, directory) = (stop_signal()?, load_some(&loader)?);
+        let Some(cluster) = stop.run_until_cancelled(self.cluster.connect()).await else { return Ok(()) };
+        let complain: Complain = match self.log_format {
+            TextOrJson::Text => Box::new(output::complain),
+            TextOrJson::Json => Box::new(|error| tracing::error!(%error, "cannot load")),
+        };
+        let (mut engine, _reloading) = self.engine.engine(loader, directory, cluster?, complain, false);
+        engine.installs_crds = self.install_crds;
+        if let Some(address) = self.listen {
+            let listener = tokio::net::TcpListener::bind(address).await;
+            let listener = listener.map_err(|error| Failure::new(format!("cannot listen on {address}: {error}")))?;
+            tracing::info!(address = %listener.local_addr().unwrap_or(address), "listening");
+            tokio::spawn(server::serve(listener, engine.metrics.clone(), stop.clone()));
+        }
+        if self.leader_elect {
+            lead(&engine, &stop).await;
+        } else {
+            engine.metrics.set_leader(true);
+            engine.run(&stop).await;
+        }
+        tracing::info!("stopped");
+        Ok(())
+    }
+}
+
+/// Runs the engine whenever this process holds the Lease.
+async fn lead(engine: &Engine, stop: &CancellationToken) {
+    let mut lease = Lease::new(engine.api.clone(), &engine.share.home, &engine.share.object_name("leader"));
+    tracing::info!("waiting for the Lease");
+    while stop.run_until_cancelled(lease.acquire()).await.is_some() {
+        tracing::info!("leading");
+        engine.metrics.set_leader(true);
+        tokio::select! {
+            biased;
+            () = lease.hold() => tracing::warn!("lost the Lease; writes have stopped"),
+            () = engine.run(stop) => lease.release().await,
+        }
+        engine.metrics.set_leader(false);
+    }
+}

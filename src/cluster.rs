@@ -1,0 +1,126 @@
+//! What a pass may ask of a cluster, and the clusters that answer: live, dry-run and in memory.
+
+pub mod api;
+mod error;
+pub mod live;
+pub mod memory;
+mod names;
+pub mod polls;
+pub mod store;
+mod subscribers;
+mod watch;
+pub mod watches;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use serde_json::Value as Json;
+
+pub use self::{
+    error::ApiError,
+    subscribers::{Signal, Signals, Subscription, Task, Urgency},
+};
+use crate::object::{Key, Kind, Object, Resource, selector::Selector};
+
+pub type Result<T> = std::result::Result<T, ApiError>;
+
+/// One write. Each but a create carries the UID and version of the object that it was planned against.
+#[derive(Clone)]
+pub enum Change {
+    /// An apply that fails if the object exists.
+    Create(Json),
+    /// A plain create, which is validated in full before its name is found taken.
+    Post(Json),
+    Apply(Json),
+    Merge(Json),
+    JsonPatch(Json),
+    Replace(Json),
+    ApplyStatus(Json),
+    MergeStatus(Json),
+    /// With `foreground`, the object stays until its dependents are gone.
+    Delete {
+        guard: Json,
+        foreground: bool,
+    },
+}
+
+impl Change {
+    pub fn verb(&self) -> &'static str {
+        match self {
+            Self::Create(_) | Self::Post(_) => "create",
+            Self::Apply(_) | Self::Merge(_) | Self::JsonPatch(_) | Self::Replace(_) => "update",
+            Self::ApplyStatus(_) | Self::MergeStatus(_) => "status",
+            Self::Delete { .. } => "delete",
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Write<'a> {
+    pub kind: &'a Kind,
+    pub key: &'a Key,
+    pub change: Change,
+    pub manager: &'a str,
+    pub dry_run: bool,
+}
+
+/// The objects of a list input.
+pub struct Selection<'a> {
+    pub kind: &'a Kind,
+    /// `None` is all.
+    pub namespace: Option<&'a str>,
+    pub selector: &'a Selector,
+    /// The part of the selector that every parent shares.
+    pub fixed_labels: &'a BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Poll {
+    pub url: String,
+    pub every: Duration,
+    pub timeout: Duration,
+    /// Whose it is, so that a new parent never sees a reply that was given to an old one.
+    pub parent_uid: String,
+}
+
+/// One parent's view of a cluster for one pass. No answer is older than the view's own writes.
+#[async_trait]
+pub trait Cluster: Send + Sync {
+    fn now(&self) -> Timestamp;
+
+    async fn resource(&self, kind: &Kind) -> Result<Resource>;
+
+    /// Asks the API server about `kind` again.
+    async fn rediscover(&self, kind: &Kind) -> Result<Resource> {
+        self.resource(kind).await
+    }
+
+    /// The object at `key` if it has our label, at no cost.
+    fn labelled(&self, kind: &Kind, key: &Key) -> Option<Object>;
+
+    /// The objects that are sealed for a parent of this name, at no cost.
+    fn sealed(&self, parent: &Key) -> Vec<Object>;
+
+    /// Whether the API server itself has such objects that `sealed` has yet to show.
+    async fn has_unseen_children(&self, _parent: &Object) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Any object. The parent is woken when it changes.
+    async fn read(&self, kind: &Kind, key: &Key) -> Result<Option<Object>>;
+
+    /// Any object, from the API server itself.
+    async fn fetch(&self, kind: &Kind, key: &Key) -> Result<Option<Object>> {
+        self.read(kind, key).await
+    }
+
+    /// The parent is woken when the list changes.
+    async fn select(&self, selection: Selection<'_>) -> Result<Vec<Object>>;
+
+    /// The last good reply, or why there is none.
+    async fn poll(&self, poll: Poll) -> std::result::Result<Arc<Json>, String>;
+
+    /// The object afterwards; `None` if it is gone.
+    async fn write(&self, write: Write<'_>) -> Result<Option<Object>>;
+}

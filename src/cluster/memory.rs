@@ -1,0 +1,201 @@
+//! A cluster in memory, for `render`, `check` and `test`.
+//!
+//! It has no controllers, and validates and defaults only by CRD. An apply replaces what was applied before, with each
+//! list as one field; deleting an object deletes those that it owns.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use parking_lot::{Mutex, MutexGuard};
+use serde_json::{Value as Json, json};
+
+use super::{ApiError, Change, Cluster, Poll, Result, Selection, Write};
+use crate::{
+    hooks::ownership::{LABEL, Seal},
+    object::{Key, Kind, Object, Resource, fields, json},
+    plan::managers::MANAGER,
+    rule::{crd_schema, crd_version},
+    schema,
+};
+
+pub struct InMemory {
+    crds: Vec<Json>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+pub struct State {
+    pub objects: BTreeMap<Key, Object>,
+    /// The reply that each URL gives.
+    pub replies: HashMap<String, Arc<Json>>,
+    pub now: Timestamp,
+    /// Rises with each change.
+    pub revision: u64,
+    /// What the operator last applied to each object.
+    applied: HashMap<Key, Json>,
+}
+
+impl InMemory {
+    pub fn new(crds: impl IntoIterator<Item = Json>, now: Timestamp) -> Self {
+        Self { crds: crds.into_iter().collect(), state: Mutex::new(State { now, ..State::default() }) }
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
+    }
+
+    /// A kind that nothing defines is taken to be namespaced.
+    pub fn describe(&self, kind: &Kind) -> Resource {
+        let crd = self.crds.iter().find(|crd| crd_version(crd, kind).is_some());
+        let builtin = schema::builtin(&kind.api_version, &kind.kind);
+        let status = crd_schema(crd, kind).map(|schema| &schema["properties"]["status"]);
+        Resource {
+            kind: kind.clone(),
+            plural: String::new(),
+            namespaced: crd
+                .map_or(builtin.is_none_or(|builtin| builtin.namespaced), |crd| crd["spec"]["scope"] != "Cluster"),
+            has_status: crd
+                .and_then(|crd| crd_version(crd, kind))
+                .is_none_or(|version| version["subresources"].get("status").is_some()),
+            has_conditions: status.is_some_and(|status| status["properties"].get("conditions").is_some()),
+        }
+    }
+
+    /// Stores an object as it is given, in `default` if it needs a namespace and names none.
+    pub fn insert(&self, mut object: Json) -> Object {
+        let given = Object::new(object.clone());
+        let namespace = match given.namespace() {
+            _ if !self.describe(&given.kind()).namespaced => Json::Null,
+            "" => "default".into(),
+            namespace => namespace.into(),
+        };
+        json::merge_patch(&mut object, &json!({"metadata": {"namespace": namespace}}));
+        let text = json::remove(&mut object, &["stringData"]).filter(|_| given.kind().is_secret()).unwrap_or_default();
+        for (key, value) in json::entries(&text) {
+            *json::slot(&mut object, &["data", key]) =
+                base64::Engine::encode(&base64::prelude::BASE64_STANDARD, json::text(value)).into();
+        }
+        self.store(&mut self.state(), object)
+    }
+
+    fn store(&self, state: &mut State, mut object: Json) -> Object {
+        let (kind, key) = (Object::new(object.clone()).kind(), Object::new(object.clone()).key());
+        if let Some(schema) = crd_schema(&self.crds, &kind) {
+            schema::prune(&mut object, schema);
+            schema::apply_defaults(&mut object, schema);
+        }
+        let old = state.objects.get(&key).cloned();
+        let has_status = self.describe(&kind).has_status;
+        let spec = |object: &Json| -> Json {
+            let counts = |name: &str| name != "metadata" && (name != "status" || !has_status);
+            json::entries(object)
+                .filter(|(name, _)| counts(name))
+                .map(|(name, value)| (name.clone(), value.clone()))
+                .collect()
+        };
+        let set = state.applied.get(&key).and_then(|applied| fields::unchanged(applied, &object));
+        let mut meta = match &old {
+            Some(old) => json!({
+                "uid": old.uid(), "creationTimestamp": old.created(), "resourceVersion": old.resource_version(),
+                "generation": old.generation().unwrap_or(1) + i64::from(spec(old) != spec(&object)),
+            }),
+            None => {
+                let uid = format!("00000000-0000-4000-8000-{:012x}", state.revision + 1);
+                let mut fresh = json!({"uid": uid, "generation": 1, "creationTimestamp": json::time(state.now)});
+                json::merge_patch(&mut fresh, &object["metadata"]);
+                fresh
+            }
+        };
+        meta["managedFields"] =
+            json!([{"manager": MANAGER, "operation": "Apply", "fieldsV1": set.unwrap_or_else(|| json!({}))}]);
+        json::merge_patch(&mut object, &json!({"metadata": meta}));
+        if old.is_none_or(|old| *old != object) {
+            state.revision += 1;
+            object["metadata"]["resourceVersion"] = state.revision.to_string().into();
+        }
+        let object = Object::new(object);
+        state.objects.insert(key.clone(), object.clone());
+        if object.is_terminating() && object.finalizers().next().is_none() {
+            state.applied.remove(&key);
+            state.objects.remove(&key);
+            let owned: Vec<Object> =
+                state.objects.values().filter(|other| other.is_owned_by(object.uid())).cloned().collect();
+            let now = state.now;
+            owned.into_iter().for_each(|other| drop(self.store(state, other.into_terminating(now).to_json())));
+        }
+        object
+    }
+}
+
+#[async_trait]
+impl Cluster for InMemory {
+    fn now(&self) -> Timestamp {
+        self.state().now
+    }
+
+    async fn resource(&self, kind: &Kind) -> Result<Resource> {
+        Ok(self.describe(kind))
+    }
+
+    fn labelled(&self, _: &Kind, key: &Key) -> Option<Object> {
+        self.state().objects.get(key).filter(|object| object.label(LABEL).is_some()).cloned()
+    }
+
+    fn sealed(&self, parent: &Key) -> Vec<Object> {
+        self.state()
+            .objects
+            .values()
+            .filter(|object| Seal::of(object).is_some_and(|seal| seal.parent == *parent))
+            .cloned()
+            .collect()
+    }
+
+    async fn read(&self, _: &Kind, key: &Key) -> Result<Option<Object>> {
+        Ok(self.state().objects.get(key).cloned())
+    }
+
+    async fn select(&self, selection: Selection<'_>) -> Result<Vec<Object>> {
+        let is_in_scope =
+            |key: &Key| key.is_of(selection.kind) && selection.namespace.is_none_or(|wanted| wanted == key.namespace);
+        let state = self.state();
+        let in_scope = state.objects.iter().filter(|(key, _)| is_in_scope(key)).map(|(_, object)| object);
+        Ok(in_scope.filter(|object| selection.selector.matches(object)).cloned().collect())
+    }
+
+    async fn poll(&self, poll: Poll) -> std::result::Result<Arc<Json>, String> {
+        self.state().replies.get(&poll.url).cloned().ok_or_else(|| "no reply yet".to_owned())
+    }
+
+    async fn write(&self, write: Write<'_>) -> Result<Option<Object>> {
+        let (mut state, key) = (self.state(), write.key);
+        let live = state.objects.get(key).cloned();
+        let mut next = live.as_ref().map_or(Json::Null, Object::to_json);
+        match (&write.change, &live) {
+            (Change::Create(_) | Change::Post(_), Some(_)) => {
+                return Err(ApiError::new(409, format!("{key} already exists")));
+            }
+            (Change::Create(body) | Change::Post(body) | Change::Apply(body), _) => {
+                let mut body = body.clone();
+                ["uid", "resourceVersion"].iter().for_each(|field| drop(json::remove(&mut body, &["metadata", field])));
+                let dropped = state.applied.get(key).and_then(|before| json::merge_diff(before, &body));
+                dropped.iter().chain([&body]).for_each(|patch| json::merge_patch(&mut next, patch));
+                if !write.dry_run && write.manager == MANAGER {
+                    state.applied.insert(key.clone(), body);
+                }
+            }
+            (_, None) => return Err(ApiError::new(404, format!("{key} not found"))),
+            (Change::Merge(patch) | Change::MergeStatus(patch) | Change::ApplyStatus(patch), _) => {
+                json::merge_patch(&mut next, patch)
+            }
+            (Change::Replace(body), _) => next.clone_from(body),
+            (Change::Delete { .. }, Some(live)) => next = live.clone().into_terminating(state.now).to_json(),
+            (Change::JsonPatch(_), _) => return Err(ApiError::new(415, "a cluster in memory takes no JSON patch")),
+        }
+        let object = if write.dry_run { Object::new(next) } else { self.store(&mut state, next) };
+        Ok(Some(object).filter(|_| !matches!(write.change, Change::Delete { .. }) || state.objects.contains_key(key)))
+    }
+}

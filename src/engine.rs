@@ -1,0 +1,95 @@
+//! The running operator: reloads rules, prepares the cluster for them, and schedules passes.
+
+pub mod catalog;
+pub mod crds;
+mod events;
+pub mod lease;
+pub mod ledger;
+pub mod metrics;
+mod queue;
+mod scheduler;
+pub mod server;
+mod supervisor;
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::sync::{mpsc, watch};
+use tokio_util::sync::CancellationToken;
+
+use self::{catalog::RuleSet, metrics::Metrics, scheduler::Scheduler, supervisor::Supervisor};
+use crate::{
+    cluster::{
+        Task,
+        api::Api,
+        live::Connection,
+        polls::{Fetcher, Polls},
+        watches::Watches,
+    },
+    object::json,
+    pass::Report,
+};
+
+/// Is told of each pass; the report is `None` once the parent is gone.
+pub type Observer = Arc<dyn Fn(&Task, Option<&Report>) + Send + Sync>;
+
+/// Which parents an operator handles, and where it keeps its own objects.
+#[derive(Debug, Clone)]
+pub struct Share {
+    /// The installation's name.
+    pub name: String,
+    /// The operator's own namespace.
+    pub home: String,
+    /// Of parents; empty for all.
+    pub namespace: String,
+    /// Of parents; empty for all.
+    pub selector: String,
+}
+
+impl Share {
+    /// The name of this share's object for `purpose`, so that each share has a Lease and a ledger of its own.
+    pub fn object_name(&self, purpose: &str) -> String {
+        match (self.namespace.as_str(), self.selector.as_str()) {
+            ("", "") => format!("{}-{purpose}", self.name),
+            (namespace, selector) => {
+                format!(
+                    "{}-{purpose}-{}",
+                    self.name,
+                    &json::sha256(format!("{namespace}\n{selector}").as_bytes())[..10]
+                )
+            }
+        }
+    }
+}
+
+pub struct Engine {
+    pub api: Api,
+    pub share: Share,
+    pub rules: watch::Receiver<Arc<RuleSet>>,
+    pub prune_delay: Duration,
+    pub installs_crds: bool,
+    /// Passes at once.
+    pub workers: usize,
+    /// How long a watch may be silent before it is opened again.
+    pub watch_patience: Duration,
+    pub fetcher: Arc<Fetcher>,
+    pub metrics: Arc<Metrics>,
+    pub observer: Option<Observer>,
+}
+
+impl Engine {
+    /// Runs until `stop`, and then until the passes in flight have ended. Dropping it stops all writes at once. Each
+    /// call lists everything afresh.
+    pub async fn run(&self, stop: &CancellationToken) {
+        let (signals, inbox) = mpsc::unbounded_channel();
+        let connection = Arc::new(Connection {
+            watches: Watches::new(self.api.clone(), signals.clone(), self.watch_patience),
+            polls: Polls::new(self.fetcher.clone(), signals),
+            namespace: self.share.namespace.clone(),
+        });
+        let (bindings, bound) = watch::channel(Vec::new());
+        tokio::select! {
+            () = Supervisor::new(self, &connection).run(bindings) => {}
+            () = Scheduler::new(self, connection.clone()).run(inbox, bound, stop) => {}
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! Prometheus metrics. Their labels name rules, never parents or data.
+
+use std::{sync::Arc, time::Duration};
+
+use prometheus_client::{
+    metrics::{
+        counter::Counter,
+        family::Family,
+        gauge::Gauge,
+        histogram::{Histogram, exponential_buckets},
+    },
+    registry::{Metric, Registry},
+};
+
+use crate::{pass::Report, rule::Rule};
+
+type Labels = Vec<(&'static str, String)>;
+type Times = Family<Labels, Histogram, fn() -> Histogram>;
+
+pub struct Metrics {
+    registry: Registry,
+    passes: Family<Labels, Counter>,
+    errors: Family<Labels, Counter>,
+    duration: Times,
+    queue_depth: Family<Labels, Gauge>,
+    queue_wait: Times,
+    parents: Family<Labels, Gauge>,
+    writes: Family<Labels, Counter>,
+    running: Family<Labels, Gauge>,
+    revisions: Family<Labels, Gauge>,
+    reloads: Family<Labels, Counter>,
+    load_errors: Gauge,
+    leader: Gauge,
+}
+
+fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+fn of(rule: &str) -> Labels {
+    vec![("rule", rule.to_owned())]
+}
+
+fn with(rule: &str, name: &'static str, value: &str) -> Labels {
+    vec![("rule", rule.to_owned()), (name, value.to_owned())]
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        let mut registry = Registry::with_prefix("operule");
+        let all = &mut registry;
+        let times = || Times::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 9)));
+        Self {
+            passes: add(all, "passes", "Passes over a parent", Family::default()),
+            errors: add(all, "pass_errors", "Passes that found a problem", Family::default()),
+            duration: add(all, "pass_duration_seconds", "How long a pass took", times()),
+            queue_depth: add(all, "queue_depth", "Parents that wait for a pass", Family::default()),
+            queue_wait: add(all, "queue_wait_seconds", "How long a parent waited for its pass", times()),
+            parents: add(all, "parents", "Parents, by the state that their last pass left them in", Family::default()),
+            writes: add(all, "writes", "Writes that the API server accepted", Family::default()),
+            running: add(all, "rule_running", "1 while a rule runs on the leader, 0 while it waits", Family::default()),
+            revisions: add(all, "rule_info", "The loaded revision of each rule", Family::default()),
+            reloads: add(
+                all,
+                "reloads",
+                "Loads that changed the rules (ok) or found new errors (error)",
+                Family::default(),
+            ),
+            load_errors: add(all, "load_errors", "Errors in the rules directory as it is now", Gauge::default()),
+            leader: add(all, "leader", "1 while this process is the one that writes", Gauge::default()),
+            registry,
+        }
+    }
+}
+
+impl Metrics {
+    pub fn encode(&self) -> String {
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &self.registry).ok();
+        text
+    }
+
+    pub fn set_leader(&self, leads: bool) {
+        self.leader.set(leads.into());
+        if !leads {
+            [&self.parents, &self.queue_depth, &self.running].into_iter().for_each(Family::clear);
+        }
+    }
+
+    pub(super) fn loaded(&self, errors: usize, has_new_errors: bool) {
+        self.load_errors.set(errors as i64);
+        self.reloads.get_or_create(&vec![("result", "error".to_owned())]).inc_by(has_new_errors.into());
+    }
+
+    pub(super) fn rules_changed(&self, rules: &[Arc<Rule>]) {
+        self.reloads.get_or_create(&vec![("result", "ok".to_owned())]).inc();
+        self.revisions.clear();
+        for rule in rules {
+            self.revisions.get_or_create(&with(&rule.name, "revision", &rule.revision)).set(1);
+        }
+    }
+
+    pub(super) fn rule_runs(&self, rule: &str, runs: bool) {
+        self.running.get_or_create(&of(rule)).set(runs.into());
+    }
+
+    pub(super) fn forget(&self, rule: &str) {
+        self.running.remove(&of(rule));
+        self.queue_depth.remove(&of(rule));
+        for state in Report::SUMMARIES {
+            self.parents.remove(&with(rule, "state", state));
+        }
+    }
+
+    pub(super) fn dequeued(&self, rule: &str, waited: Duration, depth: usize) {
+        self.queue_wait.get_or_create(&of(rule)).observe(waited.as_secs_f64());
+        self.queue_depth.get_or_create(&of(rule)).set(depth as i64);
+    }
+
+    /// `before` is the parent's state after its previous pass.
+    pub(super) fn passed(&self, rule: &str, report: Option<&Report>, took: Duration, before: Option<&str>) {
+        before.map(|state| self.parents.get_or_create(&with(rule, "state", state)).dec());
+        let Some(report) = report else { return };
+        self.parents.get_or_create(&with(rule, "state", report.summary())).inc();
+        self.passes.get_or_create(&of(rule)).inc();
+        self.errors.get_or_create(&of(rule)).inc_by((!report.problems.is_empty()).into());
+        self.duration.get_or_create(&of(rule)).observe(took.as_secs_f64());
+        for (verb, _) in &report.writes {
+            self.writes.get_or_create(&with(rule, "verb", verb)).inc();
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Deletes the children that are no longer wanted. When in doubt, they stay.
+
+use std::collections::HashSet;
+
+use super::{Halt, Pass, children::Turn};
+use crate::{
+    cluster::{self, Change, Cluster, Write},
+    hooks::ownership::{Keep, Seal},
+    object::{Key, Object},
+    plan::{State, decide, managers::MANAGER},
+    rule::{Child, Rule},
+};
+
+impl Pass<'_> {
+    pub(super) async fn prune(&mut self) {
+        let claimed: HashSet<&Key> =
+            self.turns.iter().flat_map(|turn| &turn.instances).filter_map(|instance| instance.key.as_ref()).collect();
+        let is_unwanted = |(seal, object): &&(Seal, Object)| {
+            !claimed.contains(&seal.object)
+                && !object.is_terminating()
+                && self.holds(seal, object)
+                && self.may_prune(seal)
+        };
+        let unwanted: Vec<(Seal, Object)> = self.sealed.iter().filter(is_unwanted).cloned().collect();
+        for (seal, object) in unwanted {
+            let has_departed =
+                !self.rule.children.iter().any(|child| child.id == seal.id && seal.object.is_of(&child.kind));
+            let options = self.options;
+            if self.holds_deletion(if has_departed {
+                options.hold_departed_until
+            } else {
+                options.hold_deletions_until
+            }) {
+                self.report.notes.push(format!("{} is to be deleted once the prune delay is over", seal.object));
+                continue;
+            }
+            match self.delete(&object, false).await {
+                Ok(_) => {}
+                Err(Halt::Stale) => self.report.again = true,
+                Err(halt) => {
+                    let message = format!("cannot delete {}: {}", seal.object, self.stop(halt, false).1);
+                    self.raise("Failed", message);
+                }
+            }
+        }
+    }
+
+    /// Whether this rule's seal is still the last word on `object`.
+    pub(super) fn holds(&self, seal: &Seal, object: &Object) -> bool {
+        *seal.rule == *self.rule.name && is_still_bound(seal, object)
+    }
+
+    fn may_prune(&self, seal: &Seal) -> bool {
+        let turns = || self.rule.children.iter().zip(&self.turns);
+        // A child of this kind whose name is unknown may be this very object, unless it waits with objects of its own.
+        let may_be_it = |(child, turn): (&Child, &Turn)| {
+            let has_its_own = !turn.is_open && self.sealed.iter().any(|(seal, _)| seal.id == child.id);
+            seal.object.is_of(&child.kind) && !turn.knows_all_names() && !has_its_own
+        };
+        if turns().any(may_be_it) {
+            return false;
+        }
+        let Some((at, (child, turn))) = turns().enumerate().find(|(_, (child, _))| child.id == seal.id) else {
+            return seal.keep.is_none() && self.turns.iter().all(|turn| is_written(turn) && turn.is_open);
+        };
+        if child.keep.is_some() || !turn.is_open || !turn.knows_all_names() {
+            return false;
+        }
+        let is_renamed = child.each.is_none() && !turn.instances.is_empty();
+        let mut followers = turns().filter(|(other, _)| other.needs().any(|needed| needed == at));
+        !is_renamed || (is_written(turn) && turn.live().is_some() && followers.all(|(_, turn)| is_written(turn)))
+    }
+}
+
+fn is_written(turn: &Turn) -> bool {
+    let is_there = |live: &Option<Object>| live.as_ref().is_some_and(|live| !live.is_terminating());
+    turn.instances
+        .iter()
+        .all(|instance| instance.state.is_done() || (instance.state == State::Pending && is_there(&instance.live)))
+}
+
+/// False once the object was cut loose from its owner, or another controller has taken it.
+fn is_still_bound(seal: &Seal, object: &Object) -> bool {
+    let is_ours =
+        |uid: &serde_json::Value| *uid == *seal.parent_uid || seal.owner_uid.as_ref().is_some_and(|owner| uid == owner);
+    seal.still_binds(object)
+        && object.owners().iter().all(|owner| owner["controller"] != true || is_ours(&owner["uid"]))
+}
+
+/// Deletes what garbage collection cannot reach and a parent of this name, now gone, left behind. `current` is the UID
+/// of the parent that has the name now. Returns what was deleted.
+pub async fn sweep(
+    rule: &Rule,
+    parent: &Key,
+    current: Option<&str>,
+    cluster: &dyn Cluster,
+) -> cluster::Result<Vec<Key>> {
+    let is_left_behind = |(seal, object): &(Seal, Object)| {
+        let keeps = seal.keep == Some(Keep::Always)
+            || rule.children.iter().any(|child| child.id == seal.id && child.keep == Some(Keep::Always));
+        let is_earlier = seal.parent == *parent && Some(seal.parent_uid.as_str()) != current;
+        is_earlier
+            && *seal.rule == *rule.name
+            && seal.owner_uid.is_none()
+            && !keeps
+            && !object.is_terminating()
+            && is_still_bound(seal, object)
+    };
+    let sealed = cluster.sealed(parent).into_iter().filter_map(|object| Some((Seal::of(&object)?, object)));
+    let (left, mut deleted) = (sealed.filter(is_left_behind).collect::<Vec<_>>(), Vec::new());
+    if left.is_empty() {
+        return Ok(deleted);
+    }
+    // The cache may only be behind, or the parent may belong to another operator's share.
+    let live = cluster.fetch(&rule.parent, parent).await?;
+    for (seal, object) in left.iter().filter(|(seal, _)| live.as_ref().is_none_or(|live| live.uid() != seal.parent_uid))
+    {
+        let change = Change::Delete { guard: decide::guard(object), foreground: false };
+        cluster
+            .write(Write { kind: &object.kind(), key: &seal.object, change, manager: MANAGER, dry_run: false })
+            .await?;
+        deleted.push(seal.object.clone());
+    }
+    Ok(deleted)
+}
