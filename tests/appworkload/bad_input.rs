@@ -16,7 +16,8 @@ in_both_profiles!(
 /// Asserts that `before` still exists as it was, its status aside.
 #[track_caller]
 fn assert_untouched(t: &Test, before: &Value) {
-    let own_part = |object: Value| with(object, "{status: null, metadata: {resourceVersion: null, managedFields: null}}");
+    let own_part =
+        |object: Value| with(object, "{status: null, metadata: {resourceVersion: null, managedFields: null}}");
     assert_eq!(own_part(t.get(before["kind"].as_str().unwrap(), name(before))), own_part(before.clone()));
 }
 
@@ -53,7 +54,11 @@ fn a_refused_change_leaves_the_running_children_alone(profile: Profile) {
         changes.push((json!({"services": [binding("db"), binding("db")]}), "duplicate"));
     }
     for (change, message) in changes {
-        t.json_patch(WORKLOAD, "web", json!([{"op": "add", "path": "/spec", "value": with(web()["spec"].take(), change)}]));
+        t.json_patch(
+            WORKLOAD,
+            "web",
+            json!([{"op": "add", "path": "/spec", "value": with(web()["spec"].take(), change)}]),
+        );
         wait_problem(&t, "web", message);
         assert_untouched(&t, &set);
         assert_untouched(&t, &budget);

@@ -28,7 +28,8 @@ fn the_install_manifests_and_the_examples_become_ready() {
     for object in files.iter().flat_map(read_yaml) {
         root.create(with(object, "metadata: {namespace: null}"));
     }
-    let propagated = "{cloudfoundry.org/propagate-service-account: 'true', cloudfoundry.org/propagate-deletion: 'false'}";
+    let propagated =
+        "{cloudfoundry.org/propagate-service-account: 'true', cloudfoundry.org/propagate-deletion: 'false'}";
     assert_match(&root.get("ServiceAccount", "korifi-app")["metadata"]["annotations"], propagated);
     root.wait_condition("RunnerInfo", "statefulset-runner", "{type: Ready, status: 'True'}");
     for workload in root.names(WORKLOAD) {

@@ -134,7 +134,8 @@ pub fn set_of_today(workload: &Value, set: &str) -> Value {
     pod["topologySpreadConstraints"] = json!(spread);
     pod["securityContext"]["seccompProfile"] = json!({"type": "RuntimeDefault"});
     pod["volumes"] = yaml("[{name: binding-name, secret: {secretName: service-secret, defaultMode: 420}}]");
-    pod["containers"][0]["volumeMounts"] = yaml("[{name: binding-name, readOnly: true, mountPath: /bindings/binding-name}]");
+    pod["containers"][0]["volumeMounts"] =
+        yaml("[{name: binding-name, readOnly: true, mountPath: /bindings/binding-name}]");
     set
 }
 

@@ -40,7 +40,11 @@ fn case_12_an_instances_state_follows_its_pod() {
     wait_instance(&t, "4", "{state: RUNNING, timestamp: '1970-01-01T00:00:02Z'}");
     t.wait_match(WORKLOAD, "web", "status: {actualInstances: 1}");
 
-    t.patch_status("Pod", &pod, with(waiting("CrashLoopBackOff"), "conditions: [{type: PodScheduled, status: 'False'}]"));
+    t.patch_status(
+        "Pod",
+        &pod,
+        with(waiting("CrashLoopBackOff"), "conditions: [{type: PodScheduled, status: 'False'}]"),
+    );
     wait_instance(&t, "4", "state: DOWN");
 
     t.patch(WORKLOAD, "web", "spec: {instances: 2}");
@@ -90,7 +94,8 @@ fn only_the_newest_of_this_workloads_pods_at_an_index_counts() {
 fn conditions_of_others_are_kept() {
     let t = Current.test();
     t.create(worker());
-    let theirs = yaml("{type: Audited, status: 'True', reason: Yes_, message: '', lastTransitionTime: '2020-01-01T00:00:00Z'}");
+    let theirs =
+        yaml("{type: Audited, status: 'True', reason: Yes_, message: '', lastTransitionTime: '2020-01-01T00:00:00Z'}");
     t.patch_status(WORKLOAD, "worker", json!({"conditions": [theirs]}));
     let _operator = Current.run(&t);
     assert_eq!(condition(&wait_ready(&t, "worker"), "Audited"), &theirs);
@@ -104,7 +109,10 @@ fn case_14_only_the_runners_own_runnerinfo_is_answered() {
 
     let ready = "{type: Ready, status: 'True', reason: Ready, message: Ready, observedGeneration: 1}";
     let own = t.wait_condition(RUNNER_INFO, "statefulset-runner", ready);
-    assert_match(&own, "{metadata: {finalizers: null}, status: {capabilities: {rollingDeploy: true}, observedGeneration: 1}}");
+    assert_match(
+        &own,
+        "{metadata: {finalizers: null}, status: {capabilities: {rollingDeploy: true}, observedGeneration: 1}}",
+    );
     t.settle();
     assert_eq!(t.get(RUNNER_INFO, "other"), other);
 }
