@@ -16,15 +16,20 @@ let:
   selector:
     korifi.cloudfoundry.org/guid: "{{ spec.GUID }}"
     korifi.cloudfoundry.org/version: "{{ spec.version if not current }}"
-  running: "{{ inputs.labelled | map(attribute='status.replicas', default=0) | sum }}"
+  hasBudget: "{{ children.app.metadata.uid in inputs.budgets | jsonpath('$[*].metadata.ownerReferences[*].uid') }}"
+  running: "{{ inputs.sets | map(attribute='status.replicas', default=0) | sum }}"
   counted: "{{ running if deleting else status.actualInstances if problem else children.app.status.readyReplicas or 0 }}"
   states: "{{ status.instancesStatus if deleting or problem else render('appworkload/instances.yaml.j2') }}"
 
 inputs:
-  labelled:
+  sets:
     apiVersion: apps/v1
     kind: StatefulSet
     selector: {korifi.cloudfoundry.org/appworkload-guid: "{{ meta.name }}"}
+  budgets:
+    apiVersion: policy/v1
+    kind: PodDisruptionBudget
+    selector: {korifi.cloudfoundry.org/guid: "{{ spec.GUID }}"}
   pods:
     apiVersion: v1
     kind: Pod
@@ -33,6 +38,7 @@ inputs:
       korifi.cloudfoundry.org/guid: "{{ spec.GUID }}"
       korifi.cloudfoundry.org/appworkload-guid: "{{ meta.name }}"
 
+# Only marked objects are pruned, so what Korifi's own runner left over is wanted until it has been marked.
 children:
   app:
     apiVersion: apps/v1
@@ -46,8 +52,21 @@ children:
     kind: PodDisruptionBudget
     name: "{{ name }}"
     template: appworkload/budget.yaml.j2
-    when: spec.instances > 1
+    when: spec.instances > 1 or (hasBudget and live is undefined)
+    createWhen: spec.instances > 1
     owner: app
+    after: [app]
+  leftovers:
+    apiVersion: apps/v1
+    kind: StatefulSet
+    each: inputs.sets
+    name: "{{ item.metadata.name }}"
+    inline: "{}"
+    when: item.metadata.name != name and 'operule.dev/parent' not in item.metadata.labels
+    createWhen: "false"
+    update: never
+    adopt: "true"
+    foreign: use
     after: [app]
 
 status:
