@@ -328,8 +328,12 @@ impl Pass<'_> {
     fn finish(mut self) -> Report {
         self.scope.wake_at().into_iter().for_each(|time| self.wake_at(time));
         let ours = self.turns.iter().flat_map(|turn| &turn.instances).filter(|instance| instance.is_ours);
-        let uids = ours.filter_map(|instance| instance.live.as_ref()).map(|live| json::fingerprint(&live.uid()));
-        self.memory.end(uids.collect());
+        // An object whose adoption the API server refused has not become ours.
+        let was_marked = |live: &&Object| {
+            self.memory.owned(live.uid()) || Seal::of(live).is_some_and(|seal| seal.parent_uid == self.parent.uid())
+        };
+        let marked = ours.filter_map(|instance| instance.live.as_ref()).filter(was_marked);
+        self.memory.end(marked.map(|live| json::fingerprint(&live.uid())).collect());
         let reports = self.rule.children.iter().zip(self.turns).flat_map(|(child, turn)| turn.into_reports(child));
         Report { children: reports.collect(), parent: self.parent, ..self.report }
     }
