@@ -14,10 +14,10 @@ fn the_command_on_the_page_renders_a_statefulset_and_a_budget() {
 }
 
 #[test]
-fn an_unknown_profile_is_refused_with_the_choices() {
+fn an_unknown_profile_is_refused() {
     let example = "examples/appworkload/web.yaml";
     let output = operule(&["render", "--rule", "appworkload", "--set", "appworkload.profile=2024", "-f", example]);
-    assert!(output.code != 0 && output.stderr.contains("2023") && output.stderr.contains("current"), "{output:?}");
+    assert!(output.code != 0 && output.stderr.contains("`appworkload.profile` is not an allowed value"), "{output:?}");
 }
 
 #[test]

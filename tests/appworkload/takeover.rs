@@ -108,6 +108,17 @@ fn a_taken_over_probe_can_change_its_handler(profile: Profile) {
 }
 
 #[test]
+fn an_unlabelled_statefulset_at_the_name_is_taken_over() {
+    let t = Current.test();
+    let workload = t.create(with(web(), "spec: {instances: 1}"));
+    let set = t.create(with(original::set_of_today(&workload, WEB_SET), "metadata: {labels: null}"));
+    let _operator = Current.run(&t);
+    wait_ready(&t, "web");
+    let taken = json!({"uid": uid(&set), "labels": {key("appworkload-guid"): "web"}});
+    assert_match(&t.get(SET, WEB_SET)["metadata"], taken);
+}
+
+#[test]
 fn a_statefulset_with_repeated_ports_and_variables_is_taken_over() {
     let t = Current.test_under("0a1");
     let repeat = |list: &mut Value| {
