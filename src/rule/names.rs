@@ -92,6 +92,19 @@ impl<'a> Checker<'a> {
                 arguments.entry(id).or_default().extend(dependency.arguments.iter().map(String::as_str));
             }
         }
+        // An included template also sees what the one that includes it was given.
+        let mut pending: Vec<PieceId> = arguments.keys().copied().collect();
+        while let Some(outer) = pending.pop() {
+            let given = arguments.get(&outer).cloned().unwrap_or_default();
+            let spliced = rule.library.usage(outer).dependencies.iter().filter(|dependency| dependency.is_spliced);
+            for inner in spliced.filter_map(|dependency| rule.library.file(&dependency.name)) {
+                let seen = arguments.entry(inner).or_default();
+                if !given.is_subset(seen) {
+                    seen.extend(&given);
+                    pending.push(inner);
+                }
+            }
+        }
         let schema = crd_schema(rule.crd.iter().chain(crds.iter().map(|crd| &crd.value)), &rule.parent);
         let (errors, doubts) = (Vec::new(), Vec::new());
         Self { rule, schema, arguments, late_inputs: HashSet::new(), reads_own_writes: false, errors, doubts }

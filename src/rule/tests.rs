@@ -10,7 +10,14 @@ const MAP: &str = "apiVersion: v1, kind: ConfigMap, inline: '{}'";
 fn load(rest: &str, settings: &[&str]) -> Result<Rule, Vec<String>> {
     let document = yaml::documents(&Source::new("r.yaml", format!("{HEAD}{rest}"))).unwrap().remove(0);
     let settings: Vec<Setting> = settings.iter().map(|setting| setting.parse().unwrap()).collect();
-    let templates = &|name: &str| Ok(Source::new(name, "a: 1\nb: {{ given }}{{ spec.imag }}"));
+    let templates = &|name: &str| {
+        let text = match name {
+            "outer.j2" => "{% include 'inner.j2' %}",
+            "inner.j2" => "{{ given }}",
+            _ => "a: 1\nb: {{ given }}{{ spec.imag }}",
+        };
+        Ok(Source::new(name, text))
+    };
     let context = Context { templates, crds: &[], settings: &settings, generators: &Generators::default() };
     compile(&document, &context).map_err(|errors| errors.iter().map(ToString::to_string).collect())
 }
@@ -23,6 +30,12 @@ fn errors(rest: &str) -> Vec<String> {
 fn children_keep_their_file_order() {
     let rule = load(&format!("children:\n  z: {{{MAP}}}\n  a: {{{MAP}, after: [z]}}"), &[]).unwrap();
     assert_eq!(rule.children.iter().map(|child| child.id.as_str()).collect::<Vec<_>>(), ["z", "a"]);
+}
+
+#[test]
+fn an_included_template_sees_the_arguments_of_the_one_that_includes_it() {
+    assert!(load("status: {a: \"{{ render('outer.j2', given=1) }}\"}", &[]).is_ok());
+    assert!(errors("status: {a: \"{{ render('outer.j2') }}\"}")[0].starts_with("inner.j2:1: unknown name `given`"));
 }
 
 #[test]
