@@ -132,6 +132,18 @@ pub fn extract(live: &Json, set: &Json) -> Json {
     }
 }
 
+/// Whether a list that `set` holds has two items of one key. A plain create allows that, but no apply can restate it.
+pub fn has_repeats(live: &Json, set: &Json) -> bool {
+    match live {
+        Json::Object(map) => map.iter().any(|(key, value)| field(set, key).is_some_and(|set| has_repeats(value, set))),
+        Json::Array(list) => Member::all(set).iter().any(|member| {
+            let mut same = list.iter().filter(|item| member.agreement(item) == member.agreement(&member.identity));
+            same.next().is_some_and(|item| has_repeats(item, member.set)) || same.next().is_some()
+        }),
+        _ => false,
+    }
+}
+
 /// Removes from `live` what `before` held and `after` does not, as an apply would.
 pub fn remove_released(live: &mut Json, before: &Json, after: &Json) {
     let keeps = |value: &mut Json, name: &str| match (before.get(name), after.get(name)) {
@@ -229,6 +241,14 @@ mod tests {
         let (_, live, set) = ports();
         let wanted = json!({"ports": [{"port": 53, "protocol": "TCP"}, {"port": 53, "protocol": "UDP", "name": "u"}]});
         assert_eq!(extract(&live, &set), wanted);
+    }
+
+    #[test]
+    fn only_items_that_agree_on_every_key_are_repeats() {
+        let (_, mut live, set) = ports();
+        assert!(!has_repeats(&live, &set));
+        live["ports"][2]["port"] = 53.into();
+        assert!(has_repeats(&live, &set) && !has_repeats(&live, &json!({"f:ports": {}})));
     }
 
     #[test]

@@ -250,7 +250,8 @@ impl Pass<'_> {
         if decision == Decision::Suspect && self.needs_replacing(target, &body, &live).await? {
             return self.replace(target, &marks, &live, instance).await;
         }
-        let mut applied = self.update(&live, Change::Apply(body.clone())).await;
+        let patch = decide::patch_around_repeats(child, desired, &marks, &live);
+        let mut applied = self.update(&live, patch.map_or_else(|| Change::Apply(body.clone()), Change::Merge)).await;
         if let Err(Halt::Refused(error)) = &applied
             && let Some(patch) =
                 decide::clear_siblings(error.forbidden_fields(), &body, &live).filter(|_| child.update == Update::Apply)

@@ -90,6 +90,19 @@ pub fn update_body(child: &Child, desired: Option<&Desired>, marks: &Marks, live
     body
 }
 
+/// The merge patch that stands in for [`update_body`] when a `never` child was adopted with repeated list keys, since
+/// an apply would drop the repeats.
+pub fn patch_around_repeats(child: &Child, desired: Option<&Desired>, marks: &Marks, live: &Object) -> Option<Json> {
+    if child.update != Update::Never || !fields::has_repeats(live, &managers::our_set(live)?) {
+        return None;
+    }
+    let mut wanted = in_place(child, desired, live, live.to_json());
+    marks.put_on(&mut wanted, desired.map(|desired| desired.hash.as_str()), Some(live));
+    let mut patch = json::merge_diff(live, &wanted).unwrap_or_else(|| json!({}));
+    json::merge_patch(&mut patch, &guard(live));
+    Some(patch)
+}
+
 /// The fields that tie a write to this very version of this object.
 pub fn guard(live: &Object) -> Json {
     json!({"metadata": {"uid": live.uid(), "resourceVersion": live.resource_version()}})
