@@ -7,7 +7,7 @@ use crate::support::{assert_match, condition};
 
 /// Fields of the spec, and the whole message.
 const FAULTS: &[(&str, &str)] = &[
-    ("size: 0", "spec.size must be at least 1"),
+    ("{size: 0, cleanup: true}", "spec.size must be at least 1"),
     ("maxSize: 1", "spec.maxSize (1) must be at least spec.size (2)"),
     ("maxSize: -1", "spec.maxSize (-1) must be at least spec.size (2)"),
     ("minSize: 3", "spec.minSize (3) must be at most spec.size (2)"),

@@ -121,6 +121,8 @@ fn case_19_cleanup_deletes_the_cluster_when_the_lead_ends_and_without_it_all_sta
     let parent = t.wait_condition(KIND, "kept", "{type: JobFinished, status: 'True'}");
     assert_match(condition(&parent, "JobRunning"), "status: 'False'");
     assert_match(condition(&parent, "JobMiniClusterReady"), "status: 'True'");
+    t.scale("kept", 1);
+    t.wait_size("kept", 1);
     t.settle();
     assert_eq!(t.child_names(), ["ConfigMap/kept-entrypoint", "Job/kept", "Service/kept"]);
 }
