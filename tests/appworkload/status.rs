@@ -35,6 +35,12 @@ fn case_12_an_instances_state_follows_its_pod() {
     wait_instance(&t, "4", "state: CRASHED");
     t.patch_status("Pod", &pod, waiting("ImagePullBackOff"));
     wait_instance(&t, "4", "state: STARTING");
+    let sidecar = "{name: sidecar, state: {running: {}}}";
+    let crashed = &waiting("CrashLoopBackOff")["containerStatuses"][0];
+    t.patch_status("Pod", &pod, format!("containerStatuses: [{sidecar}, {crashed}]"));
+    wait_instance(&t, "4", "state: CRASHED");
+    t.patch_status("Pod", &pod, "containerStatuses: [{name: application, state: {running: {}}}]");
+    wait_instance(&t, "4", "state: STARTING");
     let ready = "{type: Ready, status: 'True', lastTransitionTime: '1970-01-01T00:00:02Z'}";
     t.patch_status("Pod", &pod, format!("{{phase: Running, conditions: [{ready}]}}"));
     wait_instance(&t, "4", "{state: RUNNING, timestamp: '1970-01-01T00:00:02Z'}");
