@@ -1,8 +1,14 @@
 //! The command line, with one file for each command.
 
+mod check;
 mod connect;
+mod crds;
 mod dev;
+mod diff;
+mod explain;
 mod output;
+mod preview;
+mod release;
 mod render;
 mod run;
 mod tree;
@@ -37,6 +43,16 @@ enum Command {
     Dev(dev::Dev),
     /// Print the children of the parents in some files, with no cluster
     Render(render::Render),
+    /// Find all that can be known wrong in the rules, with no cluster
+    Check(check::Check),
+    /// Show what the rules on disk would change in the cluster
+    Diff(diff::Diff),
+    /// Show a parent's children, with their states and reasons
+    Explain(explain::Explain),
+    /// Print the CRDs of the rules
+    Crds(crds::Crds),
+    /// Remove a rule's finalizer from its parents, and leave their children
+    Release(release::Release),
 }
 
 #[derive(Args)]
@@ -117,6 +133,11 @@ pub fn main(generators: Generators) -> ExitCode {
             Command::Run(command) => command.execute(loader).await,
             Command::Dev(command) => command.execute(loader).await,
             Command::Render(command) => command.execute(&loader).await,
+            Command::Check(command) => command.execute(&loader).await,
+            Command::Diff(command) => command.execute(&loader).await,
+            Command::Explain(command) => command.execute(&loader).await,
+            Command::Crds(command) => command.execute(&loader),
+            Command::Release(command) => command.execute(&loader).await,
         }
     };
     // Templates within templates recurse deeply; the stack is only touched as far as it is used.

@@ -1,6 +1,7 @@
 //! What a pass may ask of a cluster, and the clusters that answer: live, dry-run and in memory.
 
 pub mod api;
+pub mod dry;
 mod error;
 pub mod live;
 pub mod memory;

@@ -10,6 +10,7 @@
 //!
 //! Implement [`Generator`] and add it with [`Generators::with`]; `examples/generator.rs` does so.
 
+mod check;
 mod cli;
 mod cluster;
 mod diagnostic;

@@ -43,6 +43,8 @@ pub enum Mode {
     Normal,
     /// The rule was removed, and only sees its terminating parents off.
     Retired,
+    /// To see all that would change: a pending child holds up no other, and no status is written.
+    Preview,
     /// Every child is rendered into the report. `after` is ignored, and any object at a child's name counts as ours.
     Render,
 }
@@ -179,7 +181,7 @@ impl Pass<'_> {
         if !self.parent.is_terminating() {
             self.patch_all().await?;
         }
-        match self.write_status().await {
+        match if self.options.mode == Mode::Preview { Ok(()) } else { self.write_status().await } {
             Err(Halt::Stale) => return Err(Halt::Stale),
             Err(halt) => self.note(halt, "StatusFailed"),
             Ok(()) => {}

@@ -17,11 +17,10 @@ mod short;
 mod syntax;
 mod validate;
 
-pub use builtin::{Builtin, builtin, is_builtin_group, suggest_builtin};
+pub use builtin::{builtin, is_builtin_group, suggest_builtin};
 pub use changes::breaking_changes;
 pub use defaults::{apply_defaults, prune};
 pub use finding::Finding;
-pub use kubernetes::type_names;
 pub use path::check_path;
 pub use sample::sample;
 pub use short::ShortSchema;

@@ -37,6 +37,16 @@ pub fn one_line(text: &str) -> String {
     text.chars().map(|c| if c.is_control() { ' ' } else { c }).collect()
 }
 
+/// `1 Pod`, `2 Ingresses`.
+pub fn count(number: usize, noun: &str) -> String {
+    let plural = match noun.strip_suffix('y').filter(|stem| !stem.ends_with(['a', 'e', 'o', 'u'])) {
+        _ if number == 1 => noun.to_owned(),
+        Some(stem) => format!("{stem}ies"),
+        None => format!("{noun}{}", if noun.ends_with(['s', 'x']) { "es" } else { "s" }),
+    };
+    format!("{number} {plural}")
+}
+
 /// A closed pipe, as after `| head`, is no error.
 pub fn print(text: &str) {
     stdout().lock().write_all(text.as_bytes()).ok();

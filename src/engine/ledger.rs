@@ -76,6 +76,20 @@ pub fn entries(stored: &Object) -> Entries {
     json::entries(&stored["data"]).filter_map(entry).collect()
 }
 
+/// The ledgers of all operators or, without the right to list those, the ones in `namespace`.
+pub async fn find_all(api: &Api, namespace: &str) -> Result<Vec<Object>> {
+    match api.list(&kind(), "", LABEL).await {
+        Err(error) if error.code == 403 => api.list(&kind(), namespace, LABEL).await,
+        found => found,
+    }
+}
+
+pub fn merged(ledgers: &[Object]) -> Entries {
+    let mut all = Entries::new();
+    ledgers.iter().flat_map(entries).for_each(|(rule, entry)| all.entry(rule).or_default().add(entry));
+    all
+}
+
 pub struct Ledger {
     api: Api,
     pub key: Key,

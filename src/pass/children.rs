@@ -137,11 +137,11 @@ impl<'a> Pass<'a> {
     fn gate(&self, child: &Child, is_wanted: bool) -> Option<String> {
         let waiting =
             |at: usize| format!("waiting for {}, which is {}", self.rule.children[at].id, self.turns[at].state());
-        let unmet = child
-            .after
-            .iter()
-            .copied()
-            .find(|at| !self.turns[*at].state().is_done() && self.options.mode != Mode::Render);
+        let unmet = child.after.iter().copied().find(|at| match self.options.mode {
+            Mode::Render => false,
+            Mode::Preview => self.turns[*at].state() < State::Pending,
+            _ => !self.turns[*at].state().is_done(),
+        });
         let owner = child.owner.filter(|at| {
             let is_there = self.turns[*at].live().is_some_and(|owner| !owner.is_terminating());
             self.turns[*at].state() <= State::Waiting || (is_wanted && !is_there)

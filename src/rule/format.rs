@@ -32,6 +32,7 @@ impl JsonSchema for Expr {
 /// An Operule rule: a parent kind, and the children that each parent should have.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[expect(dead_code, reason = "some fields are only checked here, and read from the document")]
 pub struct Rule {
     /// Always `operule.dev/v1`.
     #[schemars(extend("const" = "operule.dev/v1"))]

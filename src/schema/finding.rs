@@ -18,6 +18,11 @@ impl Finding {
         Self { path: path.iter().map(|step| step.as_ref().to_owned()).collect(), message: message.into(), help: None }
     }
 
+    /// Whether it is about a field's name, presence or type, and so holds whatever the values are.
+    pub fn is_about_shape(&self) -> bool {
+        ["unknown field", "missing required field", "expected "].iter().any(|start| self.message.starts_with(start))
+    }
+
     /// A finding about the whole of what was checked, until `at` places it.
     pub(super) fn unplaced(message: impl Into<String>) -> Self {
         Self { path: Vec::new(), message: message.into(), help: None }

@@ -1,0 +1,150 @@
+//! `operule diff`.
+
+use std::collections::BTreeMap;
+
+use clap::Args;
+use serde_json::Value as Json;
+use similar::TextDiff;
+
+use super::{
+    Failure, Outcome,
+    output::{count, one_line, paint, print},
+    preview::{Preview, PreviewArgs},
+};
+use crate::{
+    cluster::dry::Planned,
+    directory::{Directory, Loader},
+    hooks::ownership::{HASH, SEAL, Seal},
+    object::{Key, Object, fields, json},
+    pass::{self, Memory, Mode},
+    plan::{desire::identity, managers, redact::MASK},
+    rule::Rule,
+    yaml,
+};
+
+/// A replacement or a teardown takes a few passes.
+const MAX_PASSES: usize = 8;
+
+#[derive(Args)]
+pub struct Diff {
+    /// Only the parents in this namespace
+    #[arg(long, short)]
+    namespace: Option<String>,
+    /// Only the parents with these labels
+    #[arg(long, short = 'l')]
+    selector: Option<String>,
+    #[command(flatten)]
+    preview: PreviewArgs,
+}
+
+impl Diff {
+    pub async fn execute(self, loader: &Loader) -> Outcome {
+        let (directory, connected) = (super::load_all(loader)?, self.preview.cluster.connect().await?);
+        let (namespace, selector) = (self.namespace.unwrap_or_default(), self.selector.unwrap_or_default());
+        let preview = self.preview.open(&connected, &directory, &namespace, None).await?;
+        let mut problems = 0;
+        for rule in &directory.rules {
+            let parents = connected.api.list(&rule.parent, &namespace, &selector).await;
+            for parent in parents.or_else(|error| if error.is_not_installed() { Ok(Vec::new()) } else { Err(error) })? {
+                for problem in settle(&preview, rule, &parent).await {
+                    eprintln!("error: {}: {}", parent.key(), one_line(&problem.to_string()));
+                    problems += 1;
+                }
+            }
+        }
+        let mut totals = BTreeMap::<(&str, String), usize>::new();
+        for (key, planned) in preview.cluster.planned() {
+            if let Some((action, diff)) = describe(&key, &planned, &directory) {
+                print(&coloured(&preview.cluster.redactor.lock().redact(&diff)));
+                *totals.entry((action, key.kind)).or_default() += 1;
+            }
+        }
+        let mut parts: Vec<String> =
+            totals.iter().map(|((action, kind), n)| format!("{} would be {action}", count(*n, kind))).collect();
+        parts.extend((problems > 0).then(|| format!("{} would stand in the way", count(problems, "problem"))));
+        print(&format!("{}\n", if parts.is_empty() { "Nothing would change".to_owned() } else { parts.join(", ") }));
+        Failure::unless(parts.is_empty())
+    }
+}
+
+/// Runs passes until one would write nothing, and returns the problems that remain.
+async fn settle(preview: &Preview, rule: &Rule, parent: &Object) -> Vec<pass::Problem> {
+    let (options, mut memory, mut problems) = (preview.options(rule, Mode::Preview), Memory::resumed(), Vec::new());
+    for _ in 0..MAX_PASSES {
+        let Some(parent) = preview.cluster.overlaid(&parent.key(), Some(parent)) else { break };
+        let report = pass::run(rule, parent, &preview.cluster, &options, &mut memory).await;
+        problems = report.problems;
+        if report.writes.is_empty() {
+            break;
+        }
+    }
+    problems
+}
+
+/// What would be done, and the unified diff; `None` if nothing that a person would notice.
+fn describe(key: &Key, planned: &Planned, directory: &Directory) -> Option<(&'static str, String)> {
+    let action = match (&planned.before, &planned.after) {
+        (None, _) => "created",
+        (_, None) => "deleted",
+        _ if planned.is_deleted => "recreated",
+        (Some(before), Some(after)) if Seal::of(before).is_none() && Seal::of(after).is_some() => "adopted",
+        _ => "updated",
+    };
+    let mut sides =
+        [&planned.before, &planned.after].map(|side| side.as_ref().map_or(Json::Null, |object| tidy(object, action)));
+    let seals: Vec<Seal> = planned.before.iter().chain(&planned.after).filter_map(Seal::of).collect();
+    let children = directory.rules.iter().flat_map(|rule| &rule.children);
+    let generates = children
+        .filter(|child| child.is_sensitive() && key.is_of(&child.kind))
+        .any(|child| seals.iter().any(|seal| seal.id == child.id));
+    if generates || (key.group.is_empty() && key.kind == "Secret") {
+        mask(&mut sides);
+    }
+    let [before, after] = sides.map(|side| if side.is_null() { String::new() } else { yaml::to_string(&side) });
+    let diff = TextDiff::from_lines(&before, &after)
+        .unified_diff()
+        .header(&format!("{key} (live)"), &format!("{key} ({action})"))
+        .to_string();
+    (before != after || action == "recreated").then_some((action, diff))
+}
+
+fn tidy(object: &Object, action: &str) -> Json {
+    // A successor cannot be dry-run while its name is taken, so it has no defaults: compare it with what we rendered.
+    let ours = managers::our_set(object).filter(|_| action == "recreated");
+    let mut shown = ours.map_or_else(|| object.to_json(), |set| fields::extract(object, &set));
+    json::merge_patch(&mut shown, &identity(&object.kind(), &object.key()));
+    json::remove(&mut shown, &["status"]);
+    for field in ["managedFields", "resourceVersion", "generation", "uid", "creationTimestamp"] {
+        json::remove(&mut shown, &["metadata", field]);
+    }
+    for annotation in [HASH, SEAL, "kubectl.kubernetes.io/last-applied-configuration"] {
+        json::remove(&mut shown, &["metadata", "annotations", annotation]);
+    }
+    if json::is_empty(&shown["metadata"]["annotations"]) {
+        json::remove(&mut shown, &["metadata", "annotations"]);
+    }
+    shown
+}
+
+/// Hides each value, and says only whether it would change.
+fn mask([before, after]: &mut [Json; 2]) {
+    for field in ["data", "binaryData"] {
+        let old = before[field].clone();
+        for (side, is_after) in [(&mut *before, false), (&mut *after, true)] {
+            for (key, value) in side.get_mut(field).and_then(Json::as_object_mut).into_iter().flatten() {
+                let has_changed = is_after && old.get(key).is_some_and(|old| old != value);
+                *value = if has_changed { format!("{MASK} (changed)") } else { MASK.to_owned() }.into();
+            }
+        }
+    }
+}
+
+fn coloured(diff: &str) -> String {
+    let line = |line: &str| match line.chars().next() {
+        _ if line.starts_with("--- ") || line.starts_with("+++ ") => paint("1", line),
+        Some('+') => paint("32", line),
+        Some('-') => paint("31", line),
+        _ => line.to_owned(),
+    } + "\n";
+    diff.lines().map(line).collect()
+}
