@@ -1,0 +1,168 @@
+//! Finalizers, teardown, `keep`, `cleanup` and `deleteWhen`.
+
+use crate::{support::*, *};
+
+const ELSEWHERE: &str = r#"
+inputs: {source: {apiVersion: v1, kind: ConfigMap, name: source}}
+children:
+  first:
+    {apiVersion: v1, kind: ConfigMap, name: "{{ inputs.source.data.by }}", namespace: "{{ spec.to }}", inline: "{}"}
+  second: {apiVersion: v1, kind: Secret, namespace: "{{ spec.to }}", after: [first], inline: "{}"}
+status: {left: "{{ children | list }}"}"#;
+
+/// A parent whose ConfigMap `stranger` and Secret `w` are in the namespace that is returned.
+fn parent_with_children_elsewhere(t: &Test) -> Test {
+    let there = t.in_namespace(&PLANE.test().namespace);
+    t.create(config_map("source"));
+    t.create(widget("w", json!({"to": there.namespace})));
+    there.wait("Secret", "w");
+    there
+}
+
+#[test]
+fn dependents_go_first_and_deletion_waits_for_no_input() {
+    let (t, _dir, _operator) = start(ELSEWHERE);
+    let there = parent_with_children_elsewhere(&t);
+    there.patch("Secret", "w", "metadata: {finalizers: [test.example/hold]}");
+    t.delete("ConfigMap", "source");
+    t.delete("Widget", "w");
+    there.wait_until("Secret", "w", |secret| secret["metadata"]["deletionTimestamp"].is_string());
+    t.settle();
+    assert_match(&there.get("ConfigMap", "stranger"), "metadata: {deletionTimestamp: null}");
+    there.patch("ConfigMap", "stranger", "metadata: {finalizers: [test.example/hold]}");
+    there.patch("Secret", "w", "metadata: {finalizers: null}");
+    t.wait_match("Widget", "w", "{metadata: {finalizers: [operule.dev/r]}, status: {left: [first]}}");
+    there.patch("ConfigMap", "stranger", "metadata: {finalizers: null}");
+    t.wait_gone("Widget", "w");
+    assert!(there.find("ConfigMap", "stranger").is_none());
+}
+
+#[test]
+fn a_deleted_namespace_finishes_terminating_and_leaves_nothing_elsewhere() {
+    let (t, _dir, _operator) = start(ELSEWHERE);
+    let there = parent_with_children_elsewhere(&t);
+    t.delete("Namespace", &t.namespace);
+    t.wait_gone("Namespace", &t.namespace);
+    assert!(there.find("ConfigMap", "stranger").is_none() && there.find("Secret", "w").is_none());
+}
+
+#[test]
+fn what_a_parent_left_while_the_operator_was_down_is_swept_up() {
+    let (t, _dir, mut operator) = start(ELSEWHERE);
+    let there = parent_with_children_elsewhere(&t);
+    assert_eq!(operator.terminate(), 0);
+    t.patch("Widget", "w", "metadata: {finalizers: null}");
+    t.delete("Widget", "w");
+    operator.restart();
+    there.wait_gone("Secret", "w");
+    there.wait_gone("ConfigMap", "stranger");
+}
+
+#[test]
+fn a_parent_goes_although_its_childs_kind_was_removed() {
+    PLANE.install_crd(crd("Fleeting", true));
+    let (t, _dir, _operator) = start(
+        "finalizer: test.example/mine\nchildren: {a: {apiVersion: test.example/v1, kind: Fleeting, inline: 'spec: {a: 1}'}}",
+    );
+    t.create(widget("w", "{}"));
+    t.wait("Fleeting", "w");
+    t.delete("CustomResourceDefinition", "fleetings.test.example");
+    t.wait_gone("CustomResourceDefinition", "fleetings.test.example");
+    t.delete("Widget", "w");
+    t.wait_gone("Widget", "w");
+}
+
+#[test]
+fn an_orphaning_delete_keeps_the_children() {
+    let (t, _dir, _operator) =
+        start("finalizer: test.example/mine\nchildren: {a: {apiVersion: v1, kind: ConfigMap, inline: '{}'}}");
+    t.create(widget("w", "{}"));
+    let child = t.wait("ConfigMap", "w");
+    t.delete_with("Widget", "w", Propagation::Orphan);
+    t.wait_gone("Widget", "w");
+    t.settle();
+    assert_match(
+        &t.get("ConfigMap", "w"),
+        json!({"metadata": {"uid": uid(&child), "deletionTimestamp": null, "ownerReferences": null}}),
+    );
+}
+
+#[test]
+fn keep_outlasts_being_unwanted_or_the_parent_and_adopt_takes_it_back() {
+    let (t, _dir, _operator) = start(
+        r#"
+children:
+  a: {apiVersion: v1, kind: ConfigMap, when: spec.wanted, keep: unwanted, inline: "{}"}
+  b: {apiVersion: v1, kind: Secret, when: spec.wanted, keep: always, adopt: true, inline: "{}"}
+status: {b: "{{ outcome.b.state }}"}"#,
+    );
+    t.create(widget("w", "wanted: true"));
+    let kept = t.wait("Secret", "w");
+    t.patch("Widget", "w", "spec: {wanted: false}");
+    t.wait_match("Widget", "w", "status: {b: unwanted}");
+    t.delete("Widget", "w");
+    t.wait_gone("ConfigMap", "w");
+    assert_no_delete(&t);
+    let parent = t.create(widget("w", "wanted: true"));
+    t.wait_match(
+        "Secret",
+        "w",
+        json!({"metadata": {"uid": uid(&kept), "labels": {"operule.dev/parent": uid(&parent)}}}),
+    );
+}
+
+fn with_cleanup(timeout: &str) -> String {
+    format!(
+        r#"
+children:
+  data: {{apiVersion: v1, kind: Secret, inline: "{{}}"}}
+  last:
+    apiVersion: v1
+    kind: ConfigMap
+    cleanup: {{timeout: {timeout}}}
+    ready: live.data.done
+    inline: "data: {{of: {{{{ children.data.metadata.name }}}} }}""#
+    )
+}
+
+#[test]
+fn the_other_children_stay_until_the_cleanup_is_ready() {
+    let (t, _dir, _operator) = start(&with_cleanup("1h"));
+    t.create(widget("w", "{}"));
+    let data = t.wait("Secret", "w");
+    assert!(t.find("ConfigMap", "w").is_none());
+    t.delete("Widget", "w");
+    t.wait_match("ConfigMap", "w", "data: {of: w}");
+    let mark = t.settle();
+    assert_untouched(&t, &data);
+    t.patch("ConfigMap", "w", "data: {done: 'yes'}");
+    ["Secret", "Widget", "ConfigMap"].into_iter().for_each(|kind| t.wait_gone(kind, "w"));
+    assert!(!t.writes_since(mark).iter().any(|write| write.resource == "configmaps" && write.verb == "patch"));
+}
+
+#[test]
+fn a_cleanup_that_never_ends_is_given_up() {
+    let (t, _dir, _operator) = start(&with_cleanup("3s"));
+    t.create(widget("w", "{}"));
+    t.wait("Secret", "w");
+    t.delete("Widget", "w");
+    ["Widget", "Secret", "ConfigMap"].into_iter().for_each(|kind| t.wait_gone(kind, "w"));
+}
+
+#[test]
+fn a_cleanup_is_skipped_in_a_terminating_namespace() {
+    let (t, _dir, _operator) = start(&with_cleanup("1h"));
+    t.create(widget("w", "{}"));
+    t.wait("Secret", "w");
+    t.delete("Namespace", &t.namespace);
+    t.wait_gone("Namespace", &t.namespace);
+}
+
+#[test]
+fn reached_wakes_the_parent_for_delete_when() {
+    let (t, _dir, _operator) = start("deleteWhen: reached(meta.creationTimestamp | add_duration(spec.ttl))");
+    t.create(widget("stays", "ttl: 1h"));
+    t.create(widget("goes", "ttl: 2s"));
+    t.wait_gone("Widget", "goes");
+    assert_eq!(t.names("Widget"), ["stays"]);
+}
