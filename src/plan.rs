@@ -1,5 +1,6 @@
 //! Pure steps of a pass: what a child should be, what to do about it, and what the status should say.
 
+pub mod clash;
 pub mod decide;
 pub mod desire;
 pub mod generate;

@@ -76,6 +76,10 @@ impl ApiError {
         self.causes.iter().filter(|cause| cause.reason == "FieldValueForbidden").map(|cause| cause.field.as_str())
     }
 
+    pub fn duplicate_fields(&self) -> impl Iterator<Item = &str> {
+        self.causes.iter().filter(|cause| cause.reason == "FieldValueDuplicate").map(|cause| cause.field.as_str())
+    }
+
     pub fn is_about_immutable_field(&self) -> bool {
         let phrases = ["immutable", "may not change", "updates to statefulset spec", "cannot change"];
         self.code == 422 && phrases.iter().any(|phrase| self.message.contains(phrase))

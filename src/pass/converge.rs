@@ -15,7 +15,7 @@ use crate::{
     hooks::ownership::{self, Claimant, Keep, Marks, Seal, Standing},
     object::{Key, Kind, Object, json, json::fingerprint},
     plan::{
-        State,
+        State, clash,
         decide::{self, Decision},
         desire::{self, Desired},
         generate, managers, ready,
@@ -253,8 +253,9 @@ impl Pass<'_> {
         let patch = decide::patch_around_repeats(child, desired, &marks, &live);
         let mut applied = self.update(&live, patch.map_or_else(|| Change::Apply(body.clone()), Change::Merge)).await;
         if let Err(Halt::Refused(error)) = &applied
-            && let Some(patch) =
-                decide::clear_siblings(error.forbidden_fields(), &body, &live).filter(|_| child.update == Update::Apply)
+            && let Some(patch) = decide::clear_siblings(error.forbidden_fields(), &body, &live)
+                .filter(|_| child.update == Update::Apply)
+                .or_else(|| clash::restore_items(error.duplicate_fields(), &body, &live))
             && let Ok(cleared) = self.update(&live, Change::JsonPatch(patch)).await
         {
             live = self.take_fields(desired, &marks, cleared).await?;

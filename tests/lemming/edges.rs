@@ -103,8 +103,14 @@ fn only_the_ports_of_the_service_are_kept_up() {
     t.patch("Service", "service-lemming", "spec: {type: NodePort}");
     change(&t, "spec: {ports: {gnmi: {outerPort: 9339}}}");
     wait_port(9339);
-    t.json_patch("Service", "service-lemming", "[{op: replace, path: /spec/ports/0/targetPort, value: 1}]");
-    wait_port(9339);
+    for field in ["targetPort", "port"] {
+        let edit = json!([{"op": "replace", "path": format!("/spec/ports/0/{field}"), "value": 1}]);
+        t.json_patch("Service", "service-lemming", edit);
+        wait_port(9339);
+    }
+    t.settle();
+    change(&t, "spec: {ports: {gnmi: null, gribi: {innerPort: 1, outerPort: 1}}}");
+    t.wait_match("Service", "service-lemming", "spec: {ports: [{name: gribi}]}");
 }
 
 #[test]
