@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::cluster::{KIND, each, keys, manifest, start};
-use crate::support::{assert_match, condition, name, read_yaml, repository, uid, yaml};
+use crate::support::{assert_match, condition, name, operule, uid, yaml};
 
 const BUILT_IN_MOUNTS: &str = "[
     {name: flux-operator-home, mountPath: /home/flux-operator}, {name: flux-view, mountPath: /mnt/flux},
@@ -363,10 +363,7 @@ fn a_service_that_someone_else_owns_is_used_and_any_other_object_is_reported() {
 }
 
 #[test]
-fn the_examples_become_ready() {
-    let (t, _operator) = start();
-    for file in std::fs::read_dir(repository().join("examples/minicluster")).unwrap() {
-        let example = t.create(&read_yaml(file.unwrap().path())[0]);
-        assert_eq!(condition(&t.wait_ready(name(&example)), "Stalled"), &Value::Null);
-    }
+fn the_examples_settle_under_dev() {
+    let output = operule(&["dev", "--once", "--rule", "minicluster"]).success();
+    assert!((output.stdout + &output.stderr).contains("2 ready, 0 in progress, 0 with errors"));
 }

@@ -196,10 +196,10 @@ fn every_role_runs_with_and_without_strict_and_quiet() {
 
 #[test]
 fn a_failed_workload_fails_the_lead_only_when_strict() {
-    for (strict, code) in [(false, 0), (true, 3)] {
-        let pod = Scratch::new(rendered(json!({"logging": {"strict": strict}})));
+    for (fields, code) in [("{}", 0), ("logging: {strict: true}", 3), ("containers: [{commands: {pre: set -e}}]", 3)] {
+        let pod = Scratch::new(rendered(fields));
         let lead = pod.run("wait-0", "demo-0", &[("FAILURES", "1")]);
-        assert_eq!((lead.code, pod.path(COMPLETE).exists()), (code, !strict));
+        assert_eq!((lead.code, pod.path(COMPLETE).exists()), (code, code == 0));
         assert!(lead.stdout.contains("status 3"), "{lead:?}");
     }
 }
