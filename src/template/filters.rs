@@ -272,11 +272,15 @@ fn add_duration(time: &Value, span: &Value) -> Result<String, Error> {
     sum.map(json::time).map_err(|_| fault("the time is out of range"))
 }
 
-/// Drops the fields that a built-in kind lacks, as a typed client would.
+/// Drops the fields that a built-in kind lacks and refuses values of the wrong type, as a typed client would.
 fn known_fields(state: &State<'_, '_>, object: &Value, api_version: &str, kind: &str) -> Result<Value, Error> {
     let builtin = schema::builtin(api_version, kind).ok_or_else(|| fault("not a built-in kind"))?;
     let mut object = data(state, object)?;
     state.consume_fuel(10_000)?;
-    schema::prune(&mut object, &builtin.schema());
-    Ok(from_json(object))
+    let shape = builtin.schema();
+    schema::prune(&mut object, &shape);
+    match schema::validate(&object, &shape).iter().find(|finding| finding.message.starts_with("expected ")) {
+        Some(finding) if !object.is_null() => Err(fault(finding.to_string())),
+        _ => Ok(from_json(object)),
+    }
 }

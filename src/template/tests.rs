@@ -245,6 +245,14 @@ fn filters_do_what_the_manual_says() {
 }
 
 #[test]
+fn known_fields_refuses_wrong_types_and_leaves_other_checks_to_the_api_server() {
+    let message = error("{{ {'spec': {'containers': [{'ports': 'none'}]}} | known_fields('v1', 'Pod') }}");
+    assert!(message.contains("spec.containers.0.ports: expected a list"), "{message}");
+    let nameless = "{'spec': {'containers': [{'resources': {'limits': {'cpu': 0.5}}}]}}";
+    assert_eq!(eval(&format!("{nameless} | known_fields('v1', 'Pod')")), eval(nameless));
+}
+
+#[test]
 fn reached_asks_to_be_woken_at_the_earliest_time_to_come() {
     let text = "{% for year in [2029, 2032, 2031] %}{{ reached(year ~ '-01-01T00:00:00Z') }} {% endfor %}";
     let (scope, id) = compile(text, Mode::Scalar).unwrap();
