@@ -16,6 +16,9 @@ let:
     nyamber.cybozu.io/owner-namespace: "{{ meta.namespace }}"
     nyamber.cybozu.io/owner: "{{ meta.name }}"
   taken: Resource with same name already exists in another namespace
+  manifest: >-
+    {{ (inputs.template | required('ConfigMap "' ~ params.templateNamespace ~ '/nyamber-pod-template" not found'))
+    .data["pod-template"] | default("") | from_yaml | known_fields("v1", "Pod") }}
   # The status remembers that the Pod was made, so that its jobs never run twice.
   podWasCreated: "{{ (status | condition('PodCreated')).status == 'True' }}"
   podCreation: "{{ 'over' if podWasCreated or deleting else outcome.pod.state }}"
@@ -25,6 +28,9 @@ let:
     {{ jobs | selectattr("name", "string") | selectattr("status", "in", ["Pending", "Running", "Failed", "Completed"]) | list }}
   replyIsGood: "{{ jobs and soundJobs == jobs }}"
   openJob: "{{ jobs | rejectattr('status', 'eq', 'Completed') | first }}"
+
+validate:
+  - {test: podWasCreated or manifest.spec.containers, message: pod.Spec.Containers are empty}
 
 inputs:
   template: {apiVersion: v1, kind: ConfigMap, name: nyamber-pod-template, namespace: "{{ params.templateNamespace }}"}
@@ -54,7 +60,7 @@ children:
 
 conditions:
   PodCreated:
-    - {when: podCreation == "invalid", status: false, reason: TemplateError, message: "{{ outcome.pod.message }}"}
+    - {when: "problem and podCreation in ['waiting', 'invalid']", status: false, reason: TemplateError, message: "{{ problem }}"}
     - {when: podCreation == "failed", status: false, reason: Failed, message: "{{ outcome.pod.message }}"}
     - {when: podCreation == "conflict", status: false, reason: Conflict, message: "{{ taken }}"}
     - {when: underway and children.pod, status: true, reason: OK}
