@@ -11,6 +11,7 @@ mod preview;
 mod release;
 mod render;
 mod run;
+mod test;
 mod tree;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -43,6 +44,8 @@ enum Command {
     Dev(dev::Dev),
     /// Print the children of the parents in some files, with no cluster
     Render(render::Render),
+    /// Run the scenarios in tests/rules/
+    Test(test::Test),
     /// Find all that can be known wrong in the rules, with no cluster
     Check(check::Check),
     /// Show what the rules on disk would change in the cluster
@@ -133,6 +136,7 @@ pub fn main(generators: Generators) -> ExitCode {
             Command::Run(command) => command.execute(loader).await,
             Command::Dev(command) => command.execute(loader).await,
             Command::Render(command) => command.execute(&loader).await,
+            Command::Test(command) => command.execute(&loader).await,
             Command::Check(command) => command.execute(&loader).await,
             Command::Diff(command) => command.execute(&loader).await,
             Command::Explain(command) => command.execute(&loader).await,

@@ -215,17 +215,18 @@ fn read_rules(source: &Arc<Source>) -> Result<Vec<Document>, Diagnostic> {
 /// The Kubernetes objects in a file.
 pub fn read_objects(source: &Arc<Source>) -> Result<Vec<Document>, Diagnostic> {
     let documents: Vec<Document> = yaml::documents(source)?.into_iter().flat_map(Document::items).collect();
-    for document in &documents {
-        for path in [&["apiVersion"][..], &["kind"], &["metadata", "name"]] {
-            if json::text(path.iter().fold(&document.value, |value, key| &value[key])).is_empty() {
-                let error = document.key_place(path).error(format!("this object has no `{}`", path.join(".")));
-                return Err(
-                    error.help("each object needs apiVersion, kind and metadata.name, as text and spelt just so")
-                );
-            }
+    documents.iter().try_for_each(check_identity)?;
+    Ok(documents)
+}
+
+pub fn check_identity(object: &Document) -> Result<(), Diagnostic> {
+    for path in [&["apiVersion"][..], &["kind"], &["metadata", "name"]] {
+        if json::text(path.iter().fold(&object.value, |value, key| &value[key])).is_empty() {
+            let error = object.key_place(path).error(format!("this object has no `{}`", path.join(".")));
+            return Err(error.help("each object needs apiVersion, kind and metadata.name, as text and spelt just so"));
         }
     }
-    Ok(documents)
+    Ok(())
 }
 
 fn read_crds(source: &Arc<Source>) -> Result<Vec<Document>, Diagnostic> {

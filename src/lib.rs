@@ -24,6 +24,7 @@ mod plan;
 mod rule;
 #[doc(hidden)]
 pub mod sandbox;
+mod scenario;
 mod schema;
 mod template;
 #[cfg(test)]

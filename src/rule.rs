@@ -5,7 +5,7 @@ mod compile;
 pub mod format;
 mod names;
 mod params;
-mod shape;
+pub mod shape;
 #[cfg(test)]
 mod tests;
 

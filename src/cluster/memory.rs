@@ -1,7 +1,7 @@
 //! A cluster in memory, for `render`, `check` and `test`.
 //!
-//! It has no controllers, and validates and defaults only by CRD. An apply replaces what was applied before, with each
-//! list as one field; deleting an object deletes those that it owns.
+//! It has no controllers, and validates and defaults only by CRD. An apply replaces what its manager applied before,
+//! with each list as one field.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -30,13 +30,11 @@ pub struct InMemory {
 #[derive(Default)]
 pub struct State {
     pub objects: BTreeMap<Key, Object>,
-    /// The reply that each URL gives.
-    pub replies: HashMap<String, Arc<Json>>,
     pub now: Timestamp,
     /// Rises with each change.
     pub revision: u64,
-    /// What the operator last applied to each object.
-    applied: HashMap<Key, Json>,
+    /// What each manager last applied to each object.
+    applied: HashMap<Key, HashMap<String, Json>>,
 }
 
 impl InMemory {
@@ -46,6 +44,10 @@ impl InMemory {
 
     pub fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock()
+    }
+
+    pub fn schema(&self, kind: &Kind) -> Option<&Json> {
+        crd_schema(&self.crds, kind)
     }
 
     /// A kind that nothing defines is taken to be namespaced.
@@ -74,17 +76,17 @@ impl InMemory {
             namespace => namespace.into(),
         };
         json::merge_patch(&mut object, &json!({"metadata": {"namespace": namespace}}));
-        let text = json::remove(&mut object, &["stringData"]).filter(|_| given.kind().is_secret()).unwrap_or_default();
-        for (key, value) in json::entries(&text) {
-            *json::slot(&mut object, &["data", key]) =
-                base64::Engine::encode(&base64::prelude::BASE64_STANDARD, json::text(value)).into();
-        }
         self.store(&mut self.state(), object)
     }
 
     fn store(&self, state: &mut State, mut object: Json) -> Object {
         let (kind, key) = (Object::new(object.clone()).kind(), Object::new(object.clone()).key());
-        if let Some(schema) = crd_schema(&self.crds, &kind) {
+        let text = kind.is_secret().then(|| json::remove(&mut object, &["stringData"])).flatten().unwrap_or_default();
+        for (key, value) in json::entries(&text) {
+            *json::slot(&mut object, &["data", key]) =
+                base64::Engine::encode(&base64::prelude::BASE64_STANDARD, json::text(value)).into();
+        }
+        if let Some(schema) = self.schema(&kind) {
             schema::prune(&mut object, schema);
             schema::apply_defaults(&mut object, schema);
         }
@@ -97,7 +99,7 @@ impl InMemory {
                 .map(|(name, value)| (name.clone(), value.clone()))
                 .collect()
         };
-        let set = state.applied.get(&key).and_then(|applied| fields::unchanged(applied, &object));
+        let set = state.applied.get(&key).and_then(|applied| fields::unchanged(applied.get(MANAGER)?, &object));
         let mut meta = match &old {
             Some(old) => json!({
                 "uid": old.uid(), "creationTimestamp": old.created(), "resourceVersion": old.resource_version(),
@@ -122,10 +124,6 @@ impl InMemory {
         if object.is_terminating() && object.finalizers().next().is_none() {
             state.applied.remove(&key);
             state.objects.remove(&key);
-            let owned: Vec<Object> =
-                state.objects.values().filter(|other| other.is_owned_by(object.uid())).cloned().collect();
-            let now = state.now;
-            owned.into_iter().for_each(|other| drop(self.store(state, other.into_terminating(now).to_json())));
         }
         object
     }
@@ -166,8 +164,8 @@ impl Cluster for InMemory {
         Ok(in_scope.filter(|object| selection.selector.matches(object)).cloned().collect())
     }
 
-    async fn poll(&self, poll: Poll) -> std::result::Result<Arc<Json>, String> {
-        self.state().replies.get(&poll.url).cloned().ok_or_else(|| "no reply yet".to_owned())
+    async fn poll(&self, _: Poll) -> std::result::Result<Arc<Json>, String> {
+        Err("no reply yet".to_owned())
     }
 
     async fn write(&self, write: Write<'_>) -> Result<Option<Object>> {
@@ -181,10 +179,11 @@ impl Cluster for InMemory {
             (Change::Create(body) | Change::Post(body) | Change::Apply(body), _) => {
                 let mut body = body.clone();
                 ["uid", "resourceVersion"].iter().for_each(|field| drop(json::remove(&mut body, &["metadata", field])));
-                let dropped = state.applied.get(key).and_then(|before| json::merge_diff(before, &body));
+                let dropped =
+                    state.applied.get(key).and_then(|before| json::merge_diff(before.get(write.manager)?, &body));
                 dropped.iter().chain([&body]).for_each(|patch| json::merge_patch(&mut next, patch));
-                if !write.dry_run && write.manager == MANAGER {
-                    state.applied.insert(key.clone(), body);
+                if !write.dry_run {
+                    state.applied.entry(key.clone()).or_default().insert(write.manager.to_owned(), body);
                 }
             }
             (_, None) => return Err(ApiError::new(404, format!("{key} not found"))),
@@ -192,7 +191,12 @@ impl Cluster for InMemory {
                 json::merge_patch(&mut next, patch)
             }
             (Change::Replace(body), _) => next.clone_from(body),
-            (Change::Delete { .. }, Some(live)) => next = live.clone().into_terminating(state.now).to_json(),
+            (Change::Delete { foreground, .. }, Some(live)) => {
+                next = live.clone().into_terminating(state.now).to_json();
+                if *foreground && !live.is_terminating() {
+                    next["metadata"]["finalizers"] = live.finalizers().chain(["foregroundDeletion"]).collect();
+                }
+            }
             (Change::JsonPatch(_), _) => return Err(ApiError::new(415, "a cluster in memory takes no JSON patch")),
         }
         let object = if write.dry_run { Object::new(next) } else { self.store(&mut state, next) };

@@ -1,0 +1,156 @@
+//! The scenarios of `operule test`: steps that act on a cluster, and what must be true after each.
+
+mod act;
+mod expect;
+pub mod format;
+mod garbage;
+pub mod junit;
+mod load;
+mod matching;
+mod operator;
+mod ready;
+mod reference;
+mod stage;
+mod store;
+
+use std::{
+    collections::BTreeMap,
+    fmt,
+    time::{Duration, Instant},
+};
+
+pub use self::load::find;
+use self::{format::Step, operator::Operator, stage::Stage, store::Store};
+use crate::{
+    cluster::{ApiError, api::Api},
+    diagnostic::{Diagnostic, Place},
+    directory::Directory,
+    object::Key,
+    yaml::Document,
+};
+
+pub struct Scenario {
+    pub name: String,
+    pub is_sandbox_only: bool,
+    /// Its rules, with its parameters.
+    pub directory: Directory,
+    document: Document,
+    /// What the bundle needs in any cluster, from `install/`.
+    installed: Vec<Document>,
+    steps: Vec<LoadedStep>,
+}
+
+struct LoadedStep {
+    written: Step,
+    /// What `apply` gives, in place or in files.
+    objects: Vec<Document>,
+    /// The rules after `restart`.
+    restarted: Option<Directory>,
+}
+
+/// An action that could not be taken, or an expectation that is not met.
+pub struct Fault {
+    pub error: Diagnostic,
+    /// A unified diff from what was expected to what was found, or nothing.
+    pub diff: String,
+}
+
+impl From<Diagnostic> for Fault {
+    fn from(error: Diagnostic) -> Self {
+        Self { error, diff: String::new() }
+    }
+}
+
+impl From<ApiError> for Fault {
+    fn from(error: ApiError) -> Self {
+        Diagnostic::new(error.message).into()
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}\n{}", self.error, self.diff)
+    }
+}
+
+pub enum Verdict {
+    Passed,
+    Skipped,
+    /// The faults of the first step that had any, and what the operator had to say by then.
+    Failed {
+        faults: Vec<Fault>,
+        remarks: Vec<String>,
+    },
+}
+
+pub struct Outcome<'a> {
+    pub scenario: &'a Scenario,
+    pub verdict: Verdict,
+    pub took: Duration,
+}
+
+/// A scenario under way.
+struct Run<'a> {
+    scenario: &'a Scenario,
+    stage: &'a Stage,
+    operator: Operator,
+    /// The position of the current step.
+    at: usize,
+    /// The UID of each object before the last step that acted.
+    uids_before: BTreeMap<Key, String>,
+}
+
+impl Scenario {
+    /// Its file's path within the directory.
+    pub fn file(&self) -> &str {
+        &self.document.source.name
+    }
+
+    /// Runs it in memory, or on the API server given, which is left as it was found.
+    pub async fn run(&self, server: Option<&Api>) -> Outcome<'_> {
+        let started = Instant::now();
+        if self.is_sandbox_only && server.is_none() {
+            return Outcome { scenario: self, verdict: Verdict::Skipped, took: Duration::ZERO };
+        }
+        let stage = Stage::new(server.cloned().map_or_else(|| Store::in_memory(&self.directory), Store::Server));
+        let operator = Operator::new(&self.directory);
+        let mut run = Run { scenario: self, stage: &stage, operator, at: 0, uids_before: BTreeMap::new() };
+        let mut faults = run.play().await.unwrap_or_else(|fault| vec![fault]);
+        if let Err(error) = stage.clear().await {
+            faults.push(Diagnostic::new(format!("cannot clear up after the scenario: {error}")).into());
+        }
+        let remarks = run.operator.remarks();
+        let verdict = if faults.is_empty() { Verdict::Passed } else { Verdict::Failed { faults, remarks } };
+        Outcome { scenario: self, verdict, took: started.elapsed() }
+    }
+
+    /// Where a field of a step, or a key below it, is written.
+    fn place(&self, step: usize, path: &[&str]) -> Place {
+        self.document.key_place(&[&["steps", &step.to_string()], path].concat())
+    }
+}
+
+impl Run<'_> {
+    /// The expectations that were not met.
+    async fn play(&mut self) -> Result<Vec<Fault>, Fault> {
+        self.install().await?;
+        for (at, step) in self.scenario.steps.iter().enumerate() {
+            self.at = at;
+            if step.written.acts() {
+                let objects = self.stage.objects();
+                self.uids_before = objects.iter().map(|object| (object.key(), object.uid().to_owned())).collect();
+                self.act(step).await?;
+                self.operator.settle(self.stage).await.map_err(|cause| self.place(&[]).error(cause))?;
+            }
+            let faults = self.check(&step.written);
+            if !faults.is_empty() {
+                return Ok(faults);
+            }
+        }
+        Ok(self.unasked_replies())
+    }
+
+    fn place(&self, path: &[&str]) -> Place {
+        self.scenario.place(self.at, path)
+    }
+}

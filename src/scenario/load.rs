@@ -1,0 +1,206 @@
+//! Reads the scenarios of a directory, and refuses those that could pass without showing anything.
+
+use std::{collections::BTreeSet, path::Path};
+
+use serde_json::Value as Json;
+
+use super::{
+    LoadedStep, Scenario,
+    expect::parse_write,
+    format::{self, NONE, Step, entries, items},
+    matching,
+};
+use crate::{
+    diagnostic::Diagnostic,
+    directory::{self, Directory, Loader, bundle_of, files},
+    object::{Kind, Object, duration, json},
+    rule::{Setting, shape},
+    yaml::{self, Document},
+};
+
+const FOLDER: &str = "tests/rules";
+
+type Errors = Vec<Diagnostic>;
+
+/// The scenarios of the rules that `loader` selects, whose file or name has one of `filters` in it, if any is given.
+/// `selected` is what `loader` loads.
+pub fn find(loader: &Loader, selected: &Directory, filters: &[String]) -> Result<Vec<Scenario>, Errors> {
+    let rules = selected.rules.iter().map(|rule| (rule.file(), Some(&*rule.name)));
+    let rules = rules.chain(selected.broken.iter().map(|broken| (broken.file.as_str(), broken.rule.as_deref())));
+    let bundles: BTreeSet<&str> = rules.flat_map(|(file, name)| name.into_iter().chain([bundle_of(file)])).collect();
+    let is_wanted = |file: &str| files::is_data(file) && (loader.only.is_empty() || bundles.contains(folder_of(file)));
+    let (mut scenarios, mut errors) = (Vec::new(), Errors::new());
+    for (file, source) in files::read_folder(&loader.root, Path::new(FOLDER), is_wanted) {
+        let documents = source.and_then(|source| match yaml::documents(&source)? {
+            none if none.is_empty() => Err(source.place(0..0).error(format!("{file} holds no scenario"))),
+            documents => Ok(documents),
+        });
+        for document in documents.map_err(|error| errors.push(error)).unwrap_or_default() {
+            let has = |filter: &String| file.contains(filter) || json::text(&document.value["name"]).contains(filter);
+            if filters.is_empty() || filters.iter().any(has) {
+                let only = Vec::from_iter(bundles.get(folder_of(&file)).map(|name| (*name).to_owned()));
+                match load(document, Loader { only, ..loader.clone() }) {
+                    Ok(scenario) => scenarios.push(scenario),
+                    // A broken rule is reported once, however many scenarios need it.
+                    Err(found) => errors.extend(Vec::from_iter(found.into_iter().filter(|new| !errors.contains(new)))),
+                }
+            }
+        }
+    }
+    if scenarios.is_empty() && errors.is_empty() {
+        errors.push(match filters.is_empty() && loader.only.is_empty() {
+            true => Diagnostic::new(format!("there is no scenario in {}", loader.root.join(FOLDER).display()))
+                .help(format!("write one as {FOLDER}/RULE/NAME.yaml; `operule init` in an empty folder shows how")),
+            false => Diagnostic::new(format!("no scenario in {FOLDER} is among those asked for")),
+        });
+    }
+    if errors.is_empty() { Ok(scenarios) } else { Err(errors) }
+}
+
+/// `a` for `tests/rules/a/b.yaml` and for `tests/rules/a.yaml`.
+fn folder_of(file: &str) -> &str {
+    bundle_of(file.strip_prefix("tests/").unwrap_or(file))
+}
+
+fn load(document: Document, mut loader: Loader) -> Result<Scenario, Errors> {
+    let mut errors = Errors::new();
+    let written = shape::read::<format::Scenario>(&document, &format::SCHEMA, &mut errors);
+    let Some(written) = written.filter(|_| errors.is_empty()) else { return Err(errors) };
+    if !written.rules.is_empty() {
+        loader.only = written.rules;
+    }
+    if written.params.is_some() {
+        loader.settings.extend(Setting::read(&part(&document, &["params"])).map_err(|error| vec![error])?);
+    }
+    let directory = load_rules(&loader, &document)?;
+    let (installed, mut errors) = loader.objects("install", &directory.rules);
+    let mut steps = Vec::new();
+    for (at, step) in written.steps.into_iter().enumerate() {
+        let here = part(&document, &["steps", &at.to_string()]);
+        errors.extend(mistakes(&step, &here));
+        let objects = objects_of(&here, &loader.root).map_err(|error| errors.push(error)).unwrap_or_default();
+        if step.restart.as_ref().is_some_and(Json::is_object) {
+            let settings = Setting::read(&part(&here, &["restart"]));
+            loader.settings.extend(settings.map_err(|error| errors.push(error)).unwrap_or_default());
+        }
+        let restarted = step.restart.as_ref().map(|_| load_rules(&loader, &document)).transpose()?;
+        steps.push(LoadedStep { written: step, objects, restarted });
+    }
+    let steps_error = |message: &str| document.key_place(&["steps"]).error(message);
+    if !steps.iter().any(|step| step.written.expects()) {
+        errors.push(steps_error("this scenario expects nothing").help("add `expect`, `absent` or `writes` to a step"));
+    } else if steps.first().is_some_and(|step| !step.written.acts()) {
+        errors.push(steps_error("the first step has no action, so there is nothing to expect").help("add `apply`"));
+    }
+    let scenario =
+        Scenario { name: written.name, is_sandbox_only: written.sandbox_only, directory, document, installed, steps };
+    if errors.is_empty() {
+        errors = unknown_kinds(&scenario);
+    }
+    if errors.is_empty() { Ok(scenario) } else { Err(errors) }
+}
+
+fn load_rules(loader: &Loader, scenario: &Document) -> Result<Directory, Errors> {
+    let directory = loader.load().map_err(|error| vec![error])?;
+    let place = |error: &Diagnostic| error.place.clone().or_else(|| Some(scenario.place(&["rules"])));
+    let strays = directory.strays.iter().map(|error| Diagnostic { place: place(error), ..error.clone() });
+    let errors: Errors = strays.chain(directory.errors().cloned()).collect();
+    if errors.is_empty() { Ok(directory) } else { Err(errors) }
+}
+
+/// What stands at `path`, as a document of its own.
+fn part(document: &Document, path: &[&str]) -> Document {
+    let value = document.value.pointer(&format!("/{}", path.join("/"))).cloned().unwrap_or_default();
+    Document { source: document.source.clone(), node: document.node.find(path).1.clone(), value }
+}
+
+fn objects_of(step: &Document, root: &Path) -> Result<Vec<Document>, Diagnostic> {
+    let given = match &step.value["apply"] {
+        Json::Null => Vec::new(),
+        Json::Array(list) => (0..list.len()).map(|at| part(step, &["apply", &at.to_string()])).collect(),
+        _ => vec![part(step, &["apply"])],
+    };
+    let mut objects = Vec::new();
+    for item in given {
+        let Some(path) = item.value.as_str() else {
+            directory::check_identity(&item)?;
+            objects.push(item);
+            continue;
+        };
+        let sources = files::read_folder(root, Path::new(path), files::is_data).into_values();
+        let found = sources.map(|source| directory::read_objects(&source?)).collect::<Result<Vec<_>, _>>()?.concat();
+        if found.is_empty() {
+            let error = item.place::<&str>(&[]).error(format!("there is no object in `{path}`"));
+            return Err(error.help("give a path from the folder that holds rules/, such as examples/NAME/a.yaml"));
+        }
+        objects.extend(found);
+    }
+    Ok(objects)
+}
+
+fn mistakes(step: &Step, document: &Document) -> Errors {
+    let mut errors = Errors::new();
+    let mut report = |path: &[&str], message: String, help: &str| {
+        errors.push(document.key_place(path).error(message).help(help));
+    };
+    let is_blank = |value: &Json| json::is_empty(value) || value == "";
+    if is_blank(&document.value) {
+        report(&[], "this step is empty".to_owned(), "give it an action or an expectation");
+    }
+    for (field, value) in json::entries(&document.value) {
+        let help = match field.as_str() {
+            "writes" | "problem" => "give it a value; `none` expects that there is none",
+            "expect" => "name some fields, or use `present`",
+            _ => "fill it in, or remove it",
+        };
+        if is_blank(value) {
+            report(&[field], format!("`{field}` is empty"), help);
+        } else if ["patch", "status", "expect", "children", "problem"].contains(&field.as_str()) {
+            for (object, _) in json::entries(value).filter(|(_, value)| is_blank(value)) {
+                report(&[field, object], format!("`{field}` says nothing about {object}"), help);
+            }
+        }
+    }
+    for (object, fields) in entries(&step.expect) {
+        if let Err(cause) = matching::check(&fields.clone().into()) {
+            report(&["expect", object.as_str()], cause, matching::HELP);
+        }
+    }
+    let writes: Vec<&String> = items(&step.writes).collect();
+    for write in writes.iter().filter(|write| writes != [NONE] && parse_write(write).is_none()) {
+        let help = "write `none` alone, or create, update, status or delete and then Kind/name";
+        report(&["writes"], format!("`{write}` is not a write"), help);
+    }
+    if let Some(Err(cause)) = step.advance.as_deref().map(duration::parse) {
+        report(&["advance"], cause, "give a number and its unit");
+    }
+    if step.restart.as_ref().is_some_and(|restart| *restart != true && !restart.is_object()) {
+        report(&["restart"], "`restart` is neither true nor a map".to_owned(), "write true, or `RULE: {NAME: VALUE}`");
+    }
+    if step.refused.is_some() && !step.sends() {
+        report(&["refused"], "this step sends nothing".to_owned(), "put `refused` in the step that is to be refused");
+    }
+    errors
+}
+
+/// A misspelt kind would always be absent.
+fn unknown_kinds(scenario: &Scenario) -> Errors {
+    let applied = scenario.steps.iter().flat_map(|step| &step.objects).chain(&scenario.installed);
+    let mut kinds: BTreeSet<Kind> = applied.map(|document| Object::new(document.value.clone()).kind()).collect();
+    kinds.insert(Kind::new("v1", "Namespace"));
+    for rule in &scenario.directory.rules {
+        let inputs = rule.inputs.iter().filter_map(|input| input.kind());
+        kinds.extend(inputs.chain(rule.child_kinds()).chain([&rule.parent]).cloned());
+    }
+    let mut errors = Errors::new();
+    for (at, step) in scenario.steps.iter().enumerate() {
+        for (field, object) in step.written.references() {
+            if !kinds.iter().any(|kind| object.is_of(kind.group(), &kind.kind)) {
+                let message = format!("neither the rules nor this scenario have the kind `{}`", object.kind());
+                let error = scenario.place(at, &[field, object.as_str()]).error(message);
+                errors.push(error.suggest(object.kind(), kinds.iter().map(|kind| &kind.kind)));
+            }
+        }
+    }
+    errors
+}

@@ -1,0 +1,190 @@
+//! The cluster as a scenario's passes see it: a store of objects, with the scenario's own clock and HTTP replies.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde_json::Value as Json;
+
+use super::{garbage, store::Store};
+use crate::{
+    cluster::{Cluster, Poll, Result, Selection, Write},
+    hooks::ownership::{LABEL, Seal},
+    object::{Key, Kind, Object, Resource, json},
+};
+
+/// 2030-01-01T00:00:00Z.
+const START: Timestamp = Timestamp::constant(1_893_456_000, 0);
+
+pub struct Stage {
+    store: Store,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    now: Timestamp,
+    replies: HashMap<String, Arc<Json>>,
+    asked_urls: BTreeSet<String>,
+    /// Every name that the scenario or a pass has written to. No controller makes objects, so there are no others.
+    tracked: BTreeMap<Key, Tracked>,
+    seen_uids: HashSet<String>,
+    /// When each UID was first seen to have each timestamp.
+    times: HashMap<(String, &'static str), Timestamp>,
+}
+
+struct Tracked {
+    kind: Kind,
+    /// What was there before the scenario.
+    original: Option<Object>,
+    live: Option<Object>,
+    is_written: bool,
+}
+
+impl State {
+    /// Puts the object's timestamps on the scenario's clock, which the store knows nothing of.
+    fn retime(&mut self, object: Object) -> Object {
+        let mut value = object.to_json();
+        for field in ["creationTimestamp", "deletionTimestamp"] {
+            if let Some(time) = value["metadata"].get_mut(field) {
+                *time = json::time(*self.times.entry((object.uid().to_owned(), field)).or_insert(self.now)).into();
+            }
+        }
+        self.seen_uids.insert(object.uid().to_owned());
+        Object::new(value)
+    }
+}
+
+impl Stage {
+    pub fn new(store: Store) -> Self {
+        Self { store, state: Mutex::new(State { now: START, ..State::default() }) }
+    }
+
+    pub fn advance(&self, duration: Duration) -> std::result::Result<(), String> {
+        let mut state = self.state.lock();
+        state.now = state.now.checked_add(duration).map_err(|_| "the clock does not go that far")?;
+        Ok(())
+    }
+
+    pub fn set_reply(&self, url: &str, body: Json) {
+        self.state.lock().replies.insert(url.to_owned(), Arc::new(body));
+    }
+
+    pub fn asked_urls(&self) -> BTreeSet<String> {
+        self.state.lock().asked_urls.clone()
+    }
+
+    /// The scenario's objects, as they were last read or written.
+    pub fn objects(&self) -> Vec<Object> {
+        self.state.lock().tracked.values().filter_map(|tracked| tracked.live.clone()).collect()
+    }
+
+    /// Counts the object at `key` among the scenario's from now on.
+    pub async fn track(&self, kind: &Kind, key: &Key) -> Result<Option<Object>> {
+        if let Some(tracked) = self.state.lock().tracked.get(key) {
+            return Ok(tracked.live.clone());
+        }
+        let original = self.store.get(kind, key).await?;
+        let tracked = Tracked { kind: kind.clone(), original: original.clone(), live: None, is_written: false };
+        self.state.lock().tracked.insert(key.clone(), tracked);
+        Ok(self.note(key, original))
+    }
+
+    fn note(&self, key: &Key, object: Option<Object>) -> Option<Object> {
+        let mut state = self.state.lock();
+        let object = object.map(|object| state.retime(object));
+        state.tracked.get_mut(key).into_iter().for_each(|tracked| tracked.live.clone_from(&object));
+        object
+    }
+
+    /// Reads every object again. Returns one that the control plane's controllers have yet to delete, if there is any.
+    pub async fn collect_garbage(&self) -> Result<Option<Key>> {
+        let mut before = self.objects();
+        loop {
+            for object in &before {
+                self.read(&object.kind(), &object.key()).await?;
+            }
+            let objects = self.objects();
+            // Objects are read one by one, so only two equal readings show one moment.
+            if std::mem::replace(&mut before, objects.clone()) != objects {
+                continue;
+            }
+            let Some((object, chore)) = garbage::next_chore(&objects, &self.state.lock().seen_uids) else {
+                return Ok(None);
+            };
+            if !self.store.carry_out(object, chore).await? {
+                return Ok(Some(object.key()));
+            }
+        }
+    }
+
+    /// Undoes every write, so that the next scenario finds the store as this one did.
+    pub async fn clear(&self) -> Result<()> {
+        let mut written = Vec::from_iter(std::mem::take(&mut self.state.lock().tracked));
+        written.retain(|(_, tracked)| tracked.is_written);
+        written.sort_by_key(|(key, _)| key.namespace.is_empty());
+        for (key, tracked) in written {
+            self.store.restore(&tracked.kind, &key, tracked.original.as_ref()).await?;
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Cluster for Stage {
+    fn now(&self) -> Timestamp {
+        self.state.lock().now
+    }
+
+    async fn resource(&self, kind: &Kind) -> Result<Resource> {
+        self.store.resource(kind).await
+    }
+
+    fn labelled(&self, _: &Kind, key: &Key) -> Option<Object> {
+        self.state.lock().tracked.get(key)?.live.clone().filter(|object| object.label(LABEL).is_some())
+    }
+
+    fn sealed(&self, parent: &Key) -> Vec<Object> {
+        let is_sealed = |object: &Object| Seal::of(object).is_some_and(|seal| seal.parent == *parent);
+        self.objects().into_iter().filter(is_sealed).collect()
+    }
+
+    async fn read(&self, kind: &Kind, key: &Key) -> Result<Option<Object>> {
+        Ok(self.note(key, self.store.get(kind, key).await?))
+    }
+
+    async fn select(&self, selection: Selection<'_>) -> Result<Vec<Object>> {
+        let objects = self.store.select(selection).await?;
+        Ok(objects.into_iter().filter_map(|object| self.note(&object.key(), Some(object))).collect())
+    }
+
+    async fn poll(&self, poll: Poll) -> std::result::Result<Arc<Json>, String> {
+        let mut state = self.state.lock();
+        state.asked_urls.insert(poll.url.clone());
+        state.replies.get(&poll.url).cloned().ok_or_else(|| format!("the scenario gives no reply for {}", poll.url))
+    }
+
+    async fn write(&self, write: Write<'_>) -> Result<Option<Object>> {
+        let Write { kind, key, dry_run, .. } = write;
+        self.track(kind, key).await?;
+        let reply = self.store.write(write).await;
+        if reply.is_ok() && !dry_run {
+            self.state.lock().tracked.get_mut(key).into_iter().for_each(|tracked| tracked.is_written = true);
+        }
+        match reply {
+            Ok(reply) if dry_run => Ok(reply),
+            // The write that takes off the last finalizer is answered with an object that is gone.
+            Ok(Some(object)) if object.is_terminating() => {
+                let object = self.note(key, Some(object));
+                self.read(kind, key).await.map(|_| object)
+            }
+            Ok(reply) => Ok(self.note(key, reply)),
+            Err(error) => self.read(kind, key).await.and(Err(error)),
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! Where a scenario's objects are kept: in memory, or by a real API server.
+
+use std::time::Duration;
+
+use http::Method;
+use jiff::Timestamp;
+use serde_json::{Value as Json, json};
+
+use super::garbage::{Chore, FOREGROUND};
+use crate::{
+    cluster::{
+        ApiError, Change, Cluster, Result, Selection, Write,
+        api::{self, Api},
+        memory::InMemory,
+    },
+    directory::Directory,
+    object::{Key, Kind, Object, Resource, json},
+    schema,
+};
+
+const MANAGER: &str = "operule-test";
+/// Keeps a namespace in memory while it is emptied.
+const EMPTYING: &str = "kubernetes";
+
+pub enum Store {
+    Memory(Box<InMemory>),
+    Server(Api),
+}
+
+impl Store {
+    pub fn in_memory(directory: &Directory) -> Self {
+        Self::Memory(Box::new(InMemory::new(directory.all_crds().cloned(), Timestamp::UNIX_EPOCH)))
+    }
+
+    pub async fn resource(&self, kind: &Kind) -> Result<Resource> {
+        match self {
+            Self::Memory(memory) => memory.resource(kind).await,
+            Self::Server(api) => api.resource(kind).await,
+        }
+    }
+
+    pub async fn get(&self, kind: &Kind, key: &Key) -> Result<Option<Object>> {
+        match self {
+            Self::Memory(memory) => memory.read(kind, key).await,
+            Self::Server(api) => api.get(kind, key).await,
+        }
+    }
+
+    pub async fn select(&self, selection: Selection<'_>) -> Result<Vec<Object>> {
+        match self {
+            Self::Memory(memory) => memory.select(selection).await,
+            Self::Server(api) => {
+                let all = api.list(selection.kind, selection.namespace.unwrap_or_default(), "").await?;
+                Ok(all.into_iter().filter(|object| selection.selector.matches(object)).collect())
+            }
+        }
+    }
+
+    pub async fn write(&self, write: Write<'_>) -> Result<Option<Object>> {
+        match self {
+            Self::Memory(memory) => memory.write(admit(memory, write).await?).await,
+            Self::Server(api) => api.write(&write).await,
+        }
+    }
+
+    async fn send(&self, object: &Object, change: Change) -> Result<()> {
+        let write = Write { kind: &object.kind(), key: &object.key(), change, manager: MANAGER, dry_run: false };
+        self.write(write).await.map(drop)
+    }
+
+    /// False if it is for the control plane to do.
+    pub async fn carry_out(&self, object: &Object, chore: Chore) -> Result<bool> {
+        let kept: Vec<&str> = object.finalizers().filter(|name| ![FOREGROUND, EMPTYING].contains(name)).collect();
+        let change = match (self, chore) {
+            (Self::Server(_), _) => return Ok(false),
+            (_, Chore::Delete { foreground }) => Change::Delete { guard: Json::Null, foreground },
+            (_, Chore::Release) if kept.len() == object.finalizers().count() => Change::Merge(no_finalizers()),
+            (_, Chore::Release) => Change::Merge(json!({"metadata": {"finalizers": kept}})),
+        };
+        self.send(object, change).await.map(|()| true)
+    }
+
+    /// Makes the object at `key` what it was before a scenario, whatever finalizers it has.
+    pub async fn restore(&self, kind: &Kind, key: &Key, original: Option<&Object>) -> Result<()> {
+        let Self::Server(api) = self else { return Ok(()) };
+        let mut cause = ApiError::new(0, format!("{key} does not go away"));
+        for attempt in 0..100 {
+            let attempted = match (api.get(kind, key).await, original) {
+                (Ok(None), None) => return Ok(()),
+                (Err(error), None) if error.is_not_installed() => return Ok(()),
+                (Err(error), _) => Err(error),
+                (Ok(Some(live)), None) => self.remove(api, &live).await,
+                (Ok(live), Some(original)) => {
+                    let (mut body, exists) = (original.to_json(), live.is_some());
+                    json::merge_patch(&mut body, &json!({"metadata": {"uid": null, "resourceVersion": null}}));
+                    return self.send(original, if exists { Change::Replace(body) } else { Change::Post(body) }).await;
+                }
+            };
+            cause = attempted.err().unwrap_or(cause);
+            tokio::time::sleep(Duration::from_millis(attempt * 2)).await;
+        }
+        Err(cause)
+    }
+
+    async fn remove(&self, api: &Api, live: &Object) -> Result<()> {
+        let resource = api.resource(&live.kind()).await?;
+        let url = |subresource| api::url(&resource, live.namespace(), live.name(), subresource, &[]);
+        let options = json!({"gracePeriodSeconds": 0, "propagationPolicy": "Background"});
+        if !live.is_terminating() || live.kind().is("", "Pod") {
+            api.request::<Json>(Method::DELETE, &url(""), api::JSON, Some((api::JSON, &options))).await?;
+        }
+        if live.finalizers().next().is_some() {
+            self.send(live, Change::Merge(no_finalizers())).await?;
+        } else if live.is_terminating() && live.kind().is("", "Namespace") {
+            // It has been emptied, and its controller would take five seconds to agree.
+            let mut body = live.to_json();
+            body["spec"] = json!({});
+            api.request::<Json>(Method::PUT, &url("finalize"), api::JSON, Some((api::JSON, &body))).await?;
+        }
+        Ok(())
+    }
+}
+
+fn no_finalizers() -> Json {
+    json!({"metadata": {"finalizers": null}})
+}
+
+/// What an API server does before it stores a write, as far as that can be known without one.
+async fn admit<'a>(memory: &InMemory, mut write: Write<'a>) -> Result<Write<'a>> {
+    let Write { kind, key, .. } = write;
+    let live = memory.read(kind, key).await?;
+    if live.is_none() && !key.namespace.is_empty() {
+        let namespace = Kind::new("v1", "Namespace");
+        match memory.read(&namespace, &namespace.key("", &key.namespace)).await? {
+            None => return Err(ApiError::new(404, format!("namespaces {:?} not found", key.namespace))),
+            Some(namespace) if namespace.is_terminating() => {
+                let message = format!("the namespace {} is being terminated", key.namespace);
+                let status = json!({"message": message, "details": {"causes": [{"reason": "NamespaceTerminating"}]}});
+                return Err(ApiError::from_status(403, &status));
+            }
+            Some(_) => {}
+        }
+    }
+    let is_applied = matches!(write.change, Change::Create(_) | Change::Apply(_));
+    match &mut write.change {
+        Change::Create(body) | Change::Apply(body) | Change::Merge(body) if memory.describe(kind).has_status => {
+            json::remove(body, &["status"]);
+        }
+        Change::Delete { .. } if kind.is("", "Namespace") => {
+            let names: Vec<&str> = live.iter().flat_map(Object::finalizers).chain([EMPTYING]).collect();
+            let change = Change::Merge(json!({"metadata": {"finalizers": names}}));
+            memory.write(Write { change, ..write.clone() }).await?;
+        }
+        _ => {}
+    }
+    let Some(schema) = memory.schema(kind) else { return Ok(write) };
+    let Some(next) = memory.write(Write { dry_run: true, ..write.clone() }).await? else { return Ok(write) };
+    let mut next = next.to_json();
+    if !is_applied {
+        schema::prune(&mut next, schema);
+    }
+    schema::apply_defaults(&mut next, schema);
+    let findings: Vec<String> = schema::validate(&next, schema).iter().map(ToString::to_string).collect();
+    if findings.is_empty() { Ok(write) } else { Err(ApiError::new(422, findings.join("; "))) }
+}
