@@ -1,16 +1,19 @@
 //! The command line, with one file for each command.
 
 mod check;
+mod completions;
 mod connect;
 mod crds;
 mod dev;
 mod diff;
 mod explain;
+mod init;
 mod output;
 mod preview;
 mod release;
 mod render;
 mod run;
+mod schema;
 mod test;
 mod tree;
 
@@ -46,6 +49,12 @@ enum Command {
     Render(render::Render),
     /// Run the scenarios in tests/rules/
     Test(test::Test),
+    /// Start a rules directory, with a small rule or a shipped bundle
+    Init(init::Init),
+    /// Print the JSON Schema of rule files, or of scenarios
+    Schema(schema::Schema),
+    /// Print a shell's completion script
+    Completions(completions::Completions),
     /// Find all that can be known wrong in the rules, with no cluster
     Check(check::Check),
     /// Show what the rules on disk would change in the cluster
@@ -137,6 +146,9 @@ pub fn main(generators: Generators) -> ExitCode {
             Command::Dev(command) => command.execute(loader).await,
             Command::Render(command) => command.execute(&loader).await,
             Command::Test(command) => command.execute(&loader).await,
+            Command::Init(command) => command.execute(&loader.root),
+            Command::Schema(command) => command.execute(),
+            Command::Completions(command) => command.execute(),
             Command::Check(command) => command.execute(&loader).await,
             Command::Diff(command) => command.execute(&loader).await,
             Command::Explain(command) => command.execute(&loader).await,

@@ -1,0 +1,86 @@
+//! `operule init`.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
+
+use clap::{Args, ValueEnum, builder::PossibleValuesParser};
+use include_dir::{Dir, include_dir};
+
+use super::{Failure, Outcome, output::print, schema::Subject};
+use crate::diagnostic::Diagnostic;
+
+static STARTER: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/cli/starter");
+/// A rules directory for each bundle, gathered by `build.rs`.
+static BUNDLES: Dir = include_dir!("$OUT_DIR/bundles");
+
+/// Where the starter's files tell editors to look.
+const SCHEMA_FOLDER: &str = ".operule";
+
+/// Contents by path within the directory.
+type Files = BTreeMap<PathBuf, Vec<u8>>;
+
+#[derive(Args)]
+pub struct Init {
+    /// Write this shipped bundle in place of the starter; repeatable
+    #[arg(long = "bundle", value_name = "NAME", value_parser = bundle_names())]
+    bundles: Vec<String>,
+}
+
+fn bundle_names() -> PossibleValuesParser {
+    PossibleValuesParser::new(BUNDLES.dirs().filter_map(|bundle| bundle.path().to_str()))
+}
+
+fn gather(folder: &Dir, root: &Path, files: &mut Files) {
+    for file in folder.files() {
+        files.insert(file.path().strip_prefix(root).unwrap_or(file.path()).to_owned(), file.contents().to_owned());
+    }
+    folder.dirs().for_each(|folder| gather(folder, root, files));
+}
+
+impl Init {
+    fn files(&self) -> Files {
+        let mut files = Files::new();
+        for bundle in self.bundles.iter().filter_map(|name| BUNDLES.get_dir(name)) {
+            gather(bundle, bundle.path(), &mut files);
+        }
+        if self.bundles.is_empty() {
+            gather(&STARTER, STARTER.path(), &mut files);
+            for subject in Subject::value_variants() {
+                files.insert(Path::new(SCHEMA_FOLDER).join(subject.file_name()), subject.text().into());
+            }
+        }
+        files
+    }
+
+    pub fn execute(self, root: &Path) -> Outcome {
+        let (existing, new): (Files, Files) =
+            self.files().into_iter().partition(|(path, _)| root.join(path).symlink_metadata().is_ok());
+        let differs = |path: &Path, contents: &[u8]| fs::read(root.join(path)).ok().as_deref() != Some(contents);
+        // Half of one version beside half of another would not work, but another version's schemas do no harm.
+        let clashes =
+            existing.iter().filter(|(path, contents)| !path.starts_with(SCHEMA_FOLDER) && differs(path, contents));
+        let clashes: Vec<String> = clashes.map(|(path, _)| root.join(path).display().to_string()).collect();
+        if !clashes.is_empty() {
+            let error = Diagnostic::new(format!("nothing was written, as it would overwrite {}", clashes.join(", ")));
+            return Err(error.help("move what is in the way, or name another folder with --dir").into());
+        }
+        existing.keys().for_each(|path| print(&format!("kept   {}\n", path.display())));
+        for (path, contents) in &new {
+            create(&root.join(path), contents)
+                .map_err(|error| Failure::new(format!("cannot write {}: {error}", root.join(path).display())))?;
+            print(&format!("wrote  {}\n", path.display()));
+        }
+        let there = if root == Path::new(".") { String::new() } else { format!(", in {}", root.display()) };
+        print(&format!("\nNext{there}: `operule check`, `operule test`, and `operule dev` to see it run.\n"));
+        Ok(())
+    }
+}
+
+fn create(path: &Path, contents: &[u8]) -> io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    File::create_new(path)?.write_all(contents)
+}
