@@ -49,7 +49,7 @@ fn run_from_the_page(subcommand: &str) -> String {
 #[test]
 fn the_example_is_running_under_dev() {
     let shown = run_from_the_page("dev");
-    assert!(shown.contains("Running"), "{shown}");
+    assert!(shown.contains("phase=Running"), "{shown}");
 }
 
 #[test]
