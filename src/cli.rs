@@ -8,6 +8,7 @@ mod dev;
 mod diff;
 mod explain;
 mod init;
+mod manifests;
 mod output;
 mod preview;
 mod release;
@@ -65,6 +66,8 @@ enum Command {
     Crds(crds::Crds),
     /// Remove a rule's finalizer from its parents, and leave their children
     Release(release::Release),
+    /// Print everything that deploys these rules to a cluster
+    Manifests(manifests::Manifests),
 }
 
 #[derive(Args)]
@@ -154,6 +157,7 @@ pub fn main(generators: Generators) -> ExitCode {
             Command::Explain(command) => command.execute(&loader).await,
             Command::Crds(command) => command.execute(&loader),
             Command::Release(command) => command.execute(&loader).await,
+            Command::Manifests(command) => command.execute(&loader).await,
         }
     };
     // Templates within templates recurse deeply; the stack is only touched as far as it is used.

@@ -1,6 +1,7 @@
 //! Loads a rules directory.
 
 pub mod files;
+pub mod packed;
 
 use std::{
     collections::BTreeSet,
@@ -33,7 +34,7 @@ pub struct Loader {
 /// All the text that a load depends on.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Sources {
-    snapshot: Snapshot,
+    pub snapshot: Snapshot,
     values: Vec<Arc<Source>>,
 }
 
@@ -71,6 +72,17 @@ impl Loader {
     }
 
     pub fn read(&self) -> Result<Sources, Diagnostic> {
+        // Two equal readings show that no checkout or ConfigMap update was half-way through.
+        let mut sources = self.read_once();
+        for _ in 0..10 {
+            if std::mem::replace(&mut sources, self.read_once()) == sources {
+                break;
+            }
+        }
+        sources
+    }
+
+    fn read_once(&self) -> Result<Sources, Diagnostic> {
         let values = self.values_files.iter().map(|path| files::read(path, &path.display().to_string()));
         Ok(Sources { snapshot: Snapshot::read(&self.root)?, values: values.collect::<Result<_, _>>()? })
     }

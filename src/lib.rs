@@ -13,6 +13,7 @@
 mod check;
 mod cli;
 mod cluster;
+mod deploy;
 mod diagnostic;
 mod directory;
 mod engine;

@@ -118,7 +118,7 @@ impl EngineArgs {
 
 /// `:8080` is every interface.
 fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
-    let host = if text.starts_with(':') { "0.0.0.0" } else { "" };
+    let host = if text.starts_with(':') { "[::]" } else { "" };
     format!("{host}{}", text.replace("localhost", "127.0.0.1"))
         .parse()
         .map_err(|_| "expected an address such as 127.0.0.1:8080")
@@ -160,7 +160,7 @@ impl Run {
         let (mut engine, _reloading) = self.engine.engine(loader, directory, cluster?, complain, false);
         engine.installs_crds = self.install_crds;
         if let Some(address) = self.listen {
-            let listener = tokio::net::TcpListener::bind(address).await;
+            let listener = server::bind(address).await;
             let listener = listener.map_err(|error| Failure::new(format!("cannot listen on {address}: {error}")))?;
             tracing::info!(address = %listener.local_addr().unwrap_or(address), "listening");
             tokio::spawn(server::serve(listener, engine.metrics.clone(), stop.clone()));

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, fs::File, io::Read, path::Path, sync::Arc};
 
 use walkdir::WalkDir;
 
+use super::packed;
 use crate::{
     diagnostic::{Diagnostic, Source},
     yaml,
@@ -22,21 +23,25 @@ pub fn is_data(file: &str) -> bool {
 }
 
 impl Snapshot {
+    /// Reads a directory, or the ConfigMaps that it was packed into.
     pub fn read(root: &Path) -> Result<Self, Diagnostic> {
-        if !root.join("rules").is_dir() {
+        let is_wanted = |file: &str| if file.starts_with("templates/") { file.ends_with(".j2") } else { is_data(file) };
+        if root.join("rules").is_dir() {
+            return Ok(Self(
+                FOLDERS.iter().flat_map(|folder| read_folder(root, Path::new(folder), is_wanted)).collect(),
+            ));
+        }
+        if !packed::is_packed(root) {
             let error = Diagnostic::new(format!("there is no rules/ folder in {}", root.display()));
             return Err(error.help("name the directory with --dir, or start one with `operule init`"));
         }
-        let is_wanted = |file: &str| if file.starts_with("templates/") { file.ends_with(".j2") } else { is_data(file) };
-        let once = || Self(FOLDERS.iter().flat_map(|folder| read_folder(root, Path::new(folder), is_wanted)).collect());
-        // Two equal readings show that no checkout or ConfigMap update was half-way through.
-        let mut snapshot = once();
-        for _ in 0..10 {
-            if std::mem::replace(&mut snapshot, once()) == snapshot {
-                break;
-            }
-        }
-        Ok(snapshot)
+        let files = packed::unpack(root)?.into_iter().filter(|(file, _)| is_wanted(file));
+        Ok(Self(files.map(|(file, bytes)| (file.clone(), read_from(Ok(&*bytes), &file))).collect()))
+    }
+
+    /// Every file that could be read.
+    pub fn sources(&self) -> impl Iterator<Item = &Arc<Source>> {
+        self.0.values().flatten()
     }
 
     pub fn folder<'a>(&'a self, name: &'a str) -> impl Iterator<Item = (&'a String, &'a Contents)> {

@@ -1,6 +1,12 @@
 //! `/healthz`, `/readyz` and `/metrics`.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    io,
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
 
 use http::{Response, StatusCode, header};
 use hyper::{server::conn::http1, service::service_fn};
@@ -9,6 +15,16 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use super::metrics::Metrics;
+
+/// `[::]` takes IPv4 too, and falls back to it on a machine without IPv6.
+pub async fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    match TcpListener::bind(address).await {
+        Err(_) if address.ip() == Ipv6Addr::UNSPECIFIED => {
+            TcpListener::bind((Ipv4Addr::UNSPECIFIED, address.port())).await
+        }
+        bound => bound,
+    }
+}
 
 /// Serving starts once the rules have loaded and the cluster has answered, so a process is ready until it stops. A
 /// standby is ready, and so is one with a broken rule: restarting it would lose the last good version.

@@ -4,7 +4,7 @@ use super::builtin::is_builtin_group;
 use super::finding::Finding;
 
 /// The lower-case English plural of a kind.
-pub(super) fn plural(kind: &str) -> String {
+pub fn plural(kind: &str) -> String {
     let singular = kind.to_lowercase();
     match singular.strip_suffix('y') {
         Some(stem) if !stem.is_empty() && !stem.ends_with(['a', 'e', 'i', 'o', 'u']) => format!("{stem}ies"),
@@ -14,7 +14,7 @@ pub(super) fn plural(kind: &str) -> String {
     }
 }
 
-fn is_dns_label(text: &str) -> bool {
+pub fn is_dns_label(text: &str) -> bool {
     (1..=63).contains(&text.len())
         && text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
         && !text.starts_with('-')

@@ -1,0 +1,141 @@
+//! The objects that run a rules directory in a cluster. No I/O.
+
+mod rbac;
+mod workload;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value as Json, json};
+
+use crate::{
+    diagnostic::{Diagnostic, Source},
+    directory::{Directory, files::Snapshot, packed},
+    engine::{Share, crds},
+    object::{Object, json},
+    rule::{self, Rule},
+    yaml::{self, Document},
+};
+
+/// One Deployment of the operator, and what to print with it.
+pub struct Installation {
+    pub share: Share,
+    pub image: String,
+    pub has_namespace: bool,
+    pub has_crds: bool,
+    /// The directory holds more than the rules that were asked for.
+    pub is_selection: bool,
+    /// The fixed objects of the bundles.
+    pub fixed: Vec<Json>,
+}
+
+pub struct Manifests {
+    /// In an order that can be applied.
+    pub objects: Vec<Json>,
+    /// What the administrator should know before applying them.
+    pub notes: BTreeSet<String>,
+}
+
+impl Installation {
+    /// `snapshot` holds the files that `directory` was loaded from.
+    pub fn manifests(&self, directory: &Directory, snapshot: &Snapshot) -> Result<Manifests, Diagnostic> {
+        let mut notes = BTreeSet::new();
+        let crds = if self.has_crds { directory.needed_crds() } else { Vec::new() };
+        let (namespaces, fixed): (Vec<_>, Vec<_>) = self.fixed.iter().cloned().partition(is_namespace);
+        let mut roles = rbac::own_role(self);
+        for rule in &directory.rules {
+            roles.extend(rbac::rule_roles(self, rule, directory, &mut notes)?);
+        }
+        for object in fixed.iter().cloned().map(Object::new) {
+            if crds.iter().any(|crd| rule::crd_version(crd, &object.kind()).is_some()) {
+                notes.insert(format!("{} needs its CRD first, so in a new cluster apply twice", object.key()));
+            }
+        }
+        let mut objects = namespaces;
+        if self.has_namespace && !objects.iter().any(|namespace| namespace["metadata"]["name"] == *self.share.home) {
+            objects.insert(0, self.namespace());
+        }
+        objects.extend(crds.into_iter().map(crds::marked));
+        objects.push(self.object("v1", "ServiceAccount", &self.share.name, json!({})));
+        objects.extend(roles);
+        objects.extend(self.config_maps(directory, snapshot)?);
+        objects.extend(workload::objects(self, &rule_filter(directory)));
+        objects.extend(fixed);
+        notes.extend(self.missing_namespaces(&objects));
+        Ok(Manifests { objects, notes })
+    }
+
+    fn labels(&self) -> Json {
+        json!({"app.kubernetes.io/name": "operule", "app.kubernetes.io/instance": self.share.name})
+    }
+
+    /// An object in the operator's own namespace.
+    fn object(&self, api_version: &str, kind: &str, name: &str, mut body: Json) -> Json {
+        let metadata = json!({"name": name, "namespace": self.share.home, "labels": self.labels()});
+        json::merge_patch(&mut body, &json!({"apiVersion": api_version, "kind": kind, "metadata": metadata}));
+        body
+    }
+
+    fn namespace(&self) -> Json {
+        let home = &self.share.home;
+        let mut namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": home}});
+        // Where other pods run too, the level would shut them out.
+        if home != "default" && !home.starts_with("kube-") && *home != self.share.namespace {
+            namespace["metadata"]["labels"] = json!({"pod-security.kubernetes.io/enforce": "restricted"});
+        }
+        namespace
+    }
+
+    fn config_map_name(&self, part: usize) -> String {
+        format!("{}-rules-{part}", self.share.name)
+    }
+
+    fn config_maps(&self, directory: &Directory, snapshot: &Snapshot) -> Result<Vec<Json>, Diagnostic> {
+        let used = used_files(directory);
+        let sources = snapshot.sources().filter(|source| !self.is_selection || used.contains(&*source.name));
+        let files: Vec<(&str, &str)> = sources.map(|source| (&*source.name, &*source.text)).collect();
+        let values = directory.rules.iter().map(|rule| (&*rule.name, set_params(rule)));
+        let values: BTreeMap<_, _> = values.filter(|(_, params)| !params.is_empty()).collect();
+        let parts = packed::pack(&files, &yaml::to_string(&json!(values)))?.into_iter().enumerate();
+        Ok(parts
+            .map(|(at, part)| self.object("v1", "ConfigMap", &self.config_map_name(at), json!({"data": part})))
+            .collect())
+    }
+
+    /// They are not printed, since a tool that prunes would later delete them with all that they hold.
+    fn missing_namespaces(&self, objects: &[Json]) -> Vec<String> {
+        let printed = objects.iter().filter(|object| is_namespace(object));
+        let printed = printed.map(|namespace| json::text(&namespace["metadata"]["name"]));
+        let known: Vec<&str> = printed.chain(["default", &self.share.home, &self.share.namespace]).collect();
+        let used = objects.iter().filter_map(|object| object["metadata"]["namespace"].as_str());
+        used.filter(|name| !known.contains(name))
+            .map(|name| format!("the namespace {name} must exist already"))
+            .collect()
+    }
+}
+
+fn is_namespace(object: &Json) -> bool {
+    object["apiVersion"] == "v1" && object["kind"] == "Namespace"
+}
+
+/// The parameters that are not at their default.
+fn set_params(rule: &Rule) -> BTreeMap<&String, &Json> {
+    let declared = &rule.document.value["params"];
+    json::entries(&rule.params).filter(|(name, value)| declared[name].get("default") != Some(value)).collect()
+}
+
+fn used_files(directory: &Directory) -> BTreeSet<&str> {
+    let needed = directory.needed_crds();
+    let crds = directory.crds.iter().filter(|crd| needed.contains(&&crd.value)).map(|crd| &crd.source);
+    let rules = directory.rules.iter().flat_map(|rule| rule.library.sources().chain([&rule.document.source]));
+    rules.chain(crds).map(|source| &*source.name).collect()
+}
+
+/// The rules that the pods must be told to keep to, which is needed only if a file also holds others.
+fn rule_filter(directory: &Directory) -> Vec<&str> {
+    let has_others = |source: &std::sync::Arc<Source>| {
+        let written = yaml::documents(source).into_iter().flatten().flat_map(Document::items).count();
+        written > directory.rules.iter().filter(|rule| rule.file() == source.name).count()
+    };
+    let is_needed = directory.rules.iter().any(|rule| has_others(&rule.document.source));
+    directory.rules.iter().filter(|_| is_needed).map(|rule| &*rule.name).collect()
+}

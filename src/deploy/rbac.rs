@@ -1,0 +1,223 @@
+//! The least rights that the engine needs to run a rule.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value as Json, json};
+
+use super::Installation;
+use crate::{
+    diagnostic::Diagnostic,
+    directory::Directory,
+    object::{Kind, json},
+    rule::{self, Rule},
+    schema,
+    template::{Scope, ValueTemplate, from_shared},
+};
+
+const GROUP: &str = "rbac.authorization.k8s.io";
+const API_VERSION: &str = "rbac.authorization.k8s.io/v1";
+/// On each rule's roles and bindings, so that they can be found once the rule is gone.
+const RULE_LABEL: &str = "operule.dev/rule";
+/// In place of a namespace.
+const EVERYWHERE: &str = "";
+const WATCH: &[&str] = &["list", "watch"];
+
+/// The verbs for each group and resource.
+type Rights = BTreeMap<(String, String), BTreeSet<&'static str>>;
+
+/// A kind as RBAC knows it.
+struct Resource {
+    group: String,
+    plural: String,
+    is_namespaced: bool,
+}
+
+struct Derivation<'a> {
+    rule: &'a Rule,
+    directory: &'a Directory,
+    /// The namespace of the parents.
+    watched: &'a str,
+    /// By namespace.
+    rights: BTreeMap<String, Rights>,
+    notes: &'a mut BTreeSet<String>,
+}
+
+/// The Role for the Lease and the ledger, with its binding.
+pub fn own_role(installation: &Installation) -> Vec<Json> {
+    let share = &installation.share;
+    let rules = [("coordination.k8s.io", "leases", "leader"), ("", "configmaps", "ledger")];
+    let rules = rules.into_iter().flat_map(|(group, plural, purpose)| {
+        let names = [share.object_name(purpose)];
+        [
+            // `create` cannot be limited to a name.
+            json!({"apiGroups": [group], "resources": [plural], "verbs": ["create"]}),
+            json!({"apiGroups": [group], "resources": [plural], "resourceNames": names, "verbs": ["get", "update"]}),
+        ]
+    });
+    bound_role(installation, &share.name, &share.home, rules.collect()).into()
+}
+
+/// One ClusterRole or, with a watched namespace, a Role there and what reaches beyond it; each with its binding.
+pub fn rule_roles(
+    installation: &Installation,
+    rule: &Rule,
+    directory: &Directory,
+    notes: &mut BTreeSet<String>,
+) -> Result<Vec<Json>, Diagnostic> {
+    let share = &installation.share;
+    let mut derivation = Derivation { rule, directory, watched: &share.namespace, rights: BTreeMap::new(), notes };
+    derivation.parent()?;
+    derivation.children();
+    derivation.inputs();
+    // Installations in two namespaces may have one name.
+    let name = format!("{}:{}:{}", share.home, share.name, rule.name);
+    let roles = derivation.policies().into_iter();
+    let mut objects: Vec<Json> =
+        roles.flat_map(|(namespace, rules)| bound_role(installation, &name, &namespace, rules)).collect();
+    objects.iter_mut().for_each(|object| object["metadata"]["labels"][RULE_LABEL] = json!(*rule.name));
+    Ok(objects)
+}
+
+fn bound_role(installation: &Installation, name: &str, namespace: &str, rules: Vec<Json>) -> [Json; 2] {
+    let (kind, share) = (if namespace == EVERYWHERE { "ClusterRole" } else { "Role" }, &installation.share);
+    let binding = json!({
+        "roleRef": {"apiGroup": GROUP, "kind": kind, "name": name},
+        "subjects": [{"kind": "ServiceAccount", "name": share.name, "namespace": share.home}],
+    });
+    [(kind.to_owned(), json!({"rules": rules})), (format!("{kind}Binding"), binding)].map(|(kind, body)| {
+        let mut object = installation.object(API_VERSION, &kind, name, body);
+        let namespace = Some(namespace).filter(|namespace| *namespace != EVERYWHERE);
+        json::merge_patch(&mut object["metadata"], &json!({"namespace": namespace}));
+        object
+    })
+}
+
+impl Derivation<'_> {
+    fn parent(&mut self) -> Result<(), Diagnostic> {
+        let (rule, watched, parent) = (self.rule, self.watched, self.resource(&self.rule.parent));
+        if !parent.is_namespaced && watched != EVERYWHERE {
+            let message = format!("a {} is in no namespace, so --watch-namespace would find none", rule.parent.kind);
+            let error = rule.document.place(&["parent", "kind"]).error(message);
+            return Err(error.help("leave the flag out, or choose the other rules with --rule"));
+        }
+        self.grant(watched, &parent, "", &["get", "list", "watch", "patch"]);
+        if rule.status.is_some() || !rule.conditions.is_empty() || rule.crd.is_some() {
+            self.grant(watched, &parent, "/status", &["patch"]);
+        }
+        if rule.delete_when.is_some() {
+            self.grant(watched, &parent, "", &["delete"]);
+        }
+        // An owner reference that blocks its owner's deletion takes this right.
+        if !rule.children.is_empty() {
+            self.grant(watched, &parent, "/finalizers", &["update"]);
+        }
+        let events = self.resource(&Kind::new("v1", "Event"));
+        self.grant(watched, &events, "", &["create", "patch"]);
+        Ok(())
+    }
+
+    fn children(&mut self) {
+        let children = &self.rule.children;
+        for (at, child) in children.iter().enumerate() {
+            let resource = self.resource(&child.kind);
+            let namespace = self.namespace_of(&resource, child.namespace.as_ref());
+            let is_anywhere = child.namespace.is_some() || !resource.is_namespaced;
+            self.grant(if is_anywhere { EVERYWHERE } else { self.watched }, &resource, "", WATCH);
+            self.grant(&namespace, &resource, "", &["get", "create", "patch", "delete"]);
+            if children.iter().any(|other| other.owner == Some(at)) {
+                self.grant(&namespace, &resource, "/finalizers", &["update"]);
+            }
+            if resource.group == GROUP && self.rule.rbac.is_empty() {
+                self.notes.insert(format!(
+                    "the rule {} makes roles or bindings, which can grant only what the operator has; list more under `rbac`",
+                    self.rule.name
+                ));
+            }
+        }
+    }
+
+    fn inputs(&mut self) {
+        let rule = self.rule;
+        for (at, input) in rule.inputs.iter().enumerate() {
+            let Some(resource) = input.kind().map(|kind| self.resource(kind)) else { continue };
+            let namespace = self.namespace_of(&resource, input.namespace());
+            // One watch serves all namespaces but the watched one.
+            self.grant(if namespace == self.watched { self.watched } else { EVERYWHERE }, &resource, "", WATCH);
+            self.grant(&namespace, &resource, "", &["get"]);
+            if rule.patches.iter().any(|patch| patch.input == Some(at)) {
+                self.grant(&namespace, &resource, "", &["patch"]);
+            }
+        }
+    }
+
+    fn resource(&mut self, kind: &Kind) -> Resource {
+        let group = kind.group().to_owned();
+        if let Some(builtin) = schema::builtin(&kind.api_version, &kind.kind) {
+            return Resource { group, plural: builtin.plural.to_owned(), is_namespaced: builtin.namespaced };
+        }
+        if let Some(crd) = self.directory.all_crds().find(|crd| rule::crd_version(crd, kind).is_some()) {
+            let plural = json::text(&crd["spec"]["names"]["plural"]).to_owned();
+            return Resource { group, plural, is_namespaced: crd["spec"]["scope"] != "Cluster" };
+        }
+        let plural = schema::plural(&kind.kind);
+        self.notes.insert(format!(
+            "{kind} has no CRD here, so it is taken to be namespaced, with the plural `{plural}`; if not, add its CRD to crds/"
+        ));
+        Resource { group, plural, is_namespaced: true }
+    }
+
+    /// Where the objects of a child or input may be.
+    fn namespace_of(&self, resource: &Resource, written: Option<&ValueTemplate>) -> String {
+        match written {
+            _ if !resource.is_namespaced || self.watched == EVERYWHERE => EVERYWHERE.to_owned(),
+            Some(template) => {
+                fixed_text(self.rule, template).filter(|name| schema::is_dns_label(name)).unwrap_or_default()
+            }
+            None => self.watched.to_owned(),
+        }
+    }
+
+    fn grant(&mut self, namespace: &str, resource: &Resource, subresource: &str, verbs: &[&'static str]) {
+        let key = (resource.group.clone(), format!("{}{subresource}", resource.plural));
+        self.rights.entry(namespace.to_owned()).or_default().entry(key).or_default().extend(verbs);
+    }
+
+    /// The policy rules for each namespace, the rule's own `rbac` included.
+    fn policies(self) -> BTreeMap<String, Vec<Json>> {
+        let (for_urls, for_resources): (Vec<_>, Vec<_>) =
+            self.rule.rbac.iter().cloned().partition(|extra| extra.get("nonResourceURLs").is_some());
+        let mut policies = BTreeMap::new();
+        for (namespace, rights) in &self.rights {
+            let derived = rights.iter();
+            let mut rules: Vec<Json> = derived
+                .map(|((group, plural), verbs)| json!({"apiGroups": [group], "resources": [plural], "verbs": verbs}))
+                .collect();
+            // To grant a right, the operator must hold it where the role or binding is made.
+            let grants_rights = rights.iter().any(|((group, _), verbs)| group == GROUP && verbs.contains("create"));
+            if namespace == self.watched || grants_rights {
+                rules.extend(for_resources.iter().cloned());
+            }
+            policies.insert(namespace.clone(), rules);
+        }
+        for extra in for_urls {
+            policies.entry(EVERYWHERE.to_owned()).or_default().push(extra);
+        }
+        if self.watched != EVERYWHERE && policies.contains_key(EVERYWHERE) {
+            let (rule, watched) = (&self.rule.name, self.watched);
+            self.notes.insert(format!(
+                "the rule {rule} reaches beyond the namespace {watched}, so it also has a ClusterRole"
+            ));
+        }
+        policies
+    }
+}
+
+/// The text of a value that is the same for every parent.
+fn fixed_text(rule: &Rule, template: &ValueTemplate) -> Option<String> {
+    let is_fixed = template.pieces().into_iter().map(|piece| rule.library.usage(piece)).all(|usage| {
+        usage.dependencies.is_empty() && usage.references.iter().all(|reference| reference.path[0] == "params")
+    });
+    let scope = Scope::new(rule.library.clone(), rule.lets.clone(), jiff::Timestamp::UNIX_EPOCH);
+    scope.set("params", from_shared(rule.params.clone()));
+    is_fixed.then(|| template.text(&scope).ok().flatten()).flatten()
+}

@@ -1,0 +1,97 @@
+//! The operator's Deployment, with its disruption budget and metrics Service.
+
+use serde_json::{Value as Json, json};
+
+use super::Installation;
+use crate::directory::packed;
+
+const MOUNT: &str = "/etc/operule";
+const PORT: u16 = 8080;
+/// The image's user and group.
+const USER: u32 = 65532;
+
+/// `only` names the rules to run, if that is not all that are mounted.
+pub fn objects(installation: &Installation, only: &[&str]) -> [Json; 3] {
+    let (name, labels) = (&installation.share.name, installation.labels());
+    let deployment = json!({"spec": {
+        "replicas": 2,
+        "selector": {"matchLabels": labels},
+        "template": {"metadata": {"labels": labels}, "spec": pod(installation, only)},
+    }});
+    let budget = json!({"spec": {
+        "maxUnavailable": 1,
+        "unhealthyPodEvictionPolicy": "AlwaysAllow",
+        "selector": {"matchLabels": labels},
+    }});
+    let service = json!({"spec": {
+        // Headless, since each pod has figures of its own.
+        "clusterIP": "None",
+        "selector": labels,
+        "ports": [{"name": "metrics", "port": PORT, "targetPort": "metrics", "protocol": "TCP"}],
+    }});
+    [
+        installation.object("apps/v1", "Deployment", name, deployment),
+        installation.object("policy/v1", "PodDisruptionBudget", name, budget),
+        installation.object("v1", "Service", &format!("{name}-metrics"), service),
+    ]
+}
+
+/// Nothing here follows the content of the rules, so an edit restarts no pod.
+fn pod(installation: &Installation, only: &[&str]) -> Json {
+    let source = |part| json!({"configMap": {"name": installation.config_map_name(part), "optional": part > 0}});
+    let probe = |path, period: u32, failures: u32| {
+        let request = json!({"path": path, "port": "metrics"});
+        json!({"httpGet": request, "periodSeconds": period, "timeoutSeconds": 5, "failureThreshold": failures})
+    };
+    json!({
+        "serviceAccountName": installation.share.name,
+        "enableServiceLinks": false,
+        "nodeSelector": {"kubernetes.io/os": "linux"},
+        "securityContext": {
+            "runAsNonRoot": true,
+            "runAsUser": USER,
+            "runAsGroup": USER,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "topologySpreadConstraints": [{
+            "maxSkew": 1,
+            "topologyKey": "kubernetes.io/hostname",
+            "whenUnsatisfiable": "ScheduleAnyway",
+            "labelSelector": {"matchLabels": installation.labels()},
+        }],
+        "containers": [{
+            "name": "operule",
+            "image": installation.image,
+            "args": arguments(installation, only),
+            "ports": [{"name": "metrics", "containerPort": PORT, "protocol": "TCP"}],
+            "startupProbe": probe("/healthz", 2, 60),
+            "livenessProbe": probe("/healthz", 20, 3),
+            "readinessProbe": probe("/readyz", 5, 3),
+            "resources": {"requests": {"cpu": "100m", "memory": "64Mi"}, "limits": {"memory": "512Mi"}},
+            "securityContext": {
+                "allowPrivilegeEscalation": false,
+                "readOnlyRootFilesystem": true,
+                "capabilities": {"drop": ["ALL"]},
+            },
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+            "volumeMounts": [{"name": "rules", "mountPath": MOUNT, "readOnly": true}],
+        }],
+        "volumes": [{"name": "rules", "projected": {"sources": Vec::from_iter((0..packed::MAX_PARTS).map(source))}}],
+    })
+}
+
+fn arguments(installation: &Installation, only: &[&str]) -> Vec<String> {
+    let (share, values, listen) = (&installation.share, format!("{MOUNT}/{}", packed::VALUES), format!(":{PORT}"));
+    let flags = [
+        ("dir", MOUNT),
+        ("values", &values),
+        ("listen", &listen),
+        ("log-format", "json"),
+        ("name", &share.name),
+        ("namespace", &share.namespace),
+        ("selector", &share.selector),
+    ];
+    let flags = flags.into_iter().chain(only.iter().map(|rule| ("rule", *rule)));
+    let flags = flags.filter(|(_, value)| !value.is_empty()).map(|(flag, value)| format!("--{flag}={value}"));
+    ["run", "--leader-elect"].map(str::to_owned).into_iter().chain(flags).collect()
+}
