@@ -26,10 +26,11 @@ pub async fn simulate(client: Client) {
     watcher(Api::<Pod>::all(client.clone()), watcher::Config::default())
         .default_backoff()
         .applied_objects()
-        .filter_map(async |event| {
-            let pod = event.inspect_err(|error| tracing::debug!(%error, "the simulated node lost its watch")).ok()?;
-            next_step(&pod).map(|step| (pod, step))
+        .filter_map(|event| {
+            let pod = event.inspect_err(|error| tracing::debug!(%error, "the simulated node lost its watch")).ok();
+            std::future::ready(pod.and_then(|pod| next_step(&pod).map(|step| (pod, step))))
         })
+        .boxed()
         .enumerate()
         .for_each_concurrent(CONCURRENT_PODS, |(serial, (pod, step))| take_step(client, pod, step, serial))
         .await;
