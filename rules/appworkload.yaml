@@ -16,7 +16,6 @@ let:
   selector:
     korifi.cloudfoundry.org/guid: "{{ spec.GUID }}"
     korifi.cloudfoundry.org/version: "{{ spec.version if not current }}"
-  hasBudget: "{{ children.app.metadata.uid in inputs.budgets | jsonpath('$[*].metadata.ownerReferences[*].uid') }}"
   running: "{{ inputs.sets | map(attribute='status.replicas', default=0) | sum }}"
   counted: "{{ running if deleting else status.actualInstances if problem else children.app.status.readyReplicas or 0 }}"
   states: "{{ status.instancesStatus if deleting or problem else render('appworkload/instances.yaml.j2') }}"
@@ -38,7 +37,6 @@ inputs:
       korifi.cloudfoundry.org/guid: "{{ spec.GUID }}"
       korifi.cloudfoundry.org/appworkload-guid: "{{ meta.name }}"
 
-# Only marked objects are pruned, so what Korifi's own runner left over is wanted until it has been marked.
 children:
   app:
     apiVersion: apps/v1
@@ -46,27 +44,16 @@ children:
     name: "{{ name }}"
     template: appworkload/statefulset.yaml.j2
     adopt: not deleting or live.metadata.labels['korifi.cloudfoundry.org/appworkload-guid'] == meta.name
+    supersedes: inputs.sets
     ready: "true" # Nothing waits for the pods.
   budget:
     apiVersion: policy/v1
     kind: PodDisruptionBudget
     name: "{{ name }}"
     template: appworkload/budget.yaml.j2
-    when: spec.instances > 1 or (hasBudget and live is undefined)
-    createWhen: spec.instances > 1
+    when: spec.instances > 1
+    supersedes: inputs.budgets
     owner: app
-    after: [app]
-  leftovers:
-    apiVersion: apps/v1
-    kind: StatefulSet
-    each: inputs.sets
-    name: "{{ item.metadata.name }}"
-    inline: "{}"
-    when: item.metadata.name != name and 'operule.dev/parent' not in item.metadata.labels
-    createWhen: "false"
-    update: never
-    adopt: "true"
-    foreign: use
     after: [app]
 
 status:

@@ -65,15 +65,17 @@ conditions:
     - {when: podCreation == "conflict", status: false, reason: Conflict, message: "{{ taken }}"}
     - {when: underway and children.pod, status: true, reason: OK}
   PodAvailable:
-    - {when: underway and outcome.pod.state == "conflict", status: false, reason: NotAvailable, message: "{{ taken }}"}
-    - {when: underway and not children.pod, status: false, reason: NotExists, message: 'Pod "{{ meta.name }}" not found'}
-    - {when: underway and (children.pod | condition("PodScheduled")).status != "True", status: false, reason: NotScheduled}
-    - {when: underway and (children.pod | condition("Ready")).status != "True", status: false, reason: NotAvailable}
-    - {when: underway, status: true, reason: OK}
+    - {when: not underway} # Stays as it is.
+    - {when: outcome.pod.state == "conflict", status: false, reason: NotAvailable, message: "{{ taken }}"}
+    - {when: not children.pod, status: false, reason: NotExists, message: 'Pod "{{ meta.name }}" not found'}
+    - {when: (children.pod | condition("PodScheduled")).status != "True", status: false, reason: NotScheduled}
+    - {when: (children.pod | condition("Ready")).status != "True", status: false, reason: NotAvailable}
+    - {status: true, reason: OK}
   ServiceCreated:
-    - {when: underway and outcome.service.state == "failed", status: false, reason: Failed, message: "{{ outcome.service.message }}"}
-    - {when: underway and outcome.service.state == "conflict", status: false, reason: Conflict, message: "{{ taken }}"}
-    - {when: underway and children.service, status: true, reason: OK}
+    - {when: not underway}
+    - {when: outcome.service.state == "failed", status: false, reason: Failed, message: "{{ outcome.service.message }}"}
+    - {when: outcome.service.state == "conflict", status: false, reason: Conflict, message: "{{ taken }}"}
+    - {when: children.service, status: true, reason: OK}
   PodJobCompleted:
     - {when: replyIsGood and openJob, status: false, reason: "{{ openJob.status }}", message: "{{ openJob.name }}"}
     - {when: replyIsGood, status: true, reason: OK}

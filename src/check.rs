@@ -160,8 +160,8 @@ impl Checker<'_> {
             // Only a cluster fills in inputs and the status of children, and made-up values may rightly be refused.
             let needs_cluster = ["inputs.", "children.", "live."].iter().any(|name| error.message.contains(name));
             let is_about_data = error.message.contains(" failed: ") || error.help.is_none();
-            let is_certain = !needs_cluster && !(is_made_up && is_about_data);
-            if is_certain { &mut self.findings.errors } else { &mut self.findings.warnings }.push(error);
+            let is_doubtful = needs_cluster || (is_made_up && is_about_data);
+            if is_doubtful { &mut self.findings.warnings } else { &mut self.findings.errors }.push(error);
         }
         for report in &render.report.children {
             let child = render.rule.children.iter().find(|child| child.id == report.id);

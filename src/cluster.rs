@@ -108,6 +108,11 @@ pub trait Cluster: Send + Sync {
         Ok(false)
     }
 
+    /// Whether an earlier version of this parent had the `orphan` finalizer.
+    fn was_being_orphaned(&self, _parent: &Object) -> bool {
+        false
+    }
+
     /// Any object. The parent is woken when it changes.
     async fn read(&self, kind: &Kind, key: &Key) -> Result<Option<Object>>;
 

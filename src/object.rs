@@ -164,6 +164,11 @@ impl Object {
         !self.meta("deletionTimestamp").is_empty()
     }
 
+    /// As by `kubectl delete --cascade=orphan`.
+    pub fn is_being_orphaned(&self) -> bool {
+        self.is_terminating() && self.finalizers().any(|name| name == "orphan")
+    }
+
     pub fn deleted_at(&self) -> Option<Timestamp> {
         self.meta("deletionTimestamp").parse().ok()
     }

@@ -131,6 +131,8 @@ pub struct Child {
     /// The position of an earlier child.
     pub owner: Option<usize>,
     pub adopt: Option<PieceId>,
+    /// The position of an input.
+    pub supersedes: Option<usize>,
     pub foreign: Foreign,
     pub keep: Option<Keep>,
     /// The timeout of a `cleanup` child.
@@ -164,7 +166,8 @@ pub struct Patch {
 
 pub struct Case {
     pub when: Option<PieceId>,
-    pub status: ValueTemplate,
+    /// `None` leaves the condition as it is.
+    pub status: Option<ValueTemplate>,
     pub reason: Option<ValueTemplate>,
     pub message: Option<ValueTemplate>,
 }

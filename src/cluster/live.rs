@@ -135,6 +135,10 @@ impl Cluster for Live<'_> {
         Ok(has_unseen)
     }
 
+    fn was_being_orphaned(&self, parent: &Object) -> bool {
+        self.stores.parents.was_being_orphaned(&qualified(parent.namespace(), parent.name()))
+    }
+
     async fn read(&self, kind: &Kind, key: &Key) -> Result<Option<Object>> {
         let names = self.connection.watches.names(self.query(kind, Some(&key.namespace), String::new()));
         self.subscriptions.lock().push(Box::new((names.subscribe(key, self.task), names.clone())));

@@ -50,6 +50,7 @@ struct Entry {
     rule: Option<Arc<str>>,
     /// We deleted it, and the watch has yet to say so.
     is_going: bool,
+    was_being_orphaned: bool,
     /// The number of the list during or after which it was last put.
     list: u64,
     is_listed: bool,
@@ -151,6 +152,10 @@ impl Store {
         }
     }
 
+    pub fn was_being_orphaned(&self, name: &str) -> bool {
+        self.contents.lock().entries.get(name).is_some_and(|entry| entry.was_being_orphaned)
+    }
+
     pub fn revision(&self, name: &str) -> Option<u64> {
         self.contents.lock().entries.get(name).map(|entry| entry.revision)
     }
@@ -173,6 +178,7 @@ impl Store {
         let is_edit = old.as_ref().is_none_or(|old| old.edition != entry.edition);
         if let Some(old) = old {
             entry.is_going = old.is_going && old.uid == entry.uid;
+            entry.was_being_orphaned |= old.was_being_orphaned && old.uid == entry.uid;
             if old.topics != entry.topics || old.rule != entry.rule {
                 contents.unindex(&name, &old);
                 self.announce(&name, &old, Some(object.version_id()), false);
@@ -214,6 +220,7 @@ impl Store {
             topics,
             rule,
             is_going: false,
+            was_being_orphaned: object.is_being_orphaned(),
             list,
             is_listed: false,
         }

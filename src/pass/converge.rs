@@ -26,6 +26,7 @@ use crate::{
 
 /// A write that is found stale is planned again this often within a pass.
 const ATTEMPTS: usize = 4;
+pub const SKIPPED: &str = "skipped, as the namespace is terminating";
 
 pub struct Target<'t> {
     pub child: &'t Child,
@@ -65,7 +66,7 @@ impl Pass<'_> {
             Ok((state, message)) if message.is_empty() => (state, message),
             Ok((state, message)) => (state, self.clean(&message)),
             Err(Halt::Refused(error)) if error.is_namespace_terminating() && target.child.cleanup.is_some() => {
-                (State::Held, "skipped, as the namespace is terminating".to_owned())
+                (State::Held, SKIPPED.to_owned())
             }
             Err(Halt::Refused(error)) if error.is_about_immutable_field() && target.child.update == Update::Apply => {
                 let (state, message) = self.stop(error.into(), target.child.is_sensitive());

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Halt, Pass, children::Turn};
+use super::{Halt, Mode, Pass, children::Turn, converge::Target};
 use crate::{
     cluster::{self, Change, Cluster, Write},
     hooks::ownership::{Keep, Seal},
@@ -13,36 +13,52 @@ use crate::{
 
 impl Pass<'_> {
     pub(super) async fn prune(&mut self) {
-        let claimed: HashSet<&Key> =
-            self.turns.iter().flat_map(|turn| &turn.instances).filter_map(|instance| instance.key.as_ref()).collect();
-        let is_unwanted = |(seal, object): &&(Seal, Object)| {
-            !claimed.contains(&seal.object)
-                && !object.is_terminating()
-                && self.holds(seal, object)
-                && self.may_prune(seal)
-        };
-        let unwanted: Vec<(Seal, Object)> = self.sealed.iter().filter(is_unwanted).cloned().collect();
-        for (seal, object) in unwanted {
-            let has_departed =
-                !self.rule.children.iter().any(|child| child.id == seal.id && seal.object.is_of(&child.kind));
+        let ours = self.sealed.iter().filter(|(seal, object)| self.holds(seal, object));
+        let mut candidates: Vec<(String, Option<Keep>, Object)> =
+            ours.map(|(seal, object)| (seal.id.clone(), seal.keep, object.clone())).collect();
+        for child in &self.rule.children {
+            candidates.extend(self.superseded(child).await.into_iter().map(|object| (child.id.clone(), None, object)));
+        }
+        let claimed: HashSet<Key> =
+            self.turns.iter().flat_map(|turn| &turn.instances).filter_map(|instance| instance.key.clone()).collect();
+        for (id, keep, object) in candidates {
+            let key = object.key();
+            if claimed.contains(&key) || object.is_terminating() || !self.may_prune(&id, keep, &key) {
+                continue;
+            }
+            let has_departed = !self.rule.children.iter().any(|child| child.id == id && key.is_of(&child.kind));
             let options = self.options;
             if self.holds_deletion(if has_departed {
                 options.hold_departed_until
             } else {
                 options.hold_deletions_until
             }) {
-                self.report.notes.push(format!("{} is to be deleted once the prune delay is over", seal.object));
+                self.report.notes.push(format!("{key} is to be deleted once the prune delay is over"));
                 continue;
             }
             match self.delete(&object, false).await {
                 Ok(_) => {}
                 Err(Halt::Stale) => self.report.again = true,
                 Err(halt) => {
-                    let message = format!("cannot delete {}: {}", seal.object, self.stop(halt, false).1);
+                    let message = format!("cannot delete {key}: {}", self.stop(halt, false).1);
                     self.raise("Failed", message);
                 }
             }
         }
+    }
+
+    /// The unmarked objects of the child's `supersedes` input that it could adopt.
+    pub(super) async fn superseded(&self, child: &Child) -> Vec<Object> {
+        let objects =
+            child.supersedes.and_then(|at| self.input_objects.get(&at)).filter(|_| self.options.mode != Mode::Render);
+        let (owner, mut found) = (child.owner.and_then(|at| self.turns[at].live()), Vec::new());
+        for object in objects.into_iter().flatten().filter(|object| Seal::of(object).is_none()) {
+            let target = Target { child, key: object.key(), scope: self.scope.clone(), owner };
+            if matches!(self.foreign_because(&target, object).await, Ok(None)) {
+                found.push(object.clone());
+            }
+        }
+        found
     }
 
     /// Whether this rule's seal is still the last word on `object`.
@@ -50,18 +66,18 @@ impl Pass<'_> {
         *seal.rule == *self.rule.name && is_still_bound(seal, object)
     }
 
-    fn may_prune(&self, seal: &Seal) -> bool {
+    fn may_prune(&self, id: &str, keep: Option<Keep>, key: &Key) -> bool {
         let turns = || self.rule.children.iter().zip(&self.turns);
         // A child of this kind whose name is unknown may be this very object, unless it waits with objects of its own.
         let may_be_it = |(child, turn): (&Child, &Turn)| {
             let has_its_own = !turn.is_open && self.sealed.iter().any(|(seal, _)| seal.id == child.id);
-            seal.object.is_of(&child.kind) && !turn.knows_all_names() && !has_its_own
+            key.is_of(&child.kind) && !turn.knows_all_names() && !has_its_own
         };
         if turns().any(may_be_it) {
             return false;
         }
-        let Some((at, (child, turn))) = turns().enumerate().find(|(_, (child, _))| child.id == seal.id) else {
-            return seal.keep.is_none() && self.turns.iter().all(|turn| is_written(turn) && turn.is_open);
+        let Some((at, (child, turn))) = turns().enumerate().find(|(_, (child, _))| child.id == id) else {
+            return keep.is_none() && self.turns.iter().all(|turn| is_written(turn) && turn.is_open);
         };
         if child.keep.is_some() || !turn.is_open || !turn.knows_all_names() {
             return false;

@@ -2,25 +2,30 @@
 
 use std::collections::BTreeSet;
 
+use serde_json::json;
+
 use super::{
     Halt, Pass,
     children::{Instance, Turn},
-    converge::Target,
+    converge::{SKIPPED, Target},
 };
 use crate::{
-    cluster::Change,
+    cluster::{Change, Write},
     hooks::ownership::{self, Keep},
     object::{Object, json},
-    plan::{State, decide},
+    plan::{State, decide, desire, managers::MANAGER},
     rule::Child,
 };
+
+/// On a parent whose children are to stay, for a pass that comes after a crash.
+const ORPHANING: &str = "operule.dev/orphaning";
 
 impl<'a> Pass<'a> {
     pub(super) async fn tear_down(&mut self) -> Result<(), Halt> {
         if !self.parent.finalizers().any(|name| self.is_our_finalizer(name)) {
             return self.skip("it is being deleted");
         }
-        if self.parent.finalizers().any(|name| name == "orphan") {
+        if self.is_orphaning() {
             return self.cut_loose().await;
         }
         self.read_inputs(false).await;
@@ -44,8 +49,24 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
+    /// The garbage collector takes its `orphan` finalizer off within moments, so every trace of it counts.
+    fn is_orphaning(&self) -> bool {
+        let mut owned =
+            self.sealed.iter().filter(|(seal, _)| seal.owner_uid.as_deref() == Some(self.parent.uid())).peekable();
+        self.parent.is_being_orphaned()
+            || self.cluster.was_being_orphaned(&self.parent)
+            || self.parent.annotation(ORPHANING).is_some()
+            || (owned.peek().is_some() && owned.all(|(seal, object)| !seal.still_binds(object)))
+    }
+
     /// `--cascade=orphan` keeps every child, also those that the garbage collector does not know of.
     async fn cut_loose(&mut self) -> Result<(), Halt> {
+        if self.parent.annotation(ORPHANING).is_none() {
+            // Without a version, so that the garbage collector's own write cannot hold it up.
+            let note = json!({"metadata": {"uid": self.parent.uid(), "annotations": {ORPHANING: "true"}}});
+            let noted = self.update(&self.parent.clone(), Change::Merge(note)).await?;
+            self.set_parent(noted);
+        }
         for (_, object) in self.sealed.clone().iter().filter(|(seal, _)| *seal.rule == *self.rule.name) {
             let mut patch = ownership::unmark();
             json::merge_patch(&mut patch["metadata"], &decide::guard(object)["metadata"]);
@@ -73,11 +94,24 @@ impl<'a> Pass<'a> {
                 turn.instances.push(Instance { live: Some(live), ..Instance::new(Some(target.key), outcome) });
             }
         }
+        if turn.state() < State::Pending && self.is_in_terminating_namespace(child, &turn).await {
+            turn.instances = vec![Instance::new(None, (State::Held, SKIPPED.to_owned()))];
+        }
         if !turn.state().is_done() {
             *is_cleaning = true;
             self.wake_at(deadline);
         }
         turn
+    }
+
+    /// For a clean-up that does not get as far as a create, since what it is made from went with the namespace.
+    async fn is_in_terminating_namespace(&self, child: &Child, turn: &Turn) -> bool {
+        let named = turn.worst().and_then(|worst| worst.key.clone());
+        let key = named.unwrap_or_else(|| child.kind.key(self.parent.namespace(), self.parent.name()));
+        let change = Change::Post(desire::identity(&child.kind, &key));
+        let tried =
+            self.cluster.write(Write { kind: &child.kind, key: &key, change, manager: MANAGER, dry_run: true }).await;
+        tried.is_err_and(|error| error.is_namespace_terminating())
     }
 
     /// The child's objects that must go: those that are sealed, and a predecessor's at its names, if those are known.
@@ -105,6 +139,9 @@ impl<'a> Pass<'a> {
                 Err(_) => {}
             }
         }
+        remaining.extend(self.superseded(child).await);
+        remaining.sort_by_key(Object::key);
+        remaining.dedup_by_key(|object| object.key());
         let to_delete = |live: Object| Instance {
             is_ours: true,
             live: Some(live.clone()),

@@ -111,7 +111,10 @@ pub fn identity(kind: &Kind, key: &Key) -> Json {
     object
 }
 
-fn normalise(body: &mut Json, kind: &Kind, key: &Key) -> Result<(), (Vec<&'static str>, String)> {
+/// The path of a field in a body, and what is wrong with it.
+type Fault = (Vec<&'static str>, String);
+
+fn normalise(body: &mut Json, kind: &Kind, key: &Key) -> Result<(), Fault> {
     json::drop_nulls(body);
     if body.get("metadata").is_some_and(|metadata| !metadata.is_object()) {
         return Err((vec!["metadata"], "`metadata` must be a map".to_owned()));
@@ -143,7 +146,7 @@ fn normalise(body: &mut Json, kind: &Kind, key: &Key) -> Result<(), (Vec<&'stati
     Ok(())
 }
 
-fn take_texts(body: &mut Json, path: &[&'static str]) -> Result<Vec<(String, String)>, (Vec<&'static str>, String)> {
+fn take_texts(body: &mut Json, path: &[&'static str]) -> Result<Vec<(String, String)>, Fault> {
     let Some(map) = json::remove(body, path) else { return Ok(Vec::new()) };
     let texts = json::entries(&map).map(|(key, value)| Some((key.clone(), json::scalar_text(value)?)));
     let texts = texts.collect::<Option<_>>().filter(|_| map.is_object());

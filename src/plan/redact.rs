@@ -10,6 +10,8 @@ use crate::object::{Object, json};
 pub const MASK: &str = "[redacted]";
 /// Shorter values would match ordinary words.
 const SHORTEST: usize = 4;
+/// The lines of a file are often ordinary words themselves, such as `metadata`.
+const SHORTEST_LINE: usize = 10;
 
 /// The secret values that a pass has seen.
 #[derive(Default)]
@@ -38,7 +40,7 @@ impl Redactor {
         for bytes in decoded.chain(self.texts.iter().map(|text| text.clone().into_bytes())) {
             let text = String::from_utf8_lossy(&bytes);
             let escaped = Json::from(&*text).to_string();
-            forms.extend(text.lines().map(|line| line.trim().to_owned()));
+            forms.extend(text.lines().map(|line| line.trim().to_owned()).filter(|line| line.len() >= SHORTEST_LINE));
             forms.extend([BASE64_STANDARD.encode(&bytes), escaped[1..escaped.len() - 1].to_owned(), text.into_owned()]);
         }
         let mut forms: Vec<String> =

@@ -78,9 +78,10 @@ fn first_match(kind: &str, cases: &[Case], scope: &Scope) -> Result<Option<Condi
         }
         let text =
             |template: &Option<ValueTemplate>| template.as_ref().map_or(Ok(None), |template| template.text(scope));
-        let given = case.status.text(scope)?.unwrap_or_default();
+        let Some(template) = &case.status else { break };
+        let given = template.text(scope)?.unwrap_or_default();
         let status = ["True", "False", "Unknown"].into_iter().find(|status| status.eq_ignore_ascii_case(&given));
-        let status = status.ok_or_else(|| case.status.place.error("a condition's status is True, False or Unknown"))?;
+        let status = status.ok_or_else(|| template.place.error("a condition's status is True, False or Unknown"))?;
         let mut message = text(&case.message)?.unwrap_or_default();
         message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
         let reason = text(&case.reason)?.unwrap_or_else(|| kind.rsplit('/').next().unwrap_or(kind).to_owned());

@@ -5,7 +5,7 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use serde_json::{Map, Value as Json};
 
-use super::{Child, Generate, Update, compile::Compiler, format};
+use super::{Child, Generate, Input, Update, compile::Compiler, format};
 use crate::{
     hooks::ownership::Keep,
     object::{duration, json, path::JsonPath},
@@ -13,10 +13,11 @@ use crate::{
 };
 
 impl Compiler<'_> {
-    pub fn children(&mut self, written: &IndexMap<String, format::Child>) -> Vec<Child> {
+    pub fn children(&mut self, written: &IndexMap<String, format::Child>, inputs: &[Input]) -> Vec<Child> {
         let mut children = Vec::new();
         for (id, child) in self.by_id("children", written) {
-            let compiled = self.child(id, child, &children);
+            let mut compiled = self.child(id, child, &children);
+            compiled.supersedes = child.supersedes.as_ref().and_then(|input| self.superseded(input, &compiled, inputs));
             self.check_combinations(&compiled, child, &children);
             children.push(compiled);
         }
@@ -50,6 +51,7 @@ impl Compiler<'_> {
                 .collect(),
             owner: child.owner.as_ref().and_then(|owner| self.earlier(owner, earlier, &at("owner"))),
             adopt: self.optional_expr(child.adopt.as_ref(), &at("adopt")),
+            supersedes: None,
             foreign: child.foreign.unwrap_or_default(),
             keep: child.keep,
             cleanup: child
@@ -88,6 +90,18 @@ impl Compiler<'_> {
                 Some(_) => error.help("children are made in file order: move it up"),
                 None => error.suggest(id, earlier.iter().map(|child| &child.id)),
             });
+        }
+        position
+    }
+
+    fn superseded(&mut self, given: &str, child: &Child, inputs: &[Input]) -> Option<usize> {
+        let names =
+            inputs.iter().map(|input| (input.kind() == Some(&child.kind)).then(|| format!("inputs.{}", input.id)));
+        let position = names.clone().position(|name| name.as_deref() == Some(given));
+        if position.is_none() {
+            let place = self.document.place(&["children", &child.id, "supersedes"]);
+            self.errors
+                .push(place.error(format!("this is not an input of {}", child.kind)).suggest(given, names.flatten()));
         }
         position
     }

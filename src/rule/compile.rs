@@ -156,7 +156,7 @@ impl Compiler<'_> {
             params: Arc::new(params),
             lets: Arc::new(lets),
             validate: written.validate.iter().enumerate().map(|(at, check)| self.check(at, check)).collect(),
-            children: self.children(&written.children),
+            children: self.children(&written.children, &inputs),
             patches: patches.map(|(id, patch)| self.patch(id, patch, &inputs)).collect(),
             inputs,
             status: self.status(written),
@@ -261,9 +261,12 @@ impl Compiler<'_> {
         let case = |(at, case): (usize, &format::Case)| {
             let at = at.to_string();
             let path = |field| ["conditions", kind, &at, field];
+            if case.status.is_none() && (case.when.is_none() || case.reason.is_some() || case.message.is_some()) {
+                self.error(&["conditions", kind, &at], "the field `status` is missing", "give True, False or Unknown");
+            }
             Case {
                 when: self.optional_expr(case.when.as_ref(), &path("when")),
-                status: self.value(&case.status, &path("status")),
+                status: self.optional_value(case.status.as_ref(), &path("status")),
                 reason: self.optional_value(case.reason.as_ref(), &path("reason")),
                 message: self.optional_value(case.message.as_ref(), &path("message")),
             }

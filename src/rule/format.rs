@@ -187,6 +187,9 @@ pub struct Child {
     pub owner: Option<String>,
     /// Expression over `live`. Takes over an object at this name that no one else controls.
     pub adopt: Option<Expr>,
+    /// `inputs.<id>`: a predecessor's objects that this child stands in for under other names. Those that it could
+    /// adopt are deleted, as its own old objects would be.
+    pub supersedes: Option<String>,
     /// What to do when the name is someone else's. Their object is never changed or deleted.
     pub foreign: Option<Foreign>,
     /// Keeps the child when it is no longer wanted.
@@ -240,8 +243,8 @@ pub struct Patch {
 pub struct Case {
     /// Expression. Without it the case always matches.
     pub when: Option<Expr>,
-    /// Value: `True`, `False` or `Unknown`.
-    pub status: Json,
+    /// Value: `True`, `False` or `Unknown`. A case with only `when` leaves the condition as it is.
+    pub status: Option<Json>,
     /// Value: one word in CamelCase. By default the condition's type.
     pub reason: Option<Json>,
     /// Value. Empty by default.

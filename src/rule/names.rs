@@ -15,6 +15,22 @@ use crate::{
 
 const EVERYWHERE: &[&str] =
     &["parent", "meta", "spec", "status", "params", "inputs", "children", "outcome", "problem", "deleting"];
+const META: &[&str] = &[
+    "name",
+    "namespace",
+    "uid",
+    "labels",
+    "annotations",
+    "generation",
+    "resourceVersion",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+    "finalizers",
+    "ownerReferences",
+    "generateName",
+    "managedFields",
+];
 const IN_CHILD: &[&str] = &["item", "live", "generated"];
 
 /// When in a pass a template runs.
@@ -151,11 +167,7 @@ impl<'a> Checker<'a> {
             self.check(patch.merge.pieces().into_iter().chain(patch.when), Moment::End, &["item", "live"]);
         }
         for case in rule.conditions.iter().flat_map(|(_, cases)| cases) {
-            self.check(
-                pieces([&case.reason, &case.message]).chain(case.status.pieces()).chain(case.when),
-                Moment::End,
-                &[],
-            );
+            self.check(pieces([&case.status, &case.reason, &case.message]).chain(case.when), Moment::End, &[]);
         }
         self.check(pieces([&rule.status]).chain(rule.delete_when), Moment::End, &[]);
         self.check(finalizer.iter().flat_map(|name| name.pieces()), Moment::Load, &[]);
@@ -177,6 +189,11 @@ impl<'a> Checker<'a> {
     }
 
     fn check_child(&mut self, child: &Child, moment: Moment) {
+        let superseded = child.supersedes.map(|at| self.rule.inputs[at].id.as_str());
+        if let Some(id) = superseded.filter(|id| self.late_inputs.contains(id)) {
+            let place = self.rule.document.place(&["children", &child.id, "supersedes"]);
+            self.errors.push(place.error(format!("the input `{id}` is read after the children")));
+        }
         self.check(child.each, moment, &[]);
         self.check(pieces([&child.name, &child.namespace]), moment, &["item"]);
         let generators = child.generate.iter().flat_map(|generate| generate.arguments.pieces());
@@ -210,7 +227,11 @@ impl<'a> Checker<'a> {
             _ if rule.library.globals().any(|global| global == name) => Ok(()),
             "params" => position("parameter", keys("params")).map(drop),
             _ if moment == Moment::Load => Err(fault("a finalizer's name can use only `params`".to_owned())),
-            "meta" | "problem" | "deleting" => Ok(()),
+            "meta" => match used.step(1).filter(|field| !META.contains(field)) {
+                Some(field) => Err(fault(format!("metadata has no field `{field}`")).suggest(field, META)),
+                None => Ok(()),
+            },
+            "problem" | "deleting" => Ok(()),
             "parent" | "spec" | "status" => self.check_field(used),
             "inputs" => {
                 position("input", keys("inputs"))?;

@@ -166,3 +166,16 @@ fn reached_wakes_the_parent_for_delete_when() {
     t.wait_gone("Widget", "goes");
     assert_eq!(t.names("Widget"), ["stays"]);
 }
+
+#[test]
+fn an_orphaning_delete_keeps_children_in_other_namespaces_too() {
+    let (t, _dir, _operator) = start(ELSEWHERE);
+    for _ in 0..5 {
+        let there = parent_with_children_elsewhere(&t);
+        t.delete_with("Widget", "w", Propagation::Orphan);
+        t.wait_gone("Widget", "w");
+        assert_match(&there.get("Secret", "w"), "metadata: {deletionTimestamp: null, labels: null}");
+        t.delete("ConfigMap", "source");
+    }
+    assert_no_delete(&t);
+}

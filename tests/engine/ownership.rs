@@ -123,3 +123,23 @@ children:
     t.settle();
     t.assert_silent();
 }
+
+#[test]
+fn a_child_supersedes_only_what_it_could_adopt_and_only_once_it_is_written() {
+    let input = "inputs: {old: {apiVersion: v1, kind: ConfigMap, selector: {app: old}}}";
+    let (t, _dir, _operator) =
+        start(&format!("{input}{}", NAMED.replace("    adopt:", "    supersedes: inputs.old\n    adopt:")));
+    let [_, stranger] = ["predecessor", "stranger"].map(|by| {
+        t.create(format!(
+            "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {by}, labels: {{app: old}}}}, data: {{by: {by}}}}}"
+        ))
+    });
+    t.create(widget("w", "name: Not_Valid"));
+    t.wait_match("Widget", "w", "status: {a: failed}");
+    assert_no_delete(&t);
+    t.patch("Widget", "w", "spec: {name: new}");
+    t.wait_gone("ConfigMap", "predecessor");
+    t.delete("Widget", "w");
+    t.wait_gone("Widget", "w");
+    assert_untouched(&t, &stranger);
+}

@@ -88,7 +88,7 @@ fn a_bad_edit_is_reported_once_and_changes_nothing() {
     t.wait("Secret", "later");
     t.wait_match("Widget", "later", "status: {s: 1}");
     assert_eq!(operator.log().matches("holds no rule").count(), 1);
-    assert_eq!(operator.log().matches("rules/r.yaml:7").count(), 2);
+    assert_eq!(operator.log().matches("not valid YAML").count(), 1);
     operator.restart();
     operator.wait_log("did you mean `inline`?");
     t.settle();
