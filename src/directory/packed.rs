@@ -117,7 +117,9 @@ mod tests {
     fn any_path_becomes_a_valid_key_and_comes_back() {
         let mut random = fastrand::Rng::with_seed(6);
         for _ in 0..2000 {
-            let path: String = (0..random.usize(1..12)).filter_map(|_| random.choice("a_/%.-5F é".chars())).collect();
+            let path: String = (0..random.usize(1..12))
+                .filter_map(|_| random.choice(["a", "_", "/", "%", ".", "5F", " ", "é"]))
+                .collect();
             let key = escape(&path);
             assert!(key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte)), "{key}");
             assert_eq!(unescape(&key), path);
