@@ -80,7 +80,9 @@ impl Checker<'_> {
 
     fn check_rule(&mut self, rule: &Rule) {
         let document = &rule.document;
-        self.findings.errors.extend(rule.doubts.iter().cloned());
+        for read in &rule.fields_read {
+            self.check_path(&read.kind, &read.path.iter().map(String::as_str).collect::<Vec<_>>(), read.place.clone());
+        }
         self.check_kind(&rule.parent, document.place(&["parent", "kind"]));
         for input in &rule.inputs {
             input
@@ -137,7 +139,8 @@ impl Checker<'_> {
     }
 
     fn check_path(&mut self, kind: &Kind, path: &[&str], place: Place) {
-        let schema = self.schema(kind).filter(|_| path.first() != Some(&"metadata"));
+        let schema =
+            self.schema(kind).filter(|_| !matches!(path.first(), None | Some(&("metadata" | "apiVersion" | "kind"))));
         let finding = schema.and_then(|schema| schema::check_path(schema, path).err());
         let error = |finding: Finding| Diagnostic {
             help: finding.help,

@@ -19,7 +19,7 @@ pub use self::{
     params::Setting,
 };
 use crate::{
-    diagnostic::Diagnostic,
+    diagnostic::Place,
     hooks::{Generator, ownership::Keep},
     object::{Kind, json, path::JsonPath},
     template::{Lets, Library, PieceId, ValueTemplate},
@@ -49,8 +49,14 @@ pub struct Rule {
     pub finalizer: Option<String>,
     pub rbac: Vec<Json>,
     pub reads: Reads,
-    /// Likely mistakes that do not stop it from loading.
-    pub doubts: Vec<Diagnostic>,
+    /// The fields that its templates read from objects, for `check` to hold against their schemas.
+    pub fields_read: Vec<FieldRead>,
+}
+
+pub struct FieldRead {
+    pub kind: Kind,
+    pub path: Vec<String>,
+    pub place: Place,
 }
 
 /// What a rule reads, where that changes how a pass runs.

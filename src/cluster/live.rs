@@ -69,32 +69,27 @@ impl<'a> Live<'a> {
     }
 
     fn remember(&self, object: &Object) {
-        let name = qualified(object.namespace(), object.name());
-        for store in self.stores_for(&object.key()).iter().filter(|store| store.query.kind == object.kind()) {
-            // What the watch does not select must stay out, or nothing would ever remove it.
-            let is_selected = match store.role {
-                Role::Children => object.label(LABEL).is_some(),
-                _ => store.revision(&name).is_some(),
-            };
-            if is_selected
-                && (store.role == Role::Children || !has_other_labels(store.get(&name), object, &store.query))
-            {
-                store.put(object);
-            }
-        }
+        let stores = self.stores_for(&object.key());
+        // What a watch does not select must stay out of its store, or nothing would ever remove it.
+        stores
+            .iter()
+            .filter(|store| store.query.kind == object.kind() && surely_selects(store, object))
+            .for_each(|store| store.put(object));
     }
 }
 
-/// Whether `object` may have left the query's selection, which only its watch can tell.
-fn has_other_labels(cached: Option<Object>, object: &Object, query: &Query) -> bool {
-    let cached = cached.as_ref().filter(|_| !query.selector.is_empty());
-    let labels = |object: &Object| object["metadata"]["labels"].clone();
-    cached.is_some_and(|cached| {
-        let changed = json::merge_diff(&labels(cached), &labels(object));
-        changed.is_some_and(|changed| {
-            changed.is_null() || json::entries(&changed).any(|(key, _)| query.selector.contains(key))
-        })
-    })
+fn surely_selects(store: &Watched, object: &Object) -> bool {
+    let (name, selector) = (qualified(object.namespace(), object.name()), &store.query.selector);
+    match store.role {
+        Role::Children => object.label(LABEL).is_some(),
+        _ if selector.is_empty() => true,
+        // It was selected, and no label has changed that the selector could name.
+        _ => store.get(&name).is_some_and(|cached| {
+            let labels = [&cached, object].map(|object| &object["metadata"]["labels"]);
+            let mut keys = labels.into_iter().flat_map(json::entries).map(|(key, _)| key);
+            keys.all(|key| cached.label(key) == object.label(key) || !selector.contains(key))
+        }),
+    }
 }
 
 #[async_trait]

@@ -165,7 +165,7 @@ impl Compiler<'_> {
             finalizer: None,
             rbac: json::items(&self.document.value["rbac"]).to_vec(),
             reads: Reads::default(),
-            doubts: Vec::new(),
+            fields_read: Vec::new(),
             library: Arc::new(std::mem::take(&mut self.library)),
         };
         let order: Vec<&String> = rule.children.iter().map(|child| &child.id).collect();

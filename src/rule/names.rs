@@ -4,10 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value as Json;
 
-use super::{Child, Input, InputSource, Reads, Rule, crd_schema};
+use super::{Child, FieldRead, Input, InputSource, Reads, Rule, crd_schema};
 use crate::{
     diagnostic::{Diagnostic, Place},
-    object::json,
+    object::{Kind, json},
     schema,
     template::{PieceId, Reference, ValueTemplate},
     yaml::Document,
@@ -66,9 +66,11 @@ struct Checker<'a> {
     /// The names that each template file is given by any of its callers.
     arguments: HashMap<PieceId, HashSet<&'a str>>,
     late_inputs: HashSet<&'a str>,
+    /// The kind of `live` in the child that is being checked.
+    live: Option<&'a Kind>,
     reads_own_writes: bool,
     errors: Vec<Diagnostic>,
-    doubts: Vec<Diagnostic>,
+    fields_read: Vec<FieldRead>,
 }
 
 fn pieces<'a>(values: impl IntoIterator<Item = &'a Option<ValueTemplate>>) -> impl Iterator<Item = PieceId> {
@@ -93,10 +95,10 @@ pub fn check(rule: &mut Rule, finalizer: Option<&ValueTemplate>, crds: &[Documen
     let when_reads_live: Vec<bool> = rule.children.iter().map(|child| reads(child.when, "live")).collect();
     let is_late: Vec<bool> = rule.inputs.iter().map(|input| checker.late_inputs.contains(input.id.as_str())).collect();
     let reads = Reads { inputs_in_when: reads(rule.when, "inputs"), own_writes: checker.reads_own_writes };
-    let Checker { errors, doubts, .. } = checker;
+    let Checker { errors, fields_read, .. } = checker;
     rule.children.iter_mut().zip(when_reads_live).for_each(|(child, reads)| child.when_reads_live = reads);
     rule.inputs.iter_mut().zip(is_late).for_each(|(input, is_late)| input.is_late = is_late);
-    (rule.reads, rule.doubts) = (reads, doubts);
+    (rule.reads, rule.fields_read) = (reads, fields_read);
     errors
 }
 
@@ -122,8 +124,17 @@ impl<'a> Checker<'a> {
             }
         }
         let schema = crd_schema(rule.crd.iter().chain(crds.iter().map(|crd| &crd.value)), &rule.parent);
-        let (errors, doubts) = (Vec::new(), Vec::new());
-        Self { rule, schema, arguments, late_inputs: HashSet::new(), reads_own_writes: false, errors, doubts }
+        let (errors, fields_read) = (Vec::new(), Vec::new());
+        Self {
+            rule,
+            schema,
+            arguments,
+            late_inputs: HashSet::new(),
+            live: None,
+            reads_own_writes: false,
+            errors,
+            fields_read,
+        }
     }
 
     fn is_argument(&self, piece: PieceId, name: &str) -> bool {
@@ -188,7 +199,8 @@ impl<'a> Checker<'a> {
         self.check(input_pieces(input), Moment::End, &[]);
     }
 
-    fn check_child(&mut self, child: &Child, moment: Moment) {
+    fn check_child(&mut self, child: &'a Child, moment: Moment) {
+        self.live = Some(&child.kind);
         let superseded = child.supersedes.map(|at| self.rule.inputs[at].id.as_str());
         if let Some(id) = superseded.filter(|id| self.late_inputs.contains(id)) {
             let place = self.rule.document.place(&["children", &child.id, "supersedes"]);
@@ -200,6 +212,7 @@ impl<'a> Checker<'a> {
         let tests = [child.when, child.create_when, child.ready, child.adopt].into_iter().flatten();
         self.check(generators.chain(tests), moment, &["item", "live"]);
         self.check(child.body, moment, IN_CHILD);
+        self.live = None;
     }
 
     fn place(&self, used: &Use<'_>) -> Place {
@@ -207,6 +220,8 @@ impl<'a> Checker<'a> {
     }
 
     fn check(&mut self, roots: impl IntoIterator<Item = PieceId>, moment: Moment, locals: &[&str]) {
+        let roots: Vec<PieceId> = roots.into_iter().collect();
+        self.note_fields(roots.iter().copied());
         for used in self.uses(roots) {
             let error = self.check_use(&used, moment, if used.in_let { &[] } else { locals }).err();
             self.errors.extend(error);
@@ -266,14 +281,28 @@ impl<'a> Checker<'a> {
         let path: Vec<&str> =
             used.reference.path.iter().map(String::as_str).skip(usize::from(used.is("parent"))).collect();
         self.reads_own_writes |= matches!(path.first(), None | Some(&"status"));
-        let schema = self.schema.filter(|_| path.len() > 1 && matches!(path[0], "spec" | "status"));
+        let schema = self.schema.filter(|_| path.first() == Some(&"spec"));
         let Some(finding) = schema.and_then(|schema| schema::check_path(schema, &path).err()) else { return Ok(()) };
         let message = format!("{} has no field `{}`", self.rule.parent.kind, path.join("."));
-        let error = Diagnostic { help: finding.help, ..self.place(used).error(message) };
-        if path[0] == "spec" {
-            return Err(error);
+        Err(Diagnostic { help: finding.help, ..self.place(used).error(message) })
+    }
+
+    fn note_fields(&mut self, roots: impl IntoIterator<Item = PieceId>) {
+        let rule = self.rule;
+        for used in self.uses(roots).into_iter().filter(|used| !rule.lets.contains_key(&used.reference.path[0])) {
+            let child = || rule.children.iter().find(|child| Some(&*child.id) == used.step(1) && child.each.is_none());
+            let is_one_object = |input: &&Input| matches!(input.source, InputSource::Object { .. });
+            let input = || rule.inputs.iter().filter(is_one_object).find(|input| Some(&*input.id) == used.step(1));
+            let (kind, skipped) = match used.step(0).unwrap_or_default() {
+                "status" => (Some(&rule.parent), 0),
+                "parent" => (Some(&rule.parent), 1),
+                "live" => (self.live, 1),
+                "children" => (child().map(|child| &child.kind), 2),
+                "inputs" => (input().and_then(Input::kind), 2),
+                _ => continue,
+            };
+            let (path, place) = (used.reference.path.iter().skip(skipped).cloned().collect(), self.place(&used));
+            self.fields_read.extend(kind.map(|kind| FieldRead { kind: kind.clone(), path, place }));
         }
-        self.doubts.push(error);
-        Ok(())
     }
 }

@@ -73,6 +73,7 @@ fn check_reports_every_mistake_in_its_place_with_or_without_examples() {
         template: {}
   typo: {apiVersion: v1, kind: Servce, inline: "{}"}
 status: {sold: "{{ status.old | default(0) }}"}
+deleteWhen: children.sale.status.readyReplcas
 "#;
     let dir = RulesDir::new(&[("rules/shop.yaml", &format!("{SHOP}{mistakes}")), ("rules/z.yaml", "when: {{ a }}")]);
     for example in ["", "{apiVersion: shop.example/v1, kind: Shop, metadata: {name: a}}"] {
@@ -87,6 +88,7 @@ status: {sold: "{{ status.old | default(0) }}"}
             (22, "v1 Service"),
             (23, "status.sold"),
             (23, "status.old"),
+            (24, "did you mean `readyReplicas`?"),
             (1, "quote the value"),
         ];
         assert_eq!((output.code, errors.len()), (1, wanted.len()), "{errors:#?}");
