@@ -134,6 +134,7 @@ impl Run<'_> {
     /// The expectations that were not met.
     async fn play(&mut self) -> Result<Vec<Fault>, Fault> {
         self.install().await?;
+        self.operator.settle(self.stage).await.map_err(Diagnostic::new)?;
         for (at, step) in self.scenario.steps.iter().enumerate() {
             self.at = at;
             if step.written.acts() {

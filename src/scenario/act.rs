@@ -7,6 +7,7 @@ use super::{
     format::{entries, items},
     ready,
     reference::Reference,
+    store::MANAGER,
 };
 use crate::{
     cluster::{ApiError, Change, Cluster, Write},
@@ -15,8 +16,6 @@ use crate::{
     plan::decide,
     yaml::Document,
 };
-
-const MANAGER: &str = "operule-test";
 
 /// Why a step's writes stopped short.
 enum Halt {

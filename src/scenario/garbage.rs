@@ -2,16 +2,18 @@
 
 use std::collections::HashSet;
 
-use crate::object::Object;
+use crate::object::{Object, json};
 
-pub const FOREGROUND: &str = "foregroundDeletion";
+/// Keeps a namespace while it is emptied. An API server has it in `spec`, and memory in `metadata`.
+pub const EMPTYING: &str = "kubernetes";
+const FOREGROUND: &str = "foregroundDeletion";
 const VOLUME_PROTECTION: [&str; 2] = ["kubernetes.io/pvc-protection", "kubernetes.io/pv-protection"];
 
 pub enum Chore {
     /// Its owners, or its namespace, are going or gone.
     Delete { foreground: bool },
-    /// It is terminating, and what it waited for is gone.
-    Release,
+    /// It is terminating, and what this finalizer waited for is gone.
+    Release(&'static str),
 }
 
 fn waits_for_dependents(object: &Object) -> bool {
@@ -26,10 +28,13 @@ pub fn next_chore<'a>(objects: &'a [Object], seen: &HashSet<String>) -> Option<(
             let blocks = |other: &Object| {
                 other.owners().iter().any(|owner| owner["uid"] == object.uid() && owner["blockOwnerDeletion"] == true)
             };
-            let is_free = (waits_for_dependents(object) && !objects.iter().any(blocks))
-                || (is_namespace(object) && objects.iter().all(|other| other.namespace() != object.name()))
-                || object.finalizers().any(|name| VOLUME_PROTECTION.contains(&name));
-            return is_free.then_some(Chore::Release);
+            let is_emptied = is_namespace(object) && objects.iter().all(|other| other.namespace() != object.name());
+            let free = [(FOREGROUND, !objects.iter().any(blocks)), (EMPTYING, is_emptied)].into_iter();
+            let mut free = free.filter_map(|(name, is_free)| is_free.then_some(name)).chain(VOLUME_PROTECTION);
+            let in_spec = |name: &str| is_emptied && json::items(&object["spec"]["finalizers"]).contains(&name.into());
+            return free
+                .find(|name| in_spec(name) || object.finalizers().any(|given| given == *name))
+                .map(Chore::Release);
         }
         let owners: Vec<&Object> = objects.iter().filter(|other| object.is_owned_by(other.uid())).collect();
         let knows_owners =

@@ -6,7 +6,7 @@ use http::Method;
 use jiff::Timestamp;
 use serde_json::{Value as Json, json};
 
-use super::garbage::{Chore, FOREGROUND};
+use super::garbage::{Chore, EMPTYING};
 use crate::{
     cluster::{
         ApiError, Change, Cluster, Result, Selection, Write,
@@ -18,9 +18,8 @@ use crate::{
     schema,
 };
 
-const MANAGER: &str = "operule-test";
-/// Keeps a namespace in memory while it is emptied.
-const EMPTYING: &str = "kubernetes";
+/// The field manager of a scenario's own writes.
+pub const MANAGER: &str = "operule-test";
 
 pub enum Store {
     Memory(Box<InMemory>),
@@ -70,12 +69,13 @@ impl Store {
 
     /// False if it is for the control plane to do.
     pub async fn carry_out(&self, object: &Object, chore: Chore) -> Result<bool> {
-        let kept: Vec<&str> = object.finalizers().filter(|name| ![FOREGROUND, EMPTYING].contains(name)).collect();
         let change = match (self, chore) {
             (Self::Server(_), _) => return Ok(false),
             (_, Chore::Delete { foreground }) => Change::Delete { guard: Json::Null, foreground },
-            (_, Chore::Release) if kept.len() == object.finalizers().count() => Change::Merge(no_finalizers()),
-            (_, Chore::Release) => Change::Merge(json!({"metadata": {"finalizers": kept}})),
+            (_, Chore::Release(released)) => {
+                let kept: Vec<&str> = object.finalizers().filter(|name| *name != released).collect();
+                Change::Merge(json!({"metadata": {"finalizers": kept}}))
+            }
         };
         self.send(object, change).await.map(|()| true)
     }
@@ -110,7 +110,7 @@ impl Store {
             api.request::<Json>(Method::DELETE, &url(""), api::JSON, Some((api::JSON, &options))).await?;
         }
         if live.finalizers().next().is_some() {
-            self.send(live, Change::Merge(no_finalizers())).await?;
+            self.send(live, Change::Merge(json!({"metadata": {"finalizers": null}}))).await?;
         } else if live.is_terminating() && live.kind().is("", "Namespace") {
             // It has been emptied, and its controller would take five seconds to agree.
             let mut body = live.to_json();
@@ -119,10 +119,6 @@ impl Store {
         }
         Ok(())
     }
-}
-
-fn no_finalizers() -> Json {
-    json!({"metadata": {"finalizers": null}})
 }
 
 /// What an API server does before it stores a write, as far as that can be known without one.
@@ -148,7 +144,7 @@ async fn admit<'a>(memory: &InMemory, mut write: Write<'a>) -> Result<Write<'a>>
         }
         Change::Delete { .. } if kind.is("", "Namespace") => {
             let names: Vec<&str> = live.iter().flat_map(Object::finalizers).chain([EMPTYING]).collect();
-            let change = Change::Merge(json!({"metadata": {"finalizers": names}}));
+            let change = Change::Merge(json!({"metadata": {"finalizers": names}, "spec": null}));
             memory.write(Write { change, ..write.clone() }).await?;
         }
         _ => {}

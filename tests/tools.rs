@@ -1,0 +1,37 @@
+//! The author's tools: `test`, `init`, `schema` and `completions`, and the tutorial that uses them.
+#![allow(clippy::unwrap_used, clippy::panic, reason = "helpers of tests")]
+
+#[path = "tools/init.rs"]
+mod init;
+#[path = "tools/scenarios.rs"]
+mod scenarios;
+mod support;
+#[path = "tools/tutorial.rs"]
+mod tutorial;
+
+use support::*;
+
+/// A directory after `operule init`.
+fn starter() -> RulesDir {
+    let directory = RulesDir::new(&[]);
+    run_in(&directory, &["init"]).success();
+    directory
+}
+
+fn run_in(directory: &RulesDir, args: &[&str]) -> Output {
+    Output::of(operule_command().current_dir(directory.path()).args(args))
+}
+
+/// The label and text of each fenced block of a page in docs/.
+fn blocks(page: &str) -> Vec<(String, String)> {
+    let text = std::fs::read_to_string(repository().join("docs").join(page)).unwrap();
+    let fenced = text.split("\n```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap());
+    fenced.map(|(label, text)| (label.to_owned(), format!("{text}\n"))).collect()
+}
+
+#[track_caller]
+fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in:\n{text}");
+    }
+}
