@@ -116,7 +116,8 @@ impl Plane {
             request = request.header("content-type", content_type).body(body.to_string());
         }
         RUNTIME.block_on(async {
-            let response = request.send().await.unwrap();
+            // The server drops the connection if a request meets a CRD in the middle of a change.
+            let response = request.send().await.map_err(|error| Refusal { code: 0, message: format!("{error:?}") })?;
             let status = response.status();
             let text = response.text().await.unwrap();
             let reply = serde_json::from_str(&text).unwrap_or_else(|_| Value::from(text.as_str()));
