@@ -9,7 +9,7 @@ use super::{
     converge::{Outcome, Target},
 };
 use crate::{
-    cluster::{self, Change, Write},
+    cluster::{self, ApiError, Change, Write},
     hooks::{ownership::Marks, recreate},
     object::Object,
     plan::{State, decide, managers::MANAGER},
@@ -33,6 +33,22 @@ impl Pass<'_> {
         }
     }
 
+    /// Whether the successor was refused only because `live` is still there.
+    async fn is_only_in_the_way(&self, target: &Target<'_>, live: &Object, refusal: &ApiError) -> bool {
+        match refusal.code {
+            409 => true,
+            422 => {
+                !refusal.causes.is_empty()
+                    && refusal.causes.iter().all(|cause| recreate::is_held_by(&cause.message, live))
+            }
+            403 if refusal.message.contains("exceeded quota") => {
+                let copied = self.dry_run(target, Change::Post(decide::copy_of(target.child, live))).await;
+                copied.is_err_and(|copy| recreate::would_fit(&refusal.message, &copy.message))
+            }
+            _ => false,
+        }
+    }
+
     pub(super) async fn replace(
         &mut self,
         target: &Target<'_>,
@@ -45,11 +61,10 @@ impl Pass<'_> {
         }
         // The successor is rendered as it will be once `live` is gone.
         let successor = self.render(target, None, instance).await?;
-        if let Err(error) = self.dry_run(target, Change::Post(decide::new_body(&successor, marks))).await {
-            let causes: Vec<&str> = error.causes.iter().map(|cause| cause.message.as_str()).collect();
-            if !recreate::is_blocked_by_predecessor(error.code, &error.message, &causes) {
-                return Err(error.into());
-            }
+        if let Err(error) = self.dry_run(target, Change::Post(decide::new_body(&successor, marks))).await
+            && !self.is_only_in_the_way(target, live, &error).await
+        {
+            return Err(error.into());
         }
         if self.holds_deletion(self.options.hold_deletions_until) {
             return Ok((State::Pending, "to be replaced once the reload is older than the prune delay".to_owned()));

@@ -66,6 +66,11 @@ fn in_place(child: &Child, desired: Option<&Desired>, live: &Object, mut base: J
     base
 }
 
+/// The body that would create `live` again as we made it.
+pub fn copy_of(child: &Child, live: &Object) -> Json {
+    in_place(child, None, live, cut_down(live, managers::our_set(live).as_ref()))
+}
+
 /// The body that creates the child.
 pub fn new_body(desired: &Desired, marks: &Marks) -> Json {
     let mut body = desired.with_generated();

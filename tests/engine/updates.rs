@@ -142,3 +142,20 @@ fn a_fight_is_slowed_and_reported_and_ends_in_our_render() {
     assert!(t.writes_since(mark).len() < 40);
     t.wait_match("ConfigMap", "w", "data: {k: ours}");
 }
+
+#[test]
+fn recreate_goes_ahead_under_a_full_quota_only_if_the_successor_would_fit() {
+    let (t, _dir, _operator) = start(&pod_rule("recreate").replace("1000m", "{{ spec.cpu }}"));
+    t.create(widget("w", "{image: a, cpu: '1'}"));
+    let pod = t.wait("Pod", "w");
+    t.create("{apiVersion: v1, kind: ResourceQuota, metadata: {name: q}, spec: {hard: {cpu: '1'}}}");
+    t.patch_status("ResourceQuota", "q", "{hard: {cpu: '1'}, used: {cpu: '1'}}");
+    let probe = json!({"metadata": {"name": "p"}, "spec": {"containers": pod["spec"]["containers"]}});
+    let path = format!("/api/v1/namespaces/{}/pods?dryRun=All", t.namespace);
+    t.eventually("the quota holds", || PLANE.request("POST", &path, Some(("application/json", &probe))).is_err());
+    t.patch("Widget", "w", "spec: {cpu: '2'}");
+    t.wait_match("Widget", "w", "status: {pod: failed}");
+    assert_no_delete(&t);
+    t.patch("Widget", "w", "spec: {cpu: 500m}");
+    t.wait_gone("Pod", "w");
+}
