@@ -56,6 +56,8 @@ pub struct Options {
     pub known_rules: Arc<BTreeSet<String>>,
     /// The finalizers that the rule has had.
     pub former_finalizers: Vec<String>,
+    /// Removed rules that this one may be the new name of: all that they could have sealed, it can see.
+    pub former_names: Vec<String>,
     /// Until then nothing is deleted, in case the rule's files are only half saved.
     pub hold_deletions_until: Timestamp,
     /// The same, for children whose id is not in the rule.
@@ -98,6 +100,8 @@ struct Pass<'a> {
     inputs: BTreeMap<String, Result<Value, template::Error>>,
     /// The objects behind each input that could be read, by its position.
     input_objects: BTreeMap<usize, Vec<Object>>,
+    /// False for a terminating parent that the rule would not have acted for.
+    may_adopt: bool,
     /// What templates see as `problem`.
     problem: Option<Problem>,
     redactor: Redactor,
@@ -117,6 +121,7 @@ pub async fn run(rule: &Rule, parent: Object, cluster: &dyn Cluster, options: &O
         children: BTreeMap::new(),
         inputs: BTreeMap::new(),
         input_objects: BTreeMap::new(),
+        may_adopt: true,
         problem: None,
         redactor: Redactor::default(),
         rule,
@@ -215,14 +220,18 @@ impl Pass<'_> {
         self.parent = parent;
     }
 
-    /// Why no child may be touched, if a test fails or cannot be made.
-    fn validate(&mut self) -> Option<String> {
-        let failure = self.rule.validate.iter().find_map(|check| match self.scope.is_true(check.test) {
+    /// The message of the first test that fails, or why one cannot be made.
+    fn failed_test(&self) -> Option<Result<String, template::Error>> {
+        self.rule.validate.iter().find_map(|check| match self.scope.is_true(check.test) {
             Ok(true) => None,
             Ok(false) => Some(check.message.text(&self.scope).map(Option::unwrap_or_default)),
             Err(error) => Some(Err(error)),
-        });
-        Some(match failure? {
+        })
+    }
+
+    /// Why no child may be touched, if that is so.
+    fn validate(&mut self) -> Option<String> {
+        Some(match self.failed_test()? {
             Ok(message) => self.raise("Invalid", self.clean(&message)),
             Err(error) => match self.stop(error.into(), false) {
                 (State::Waiting, message) => message,
@@ -244,7 +253,7 @@ impl Pass<'_> {
     fn stop(&mut self, halt: Halt, is_sensitive: bool) -> (State, String) {
         self.report.retry |= !matches!(halt, Halt::Template(_));
         let (state, message) = match halt {
-            Halt::Stale => (State::Pending, "it keeps changing under us".to_owned()),
+            Halt::Stale => (State::Waiting, "it keeps changing under us".to_owned()),
             Halt::Template(error @ template::Error::Unavailable(_)) => (State::Waiting, error.to_string()),
             Halt::Template(error) => {
                 let message = error.to_string();
@@ -311,7 +320,8 @@ impl Pass<'_> {
             })?;
         self.report.writes.push((verb, key.clone()));
         self.report.versions.extend(reply.as_ref().map(Object::version_id));
-        self.report.again |= self.rule.reads.own_writes;
+        let is_input = self.rule.inputs.iter().filter_map(|input| input.kind()).any(|kind| key.is_of(kind));
+        self.report.again |= self.rule.reads.own_writes || is_input;
         Ok(reply)
     }
 

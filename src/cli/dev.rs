@@ -41,7 +41,10 @@ pub struct Dev {
 
 impl Dev {
     pub async fn execute(self, loader: Loader) -> Outcome {
-        output::start_logging(TextOrJson::Text, "error,operule::engine::supervisor=warn,operule::engine::catalog=warn");
+        output::start_logging(
+            TextOrJson::Text,
+            "error,operule::rules=warn,operule::engine::supervisor=warn,operule::engine::catalog=warn",
+        );
         if self.cluster.kubeconfig.is_some() && self.cluster.context.is_none() {
             let error =
                 Diagnostic::new("`dev` touches a real cluster only when it is named").help("add --context NAME");

@@ -170,7 +170,7 @@ impl<'a> Scheduler<'a> {
             self.engine.metrics.rule_runs(name, obstacle.is_none() && binding.options.mode == Mode::Normal);
             match &obstacle {
                 Some(cause) if !cause.is_empty() && before != obstacle => {
-                    tracing::warn!(rule = &**name, cause, "rule waiting")
+                    tracing::warn!(target: "operule::rules", rule = &**name, cause, "rule waiting")
                 }
                 None if before.is_some() || has_changed => {
                     let sealed = binding.stores.children.iter().flat_map(|store| store.parents_of(name));

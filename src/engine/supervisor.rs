@@ -183,7 +183,14 @@ impl<'a> Supervisor<'a> {
                 .get(&rule.name)
                 .filter(|old| old.rule.revision == rule.revision && old.options.mode == mode);
             let fresh = if self.is_starting { Timestamp::UNIX_EPOCH } else { held };
+            let could_be_renamed = |(name, old): &(&String, &Entry)| {
+                !set.known.contains(*name)
+                    && old.parents.contains(&rule.parent)
+                    && !old.children.is_empty()
+                    && old.children.is_subset(&entry.children)
+            };
             let options = Options {
+                former_names: entries.iter().filter(could_be_renamed).map(|(name, _)| name.clone()).collect(),
                 mode,
                 known_rules: set.known.clone(),
                 former_finalizers: entry.finalizers.iter().cloned().collect(),

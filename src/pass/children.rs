@@ -1,6 +1,6 @@
 //! One child's turn: whether it may go on, which objects it stands for, and what became of them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{HashMap, HashSet};
 
 use serde_json::json;
 
@@ -105,17 +105,30 @@ impl<'a> Pass<'a> {
         self.scope.set("children", Value::from_pairs(existing.map(|(id, value)| (*id, value.clone()))));
     }
 
+    /// The child as templates see it after its turn. An error hides no object, or it could prune what is made from it.
+    fn after_turn(&self, child: &'a Child, turn: &Turn) -> Value {
+        if child.each.is_none() {
+            let is_torn_down = self.parent.is_terminating() && turn.instances.is_empty();
+            return if turn.live().is_some() || is_torn_down { show(turn.live()) } else { self.cached(child) };
+        }
+        if !turn.knows_all_names() {
+            return self.cached(child);
+        }
+        let (sealed, mut seen) = (self.sealed_by_key(child), HashSet::new());
+        let distinct = turn.instances.iter().filter(|instance| seen.insert(&instance.key));
+        let existing = distinct
+            .filter_map(|instance| instance.live.as_ref().or_else(|| sealed.get(instance.key.as_ref()?).copied()));
+        existing.map(|live| show(Some(live))).collect::<Vec<_>>().into()
+    }
+
+    fn sealed_by_key(&self, child: &'a Child) -> HashMap<Key, &Object> {
+        self.sealed_as(child).map(|object| (object.key(), object)).collect()
+    }
+
     /// Shows the turn to the templates that follow, and reports its error.
     pub(super) fn end_turn(&mut self, turn: Turn) {
         let Some(child) = self.rule.children.get(self.turns.len()) else { return };
-        let existing =
-            || turn.instances.iter().filter_map(|instance| instance.live.as_ref()).map(|live| show(Some(live)));
-        let shown = match child.each {
-            _ if !turn.knows_all_names() => self.cached(child),
-            Some(_) => existing().collect::<Vec<_>>().into(),
-            None if turn.instances.is_empty() && !self.parent.is_terminating() => self.cached(child),
-            None => existing().next().unwrap_or_default(),
-        };
+        let shown = self.after_turn(child, &turn);
         self.children.insert(&child.id, shown);
         self.show_children();
         if let Some(worst) = turn.worst().filter(|worst| worst.state.is_error()) {
@@ -221,7 +234,7 @@ impl<'a> Pass<'a> {
 
     /// Claims the child's names, so that nothing at them is pruned, and touches nothing.
     fn wait(&self, child: &'a Child, named: Vec<Named>, reason: &str, is_blocked: bool) -> Turn {
-        let sealed: BTreeMap<Key, &Object> = self.sealed_as(child).map(|object| (object.key(), object)).collect();
+        let sealed = self.sealed_by_key(child);
         let waiting = |key: Option<Key>| {
             let live = key.as_ref().and_then(|key| sealed.get(key)).map(|object| (*object).clone());
             Instance { is_ours: live.is_some(), live, ..Instance::new(key, (State::Waiting, reason.to_owned())) }

@@ -124,7 +124,13 @@ impl Pass<'_> {
             known_rules: &self.options.known_rules,
         };
         let standing = ownership::judge(live, &claimant);
-        let adopts = || target.child.adopt.map_or(Ok(false), |adopt| target.scope_with(Some(live)).is_true(adopt));
+        let adopts = || {
+            target
+                .child
+                .adopt
+                .filter(|_| self.may_adopt)
+                .map_or(Ok(false), |adopt| target.scope_with(Some(live)).is_true(adopt))
+        };
         Ok(match standing {
             _ if self.options.mode == Mode::Render => None,
             Standing::Ours => None,

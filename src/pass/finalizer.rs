@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::{Halt, Pass};
-use crate::{cluster::Change, plan::decide, rule::default_finalizer};
+use crate::{cluster::Change, hooks::ownership::Seal, object::Object, plan::decide, rule::default_finalizer};
 
 impl Pass<'_> {
     /// Whether `name` is or was this rule's.
@@ -32,19 +32,16 @@ impl Pass<'_> {
 
     /// After a rename, drops the finalizer of the rule's old name once all that it sealed has been taken over.
     pub(super) async fn drop_inherited_finalizers(&mut self) -> Result<(), Halt> {
-        let rules = self.sealed.iter().map(|(seal, _)| &seal.rule);
-        let former: Vec<String> = rules
-            .filter(|rule| ***rule != *self.rule.name && !self.options.known_rules.contains(*rule))
-            .cloned()
-            .collect();
-        if former.is_empty() {
-            return Ok(());
+        for former in &self.options.former_names {
+            let name = default_finalizer(former);
+            let is_theirs = |object: &Object| Seal::of(object).is_some_and(|seal| seal.rule == *former);
+            if self.parent.finalizers().any(|given| given == name)
+                && !self.cluster.sealed(&self.parent.key()).iter().any(is_theirs)
+            {
+                self.remove_finalizers(|pass, given| given == name && !pass.is_our_finalizer(given)).await?;
+            }
         }
-        let remaining: Vec<_> =
-            self.cluster.sealed(&self.parent.key()).iter().filter_map(crate::hooks::ownership::Seal::of).collect();
-        let taken_over = former.iter().filter(|rule| remaining.iter().all(|seal| seal.rule != **rule));
-        let names: Vec<String> = taken_over.map(|rule| default_finalizer(rule)).collect();
-        self.remove_finalizers(|pass, name| names.iter().any(|old| old == name) && !pass.is_our_finalizer(name)).await
+        Ok(())
     }
 
     async fn set_finalizers(&mut self, names: Vec<String>) -> Result<(), Halt> {

@@ -16,8 +16,12 @@ impl Pass<'_> {
         let ours = self.sealed.iter().filter(|(seal, object)| self.holds(seal, object));
         let mut candidates: Vec<(String, Option<Keep>, Object)> =
             ours.map(|(seal, object)| (seal.id.clone(), seal.keep, object.clone())).collect();
-        for child in &self.rule.children {
-            candidates.extend(self.superseded(child).await.into_iter().map(|object| (child.id.clone(), None, object)));
+        for (child, turn) in self.rule.children.iter().zip(&self.turns) {
+            // With no successor, `adopt` is not enough: only what names us as its owner goes.
+            let has_successor = turn.instances.iter().any(|instance| instance.live.is_some());
+            candidates.extend(
+                self.superseded(child, has_successor).await.into_iter().map(|object| (child.id.clone(), None, object)),
+            );
         }
         let claimed: HashSet<Key> =
             self.turns.iter().flat_map(|turn| &turn.instances).filter_map(|instance| instance.key.clone()).collect();
@@ -48,13 +52,14 @@ impl Pass<'_> {
     }
 
     /// The unmarked objects of the child's `supersedes` input that it could adopt.
-    pub(super) async fn superseded(&self, child: &Child) -> Vec<Object> {
+    pub(super) async fn superseded(&self, child: &Child, uses_adopt: bool) -> Vec<Object> {
         let objects =
             child.supersedes.and_then(|at| self.input_objects.get(&at)).filter(|_| self.options.mode != Mode::Render);
         let (owner, mut found) = (child.owner.and_then(|at| self.turns[at].live()), Vec::new());
         for object in objects.into_iter().flatten().filter(|object| Seal::of(object).is_none()) {
             let target = Target { child, key: object.key(), scope: self.scope.clone(), owner };
-            if matches!(self.foreign_because(&target, object).await, Ok(None)) {
+            let is_owned = owner.into_iter().chain([&self.parent]).any(|owner| object.is_owned_by(owner.uid()));
+            if (uses_adopt || is_owned) && matches!(self.foreign_because(&target, object).await, Ok(None)) {
                 found.push(object.clone());
             }
         }
@@ -111,11 +116,16 @@ pub async fn sweep(
     current: Option<&str>,
     cluster: &dyn Cluster,
 ) -> cluster::Result<Vec<Key>> {
+    let adopts =
+        |seal: &Seal| rule.children.iter().any(|child| child.adopt.is_some() && seal.object.is_of(&child.kind));
     let is_left_behind = |(seal, object): &(Seal, Object)| {
         let keeps = seal.keep == Some(Keep::Always)
             || rule.children.iter().any(|child| child.id == seal.id && child.keep == Some(Keep::Always));
         let is_earlier = seal.parent == *parent && Some(seal.parent_uid.as_str()) != current;
+        // A parent that was restored or made again may still get round to adopting it.
+        let may_be_adopted = current.is_some() && adopts(seal);
         is_earlier
+            && !may_be_adopted
             && *seal.rule == *rule.name
             && seal.owner_uid.is_none()
             && !keeps
@@ -129,7 +139,8 @@ pub async fn sweep(
     }
     // The cache may only be behind, or the parent may belong to another operator's share.
     let live = cluster.fetch(&rule.parent, parent).await?;
-    for (seal, object) in left.iter().filter(|(seal, _)| live.as_ref().is_none_or(|live| live.uid() != seal.parent_uid))
+    for (seal, object) in
+        left.iter().filter(|(seal, _)| live.as_ref().is_none_or(|live| live.uid() != seal.parent_uid && !adopts(seal)))
     {
         let change = Change::Delete { guard: decide::guard(object), foreground: false };
         cluster

@@ -29,10 +29,13 @@ impl<'a> Pass<'a> {
             return self.cut_loose().await;
         }
         self.read_inputs(false).await;
+        // Otherwise deleting a parent would reach what `when` and `validate` keep its author from.
+        let refusal = self.failed_test().map(|failure| self.clean(&failure.unwrap_or_else(|error| error.to_string())));
+        self.may_adopt = refusal.is_none() && self.rule.when.is_none_or(|when| self.scope.is_true(when) == Ok(true));
         let mut is_cleaning = false;
         for child in &self.rule.children {
             let turn = match child.cleanup {
-                Some(_) => self.clean_up(child, &mut is_cleaning).await,
+                Some(_) => self.clean_up(child, refusal.as_deref(), &mut is_cleaning).await,
                 None => self.find_remaining(child).await,
             };
             self.end_turn(turn);
@@ -75,7 +78,7 @@ impl<'a> Pass<'a> {
         self.remove_finalizers(Self::is_our_finalizer).await
     }
 
-    async fn clean_up(&mut self, child: &'a Child, is_cleaning: &mut bool) -> Turn {
+    async fn clean_up(&mut self, child: &'a Child, refusal: Option<&str>, is_cleaning: &mut bool) -> Turn {
         let deadline =
             self.parent.deleted_at().zip(child.cleanup).and_then(|(start, timeout)| start.checked_add(timeout).ok());
         let Some(deadline) = deadline.filter(|deadline| *deadline > self.now) else {
@@ -84,7 +87,8 @@ impl<'a> Pass<'a> {
                 is_open: true,
             };
         };
-        let mut turn = self.take_turn(child, None).await;
+        // Once it has begun, the tests may fail only because of what has since been deleted.
+        let mut turn = self.take_turn(child, refusal.filter(|_| self.sealed_as(child).next().is_none())).await;
         // Its name may have come from a child that has since been deleted.
         if !turn.knows_all_names() && self.sealed_as(child).next().is_some() {
             turn.instances.clear();
@@ -139,7 +143,7 @@ impl<'a> Pass<'a> {
                 Err(_) => {}
             }
         }
-        remaining.extend(self.superseded(child).await);
+        remaining.extend(self.superseded(child, true).await);
         remaining.sort_by_key(Object::key);
         remaining.dedup_by_key(|object| object.key());
         let to_delete = |live: Object| Instance {

@@ -40,6 +40,7 @@ impl Redactor {
         for bytes in decoded.chain(self.texts.iter().map(|text| text.clone().into_bytes())) {
             let text = String::from_utf8_lossy(&bytes);
             let escaped = Json::from(&*text).to_string();
+            forms.insert(text.trim().to_owned());
             forms.extend(text.lines().map(|line| line.trim().to_owned()).filter(|line| line.len() >= SHORTEST_LINE));
             forms.extend([BASE64_STANDARD.encode(&bytes), escaped[1..escaped.len() - 1].to_owned(), text.into_owned()]);
         }
@@ -63,5 +64,7 @@ mod tests {
         redactor.note(&Object::new(json!({"apiVersion": "v1", "kind": "Secret", "data": {"k": stored}})));
         let message = format!("a {stored} b canary\\\"1\\nsecond line c second line d");
         assert_eq!(redactor.redact(&message), "a [redacted] b [redacted] c [redacted] d");
+        redactor.note_text("hunter2\n");
+        assert_eq!(redactor.redact("\"hunter2\""), "\"[redacted]\"");
     }
 }

@@ -176,3 +176,21 @@ status: {secret: "{{ outcome.secret.message }}", map: "{{ outcome.map.message }}
     let published = format!("{} {:?} {}", t.get("Widget", "w"), t.events(&parent), t.logs());
     assert!(!published.contains("canary"), "{published}");
 }
+
+#[test]
+fn a_childs_error_does_not_prune_what_is_made_from_it() {
+    let (t, _dir, _operator) = start(
+        r#"
+children:
+  one: {apiVersion: v1, kind: ConfigMap, name: "{{ spec.one }}", inline: "{}"}
+  many: {apiVersion: v1, kind: ConfigMap, each: spec.many, name: "{{ item }}", inline: "{}"}
+  ofOne: {apiVersion: v1, kind: Secret, when: children.one is defined, inline: "{}"}
+  ofMany: {apiVersion: v1, kind: Secret, each: children.many, name: "{{ item.metadata.name }}", inline: "{}"}
+status: {states: "{{ outcome.values() | map(attribute='state') | sort | join(' ') }}"}"#,
+    );
+    t.create(widget("w", "{one: a, many: [p, q]}"));
+    t.wait_match("Widget", "w", "status: {states: ready ready ready ready}");
+    t.patch("Widget", "w", "spec: {one: Not_Valid, many: [p, p, q]}");
+    t.wait_match("Widget", "w", "status: {states: failed invalid ready ready}");
+    assert_no_delete(&t);
+}

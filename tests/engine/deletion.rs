@@ -179,3 +179,38 @@ fn an_orphaning_delete_keeps_children_in_other_namespaces_too() {
     }
     assert_no_delete(&t);
 }
+
+const ADOPTING: &str = r#"
+when: not spec.ignored
+validate: [{test: not spec.forbidden, message: forbidden}]
+children: {a: {apiVersion: v1, kind: ConfigMap, namespace: "{{ meta.namespace }}", adopt: true, inline: "{}"}}"#;
+
+#[test]
+fn deleting_a_parent_reaches_nothing_that_when_or_validate_keep_from_it() {
+    let (t, _dir, _operator) = start(ADOPTING);
+    for reason in ["ignored", "forbidden"] {
+        let (stranger, mut parent) = (t.create(config_map(reason)), widget(reason, json!({reason: true})));
+        parent["metadata"]["finalizers"] = json!(["operule.dev/r"]);
+        t.create(parent);
+        t.delete("Widget", reason);
+        t.wait_gone("Widget", reason);
+        assert_untouched(&t, &stranger);
+    }
+}
+
+#[test]
+fn what_a_restored_parent_may_yet_adopt_is_not_swept_up() {
+    let (t, _dir, mut operator) = start(&ADOPTING.replace("{{ meta.namespace }}", "{{ spec.to }}"));
+    let there = t.in_namespace(&PLANE.test().namespace);
+    t.create(widget("w", json!({"to": there.namespace})));
+    let child = there.wait("ConfigMap", "w");
+    operator.terminate();
+    t.patch("Widget", "w", "metadata: {finalizers: null}");
+    t.delete("Widget", "w");
+    let restored = t.create(widget("w", json!({"to": there.namespace, "forbidden": true})));
+    operator.restart();
+    t.wait_event(&restored, "forbidden");
+    t.patch("Widget", "w", "spec: {forbidden: false}");
+    let marked = json!({"metadata": {"uid": uid(&child), "labels": {"operule.dev/parent": uid(&restored)}}});
+    there.wait_match("ConfigMap", "w", marked);
+}

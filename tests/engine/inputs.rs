@@ -80,3 +80,15 @@ fn a_patch_corrects_the_parent_once() {
     t.wait_match("Widget", "w", "{metadata: {generation: 2}, spec: {size: 3}, status: {size: 3}}");
     t.assert_silent_since(t.settle());
 }
+
+#[test]
+fn an_input_sees_what_its_own_rule_has_made() {
+    let (t, _dir, _operator) = start(
+        r#"
+inputs: {own: {apiVersion: v1, kind: ConfigMap, selector: {made: here}}}
+children: {a: {apiVersion: v1, kind: ConfigMap, inline: "metadata: {labels: {made: here}}"}}
+status: {seen: "{{ inputs.own | length }}"}"#,
+    );
+    t.create(widget("w", "{}"));
+    t.wait_match("Widget", "w", "status: {seen: 1}");
+}
