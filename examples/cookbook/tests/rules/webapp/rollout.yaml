@@ -1,4 +1,4 @@
-name: each version is migrated before it serves, and keeps the autoscaler's size
+name: each version is migrated before it serves
 steps:
   - apply: examples/webapp
     present: [Job/shop-migrate-1-0, Service/shop, HorizontalPodAutoscaler/shop]
@@ -6,9 +6,6 @@ steps:
   - makeReady: Job/shop-migrate-1-0
     expect:
       Deployment/shop: {spec: {replicas: 2}}
-  - patch:
-      Deployment/shop: {spec: {replicas: 5}}
-    writes: none
   - patch:
       WebApp/shop: {spec: {version: "2.0"}}
     present: [Job/shop-migrate-1-0, Job/shop-migrate-2-0]
@@ -19,7 +16,7 @@ steps:
     absent: Job/shop-migrate-1-0
     expect:
       Deployment/shop:
-        spec: {replicas: 5, template: {spec: {containers: [{image: "registry.example.com/shop:2.0"}]}}}
+        spec: {template: {spec: {containers: [{image: "registry.example.com/shop:2.0"}]}}}
 ---
 name: the pods restart when the ConfigMap's data changes, and only then
 steps:
@@ -34,3 +31,17 @@ steps:
   - delete: ConfigMap/shop-settings
     same: Deployment/shop
     problem: {WebApp/shop: the ConfigMap shop-settings does not exist}
+---
+name: the autoscaler's size survives a restart of the pods
+sandboxOnly: true
+steps:
+  - apply: examples/webapp
+  - makeReady: Job/shop-migrate-1-0
+  - patch:
+      Deployment/shop: {spec: {replicas: 5}}
+    writes: none
+  - patch:
+      ConfigMap/shop-settings: {data: {CURRENCY: CHF}}
+    writes: update Deployment/shop
+    expect:
+      Deployment/shop: {spec: {replicas: 5}}
