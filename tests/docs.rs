@@ -152,6 +152,24 @@ fn relative_links_lead_to_files_and_headings() {
 }
 
 #[test]
+fn the_manual_has_every_command_and_flag() {
+    let page = fs::read_to_string(repository().join("docs/commands.md")).unwrap();
+    let (help, flag) = (operule(&["--help"]).success().stdout, Regex::new("--[a-z-]+").unwrap());
+    let lines = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let commands = lines.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+    let commands: Vec<&str> = commands.filter(|command| !["", "help"].contains(command)).collect();
+    assert!(commands.contains(&"run"), "{help}");
+    for command in commands {
+        assert!(page.contains(&format!("`{command}`")), "docs/commands.md lacks `{command}`");
+        let help = operule(&[command, "--help"]).success().stdout;
+        for name in flag.find_iter(&help).map(|name| name.as_str()).filter(|name| *name != "--help") {
+            let is_there = flag.find_iter(&page).any(|shown| shown.as_str() == name);
+            assert!(is_there, "docs/commands.md lacks `{command} {name}`");
+        }
+    }
+}
+
+#[test]
 fn the_cookbook_page_quotes_its_rules_faithfully() {
     let lines = |text: &str| text.lines().map(|line| format!("{}\n", line.trim())).collect::<String>();
     let files = fs::read_dir(repository().join(COOKBOOK).join("rules")).unwrap();
