@@ -37,6 +37,11 @@ impl Error {
         Self { help: Some(help), ..self }
     }
 
+    /// The message, for a text that may be secret.
+    pub fn without_data(&self) -> &str {
+        if self.message.starts_with("the key `") { "a key is given twice" } else { &self.message }
+    }
+
     pub fn at(self, place: &Place) -> Diagnostic {
         Diagnostic { help: self.help.map(str::to_owned), ..place.error(self.message) }
     }

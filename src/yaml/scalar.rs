@@ -10,13 +10,15 @@ pub fn resolve(scalar: &Scalar, range: &std::ops::Range<usize>) -> Result<Json, 
     if !scalar.plain {
         return Ok(text.into());
     }
+    let is_infinite = matches!(text.strip_prefix(['+', '-']).unwrap_or(text), ".inf" | ".Inf" | ".INF");
     Ok(match text {
         "" | "~" | "null" | "Null" | "NULL" => Json::Null,
         "y" | "Y" | "yes" | "Yes" | "YES" | "true" | "True" | "TRUE" | "on" | "On" | "ON" => true.into(),
         "n" | "N" | "no" | "No" | "NO" | "false" | "False" | "FALSE" | "off" | "Off" | "OFF" => false.into(),
-        _ if matches!(text.trim_start_matches(['+', '-']), ".inf" | ".Inf" | ".INF" | ".nan" | ".NaN" | ".NAN") => {
+        _ if is_infinite || matches!(text, ".nan" | ".NaN" | ".NAN") => {
             return Err(Error::new(range, "this number has no JSON form").help("quote it if it is text"));
         }
+        _ if text.starts_with("._") => text.into(),
         _ if text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) => {
             let digits = text.replace('_', "");
             integer(&digits).or_else(|| float(&digits)).unwrap_or_else(|| text.into())

@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, ops::Range, sync::Arc};
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_saphyr::granit_parser::{Event, Parser, ScanError, Span};
 
 use super::Error;
@@ -11,6 +12,8 @@ const MAX_DEPTH: usize = 100;
 /// What aliases may add to a text, in bytes, with `NODE_WEIGHT` for each value.
 const MAX_ALIASED: usize = 16 << 20;
 const NODE_WEIGHT: usize = 64;
+/// Comes with text that was copied from a web page.
+const NO_BREAK_SPACE: char = '\u{a0}';
 
 #[derive(Debug, Clone)]
 pub struct Node {
@@ -112,6 +115,11 @@ pub fn parse(text: &str) -> Result<Vec<Node>, Error> {
         let range = bytes(&span);
         let (anchor, done) = match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
+                if style.is_plain() && value.starts_with(NO_BREAK_SPACE) {
+                    bad_indentation(text, range.start).map_or(Ok(()), Err)?;
+                }
+                let is_binary = tag.as_ref().is_some_and(|tag| tag.parts() == ("tag:yaml.org,2002:", "binary"));
+                let value = if is_binary { binary(&value, &range)?.into() } else { value };
                 let typed_by_tag = tag.map(|tag| tag.core_suffix().is_some_and(|suffix| suffix != "str"));
                 let text = if style.is_omitted() { "" } else { &value };
                 let scalar = Scalar { text: text.into(), plain: typed_by_tag.unwrap_or(style.is_plain()) };
@@ -137,7 +145,7 @@ pub fn parse(text: &str) -> Result<Vec<Node>, Error> {
             _ => continue,
         };
         if done.depth + open.len() > MAX_DEPTH {
-            return Err(Error::new(&range, format!("values are nested more than {MAX_DEPTH} deep")));
+            return Err(too_deep(&range));
         }
         if anchor != 0 {
             anchors.insert(anchor, done.clone());
@@ -151,15 +159,46 @@ pub fn parse(text: &str) -> Result<Vec<Node>, Error> {
     Ok(roots)
 }
 
+fn binary(encoded: &str, range: &Range<usize>) -> Result<String, Error> {
+    let decoded = BASE64_STANDARD.decode(encoded.split_ascii_whitespace().collect::<String>()).ok();
+    decoded.and_then(|bytes| String::from_utf8(bytes).ok()).ok_or_else(|| {
+        Error::new(range, "this `!!binary` value is not the base64 of a text").help("remove the tag to keep it encoded")
+    })
+}
+
 fn bytes(span: &Span) -> Range<usize> {
     span.start.byte_offset().unwrap_or(0)..span.end.byte_offset().unwrap_or(0)
 }
 
+fn bad_indentation(text: &str, at: usize) -> Option<Error> {
+    let line = &text[line_around(text, at)];
+    let indentation = &line[..line.len() - line.trim_start().len()];
+    let (_, name) =
+        [('\t', "tab"), (NO_BREAK_SPACE, "no-break space")].into_iter().find(|(c, _)| indentation.contains(*c))?;
+    Some(Error::new(&(at..at), format!("this line is indented with a {name}")).help("YAML is indented with spaces"))
+}
+
 fn syntax_error(text: &str, error: &ScanError) -> Error {
     let at = error.marker().byte_offset().unwrap_or(0);
-    let line = &text[line_around(text, at)];
-    if line[..line.len() - line.trim_start().len()].contains('\t') {
-        return Error::new(&(at..at), "this line is indented with a tab").help("YAML is indented with spaces");
+    if error.info().contains("recursion limit") {
+        return too_deep(&(at..at));
     }
-    Error::new(&(at..at), format!("not valid YAML: {}", error.info())).help("check the indentation and quotes")
+    // A tab that follows a plain scalar is reported where that scalar starts.
+    let next_lines = text.match_indices('\n').map(|(end, _)| end + 1).skip_while(|start| *start <= at);
+    let mut tabbed = next_lines.filter(|_| error.info().contains("found a tab"));
+    let indented = bad_indentation(text, at).or_else(|| tabbed.find_map(|start| bad_indentation(text, start)));
+    // The parser stops some way after these, so they are looked for in all that it has read.
+    let read = &text[..line_around(text, at).end];
+    let pasted = [
+        (read.starts_with("```").then_some(0), "this is a Markdown fence", "remove it, and the one at the end"),
+        (read.find(":\u{a0}"), "a no-break space follows this key", "replace it with a plain space"),
+    ];
+    let pasted = pasted.into_iter().find_map(|(at, cause, help)| Some(Error::new(&(at?..at?), cause).help(help)));
+    indented.or(pasted).unwrap_or_else(|| {
+        Error::new(&(at..at), format!("not valid YAML: {}", error.info())).help("check the indentation and quotes")
+    })
+}
+
+fn too_deep(range: &Range<usize>) -> Error {
+    Error::new(range, format!("values are nested more than {MAX_DEPTH} deep"))
 }
