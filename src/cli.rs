@@ -28,6 +28,7 @@ use crate::{
     diagnostic::Diagnostic,
     directory::{Directory, Loader},
     rule::Setting,
+    template::STACK_BYTES,
 };
 
 /// One Kubernetes operator, told what to do by rule files and templates
@@ -160,8 +161,7 @@ pub fn main(generators: Generators) -> ExitCode {
             Command::Manifests(command) => command.execute(&loader).await,
         }
     };
-    // Templates within templates recurse deeply; the stack is only touched as far as it is used.
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(64 << 20).build();
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
     let outcome = runtime.map_err(|error| Failure::new(format!("cannot start: {error}"))).and_then(|runtime| {
         let outcome = runtime.block_on(runtime.spawn(execute));
         runtime.shutdown_timeout(std::time::Duration::from_secs(1));

@@ -3,6 +3,7 @@
 //! At load, each `{{ e }}` is rewritten to keep `e`'s value aside and print a numbered marker. The output then holds no
 //! data: it is parsed as YAML, and the values go into the tree.
 
+mod attributes;
 mod budget;
 mod convert;
 mod fill;
@@ -21,7 +22,10 @@ use std::fmt;
 
 pub use minijinja::Value;
 
+#[cfg(test)]
+pub use self::filters::NAMES as FILTER_NAMES;
 pub use self::{
+    budget::STACK_BYTES,
     convert::{from_json, from_shared},
     library::{Library, PieceId},
     piece::Mode,

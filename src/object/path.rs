@@ -17,6 +17,8 @@ impl JsonPath {
     pub fn parse(text: &str) -> Result<Self, String> {
         // The parser recurses and backtracks on brackets.
         let is_modest = text.len() <= 1024 && text.matches(['(', '?']).count() <= 8;
+        // Each union and descent multiplies the matches of the steps before it.
+        let is_modest = is_modest && text.matches("..").count() <= 2 && text.matches(',').count() <= 12;
         let query = is_modest.then(|| parse_json_path(text).ok()).flatten();
         query.map(Self).ok_or_else(|| "not a JSONPath; write it like $.spec.replicas or $.data['a.b']".to_owned())
     }

@@ -2,6 +2,8 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use serde_json::Value as Json;
+
 /// About one unit for each step of a template, and for each 64 bytes that it handles.
 pub const FUEL: u64 = 2_000_000;
 /// Of all renders together, with `NODE_BYTES` for each value.
@@ -11,6 +13,8 @@ pub const NODE_BYTES: usize = 32;
 pub const TEXT_BYTES: usize = 3 << 20;
 /// Of `render` and `let` within each other.
 const DEPTH: u64 = 16;
+/// For a thread that compiles or renders. Templates recurse deeply; a stack is only touched as far as it is used.
+pub const STACK_BYTES: usize = 64 << 20;
 
 #[derive(Debug, Default)]
 pub struct Budget {
@@ -21,6 +25,16 @@ pub struct Budget {
 
 pub fn out_of_fuel() -> String {
     format!("the templates take more than {FUEL} steps for this parent")
+}
+
+/// The fuel that it takes to make `value`.
+pub fn cost(value: &Json) -> u64 {
+    1 + match value {
+        Json::String(text) => text.len() as u64 / 64,
+        Json::Array(items) => items.iter().map(cost).sum(),
+        Json::Object(map) => map.iter().map(|(key, value)| 1 + key.len() as u64 / 64 + cost(value)).sum(),
+        _ => 0,
+    }
 }
 
 impl Budget {

@@ -3,25 +3,32 @@
 use std::sync::Arc;
 
 use minijinja::{
-    Value,
+    Error, State, Value,
     value::{Enumerator, Object, ObjectRepr, ValueKind},
 };
 use serde_json::Value as Json;
 
-use super::budget::{Budget, NODE_BYTES};
+use super::{
+    budget::{Budget, NODE_BYTES},
+    fault,
+};
 use crate::object::json;
 
 const MAX_DEPTH: usize = 120;
 pub const UNDEFINED: &str = "is undefined";
 pub const HOLDS_UNDEFINED: &str = "holds an undefined value";
 
-/// The value that drops its key or list item.
+/// The value that drops its key or list item. Read as a list or map, it is empty.
 #[derive(Debug)]
 struct Omit;
 
 impl Object for Omit {
     fn repr(self: &Arc<Self>) -> ObjectRepr {
-        ObjectRepr::Plain
+        ObjectRepr::Seq
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        Enumerator::Seq(0)
     }
 
     fn is_true(self: &Arc<Self>) -> bool {
@@ -118,6 +125,7 @@ fn convert(value: &Value, budget: &Budget, depth: usize) -> Result<Option<Json>,
     }
     let items = || value.try_iter().map_err(|error| error.to_string());
     Ok(Some(match value.kind() {
+        _ if is_omit(value) => return Ok(None),
         ValueKind::Undefined => return Err(if depth == 0 { UNDEFINED } else { HOLDS_UNDEFINED }.to_owned()),
         ValueKind::None => Json::Null,
         ValueKind::Bool => value.is_true().into(),
@@ -138,9 +146,27 @@ fn convert(value: &Value, budget: &Budget, depth: usize) -> Result<Option<Json>,
             }
             map.into()
         }
-        _ if is_omit(value) => return Ok(None),
         _ => return Err("is not data (is a call missing its parentheses?)".to_owned()),
     }))
+}
+
+/// A copy to keep in a `namespace`. A loop could otherwise build a value there that holds itself, or is nested so
+/// deeply that dropping it overflows the stack.
+pub fn flat_copy(state: &State<'_, '_>, value: &Value, depth: usize) -> Result<Value, Error> {
+    let is_collection = matches!(value.kind(), ValueKind::Seq | ValueKind::Iterable | ValueKind::Map);
+    if !is_collection || is_omit(value) || value.downcast_object_ref::<View>().is_some() {
+        return Ok(value.clone());
+    }
+    if depth > MAX_DEPTH {
+        return Err(fault(format!("is nested more than {MAX_DEPTH} deep")));
+    }
+    state.consume_fuel(1 + value.len().unwrap_or(0) as u64 / 4)?;
+    let copy = |value: Value| flat_copy(state, &value, depth + 1);
+    if value.kind() != ValueKind::Map {
+        return value.try_iter()?.map(copy).collect::<Result<Vec<_>, _>>().map(Value::from);
+    }
+    let entry = |key: Value| Ok((copy(key.clone())?, copy(value.get_item(&key)?)?));
+    value.try_iter()?.map(entry).collect::<Result<Vec<_>, Error>>().map(Value::from_pairs)
 }
 
 fn number(value: &Value) -> Option<Json> {
@@ -154,6 +180,7 @@ fn number(value: &Value) -> Option<Json> {
 pub fn to_text(value: &Value) -> Result<String, String> {
     let not_text = |what: &str| Err(format!("is {what}, where text is needed"));
     match value.kind() {
+        _ if is_omit(value) => Ok(String::new()),
         ValueKind::String => Ok(value.as_str().unwrap_or_default().to_owned()),
         ValueKind::Bool => Ok(value.is_true().to_string()),
         ValueKind::Number => number(value).map_or_else(|| not_text("not finite"), |number| Ok(number.to_string())),
@@ -161,7 +188,6 @@ pub fn to_text(value: &Value) -> Result<String, String> {
         ValueKind::None => not_text("null"),
         ValueKind::Seq | ValueKind::Iterable => not_text("a list"),
         ValueKind::Map => not_text("a map"),
-        _ if is_omit(value) => Ok(String::new()),
         _ => not_text("not data"),
     }
 }

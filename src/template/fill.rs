@@ -9,10 +9,10 @@ use serde_json::Value as Json;
 use super::{
     Mode,
     budget::Budget,
-    convert::{is_omit, to_json, to_text},
+    convert::{flat_copy, is_omit, to_json, to_text},
     fault,
     piece::Piece,
-    rewrite::{HOLE_FILTER, TEXT_FILTER},
+    rewrite::{COPY_FILTER, HOLE_FILTER, TEXT_FILTER},
 };
 use crate::{
     diagnostic::{Diagnostic, Place, line_around},
@@ -37,6 +37,7 @@ pub fn register(environment: &mut Environment<'static>) {
         holes.push((value.clone(), site));
         format!("{OPEN}{}{CLOSE}", holes.len() - 1)
     });
+    environment.add_filter(COPY_FILTER, |state: &State<'_, '_>, value: &Value| flat_copy(state, value, 0));
     environment.add_filter(TEXT_FILTER, |value: &Value| match value.as_str() {
         Some(_) => Ok(value.clone()),
         None => to_text(value).map(Value::from).map_err(fault),

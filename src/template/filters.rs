@@ -17,7 +17,8 @@ use serde_json::Value as Json;
 
 use super::{
     Scope,
-    budget::TEXT_BYTES,
+    attributes::dig,
+    budget::{TEXT_BYTES, cost},
     convert::{HOLDS_UNDEFINED, UNDEFINED, from_json, is_omit, omit, to_json, to_text},
     fault,
 };
@@ -121,10 +122,13 @@ fn merge(state: &State<'_, '_>, maps: Rest<Value>) -> Result<Value, Error> {
 fn from_yaml(state: &State<'_, '_>, value: &Value) -> Result<Value, Error> {
     let text = text(value)?;
     state.consume_fuel(text.len() as u64 / 4)?;
-    yaml::from_str(&text).map(from_json).map_err(|error| {
-        let (line, _) = Source::new("", &*text).place(error.range).position();
-        fault(format!("line {line} of the text: {}", error.message))
-    })
+    let read = yaml::from_str(&text).map_err(|error| {
+        let (line, _) = Source::new("", &*text).place(error.range.clone()).position();
+        fault(format!("line {line} of the text: {}", error.without_data()))
+    })?;
+    // With aliases, a short text can be a large value.
+    state.consume_fuel(cost(&read))?;
+    Ok(from_json(read))
 }
 
 fn parse_json(state: &State<'_, '_>, value: &Value) -> Result<Value, Error> {
@@ -155,7 +159,9 @@ fn jsonpath(state: &State<'_, '_>, value: &Value, path: &str) -> Result<Value, E
     let path = JsonPath::parse(path).map_err(fault)?;
     state.consume_fuel(100)?;
     let root = if value.is_undefined() { Json::Null } else { data(state, value)? };
-    Ok(from_json(path.query(&root).into_iter().cloned().collect()))
+    let found = path.query(&root);
+    found.iter().try_for_each(|value| state.consume_fuel(cost(value)))?;
+    Ok(from_json(found.into_iter().cloned().collect()))
 }
 
 fn regex(state: &State<'_, '_>, pattern: &str) -> Result<Regex, Error> {
@@ -183,8 +189,9 @@ fn matches(state: &State<'_, '_>, value: &Value, pattern: &str) -> Result<bool, 
 fn regex_replace(state: &State<'_, '_>, value: &Value, pattern: &str, with: &Value) -> Result<String, Error> {
     let (text, with) = (text(value)?, text(with)?);
     let (mut replaced, mut copied) = (String::new(), 0);
+    let groups = with.matches('$').count();
     for captures in regex(state, pattern)?.captures_iter(&text) {
-        state.consume_fuel(4)?;
+        state.consume_fuel(4 + (groups * captures.get_match().len() + with.len()) as u64 / 64)?;
         replaced.push_str(&text[copied..captures.get_match().start()]);
         captures.expand(&with, &mut replaced);
         copied = captures.get_match().end();
@@ -235,15 +242,14 @@ fn unique_by(
         Some(_) => return Err(fault("`keep` is \"first\" or \"last\"")),
     };
     named.assert_all_used()?;
+    state.consume_fuel(list.len().unwrap_or(0) as u64)?;
     let mut items: Vec<Value> = list.try_iter()?.collect();
-    state.consume_fuel(items.len() as u64)?;
     if keep_last {
         items.reverse();
     }
     let (mut seen, mut kept) = (HashSet::new(), Vec::new());
     for item in items {
-        let identity = key.split('.').try_fold(item.clone(), |value, key| value.get_attr(key))?;
-        if seen.insert(data(state, &identity)?) {
+        if seen.insert(data(state, &dig(&item, key))?) {
             kept.push(item);
         }
     }
@@ -254,11 +260,11 @@ fn unique_by(
 }
 
 /// Of an object, or of its status.
-fn condition(object: &Value, kind: &str) -> Value {
-    let field = |value: &Value, name: &str| value.get_attr(name).unwrap_or_default();
-    let lists = [field(&field(object, "status"), "conditions"), field(object, "conditions")];
+fn condition(state: &State<'_, '_>, object: &Value, kind: &str) -> Result<Value, Error> {
+    let lists = [dig(object, "status.conditions"), dig(object, "conditions")];
+    state.consume_fuel(lists.iter().filter_map(Value::len).sum::<usize>() as u64)?;
     let mut conditions = lists.iter().filter_map(|list| list.try_iter().ok()).flatten();
-    conditions.find(|condition| field(condition, "type").as_str() == Some(kind)).unwrap_or_default()
+    Ok(conditions.find(|condition| dig(condition, "type").as_str() == Some(kind)).unwrap_or_default())
 }
 
 pub fn timestamp(value: &Value) -> Result<Timestamp, Error> {

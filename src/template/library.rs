@@ -5,7 +5,7 @@ use std::{collections::HashMap, ops::Range, sync::Arc};
 use minijinja::{AutoEscape, Environment, UndefinedBehavior, syntax::SyntaxConfig};
 
 use super::{
-    Mode, Usage, budget, convert, fill, filters,
+    Mode, Usage, attributes, budget, convert, fill, filters,
     piece::{Origin, Piece},
     scope, strict,
 };
@@ -45,6 +45,7 @@ impl Default for Library {
         environment.remove_global("debug");
         environment.add_global("omit", convert::omit());
         fill::register(&mut environment);
+        attributes::register(&mut environment);
         strict::register(&mut environment);
         filters::register(&mut environment);
         scope::register(&mut environment);

@@ -9,7 +9,7 @@ use super::{
     Error, budget,
     convert::{HOLDS_UNDEFINED, UNDEFINED},
     fill::MARKS,
-    rewrite::{Rewritten, Tokens, rewrite},
+    rewrite::{MAX_ELIFS, MAX_TAGS, Rewritten, Tokens, rewrite},
     usage::{Usage, analyse},
 };
 use crate::{
@@ -73,7 +73,11 @@ impl Piece {
         let refuse = |range: &Range<usize>, message: &str| origin.locate(range).error(message);
         let syntax_error = |error: minijinja::Error| {
             let message = format!("template syntax: {}", error.detail().unwrap_or("error"));
-            refuse(&error.range().unwrap_or(0..0), &message).help("check the brackets, quotes and end tags")
+            let range = error.range().unwrap_or(0..0);
+            refuse(&range, &message).help(match text[line_around(text, range.start)].contains('\u{a0}') {
+                true => "this line has a no-break space; replace it with a plain one",
+                false => "check the brackets, quotes and end tags",
+            })
         };
         if let Some(at) = text.find(MARKS).filter(|_| mode != Mode::Text) {
             let error = refuse(&(at..at + 3), "U+E000 and U+E001 are reserved in templates");
@@ -82,6 +86,10 @@ impl Piece {
         let tokens = Tokens::new(text, syntax.clone()).map_err(syntax_error)?;
         if let Some(range) = tokens.overlong_tag() {
             return Err(refuse(&range, "this expression is too long").help("split it with `set` or `let`"));
+        }
+        if let Some(range) = tokens.excess_tag() {
+            let error = refuse(&range, &format!("a template may have {MAX_TAGS} tags, {MAX_ELIFS} of them `elif`"));
+            return Err(error.help("split it with `render`, or look the value up in a map"));
         }
         if let Some(range) = tokens.false_comment() {
             let error = refuse(&range, "a comment starts with `{#` and a space");

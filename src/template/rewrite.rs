@@ -13,9 +13,14 @@ use super::usage::{Usage, bytes};
 pub const HOLE_FILTER: &str = "__hole";
 /// Gives the value as text, and refuses what has no text.
 pub const TEXT_FILTER: &str = "__text";
+/// Copies a value on its way into a `namespace`.
+pub const COPY_FILTER: &str = "__copy";
 
 /// Operators and brackets in one tag. The compiler recurses once for each in a chain.
 const MAX_TOKENS_IN_TAG: usize = 2_000;
+/// In one template. The compiler recurses once for each in a chain.
+pub const MAX_ELIFS: usize = 1_000;
+pub const MAX_TAGS: usize = 10_000;
 
 #[derive(Debug, Default)]
 pub struct Rewritten {
@@ -53,6 +58,25 @@ impl<'a> Tokens<'a> {
     pub fn overlong_tag(&self) -> Option<Range<usize>> {
         let tags = self.0.split(|(token, _)| matches!(token, Token::VariableEnd | Token::BlockEnd));
         tags.into_iter().find(|tag| tag.len() > MAX_TOKENS_IN_TAG).map(|tag| tag[1].1.clone())
+    }
+
+    /// The first tag past `MAX_TAGS` or `MAX_ELIFS`.
+    pub fn excess_tag(&self) -> Option<Range<usize>> {
+        let mut tags = self.0.iter().filter(|(token, _)| matches!(token, Token::VariableStart | Token::BlockStart));
+        let mut elifs = self.0.iter().filter(|(token, _)| matches!(token, Token::Ident("elif")));
+        elifs.nth(MAX_ELIFS).or(tags.nth(MAX_TAGS)).map(|(_, range)| range.clone())
+    }
+
+    /// The value of each `{% set a.b = value %}`.
+    fn stored_values(&self) -> impl Iterator<Item = Range<usize>> {
+        let tags = self.0.split_inclusive(|(token, _)| matches!(token, Token::BlockEnd));
+        tags.filter_map(|tag| {
+            let tag = &tag[tag.iter().rposition(|(token, _)| matches!(token, Token::BlockStart))?..];
+            let [_, (Token::Ident("set"), _), rest @ .., (_, end)] = tag else { return None };
+            let at = rest.iter().position(|(token, _)| matches!(token, Token::Assign | Token::Pipe))?;
+            let is_field = rest[..at].iter().any(|(token, _)| matches!(token, Token::Dot));
+            (is_field && matches!(rest[at].0, Token::Assign)).then(|| rest[at].1.end..end.start)
+        })
     }
 
     /// Text that looks like a Jinja comment but is none here, since only `{#` and a space starts one.
@@ -95,13 +119,19 @@ pub fn rewrite(source: &str, tokens: &Tokens<'_>, usage: &Usage, typed: bool) ->
             edits.extend([(operand.start, "(".to_owned()), (operand.end, format!(")|{TEXT_FILTER}"))]);
         }
     }
+    for value in tokens.stored_values() {
+        edits.extend([(value.start, "(".to_owned()), (value.end, format!(")|{COPY_FILTER}"))]);
+    }
     let (mut sites, mut tags, mut opened) = (Vec::new(), Vec::new(), 0..0);
+    let mut captures = usage.captures.iter().peekable();
     for (token, range) in &tokens.0 {
         match token {
             Token::VariableStart => opened = range.clone(),
             Token::VariableEnd => {
                 let expression = opened.end..range.start;
-                let is_captured = usage.captures.iter().any(|capture| capture.contains(&expression.start));
+                // Captures are in order of their starts, so one that has ended is not needed again.
+                while captures.next_if(|capture| capture.end <= expression.start).is_some() {}
+                let is_captured = captures.peek().is_some_and(|capture| capture.contains(&expression.start));
                 let filter = match typed && !is_captured {
                     true => format!("{HOLE_FILTER}({})", sites.len()),
                     false => TEXT_FILTER.to_owned(),

@@ -158,6 +158,47 @@ fn undefined_may_be_tested_but_never_printed() {
 }
 
 #[test]
+fn a_dotted_path_reads_through_undefined() {
+    let x = json!([{"a": {"b": {"c": 1}}}, {"a": {}}, {}, {"a": null}]);
+    for (filters, wanted) in [
+        ("selectattr('a.b.c') | length", json!(1)),
+        ("selectattr('a.b.c', 'eq', 1) | map(attribute='a.b')", json!([{"c": 1}])),
+        ("selectattr('a.b.c', 'undefined') | length", json!(3)),
+        ("rejectattr('a.b.c', 'in', [1, 2]) | length", json!(3)),
+        ("map(attribute='a.b.c') | select('defined')", json!([1])),
+        ("map(attribute='a.b.c', default=0)", json!([1, 0, 0, 0])),
+        ("map('attr', 'a') | map('attr', 'b') | select", json!([{"c": 1}])),
+        ("sum(attribute='a.b.c')", json!(1)),
+        ("sort(attribute='a.b.c') | length", json!(4)),
+        ("groupby('a.b.c', default=0) | map(attribute='grouper')", json!([0, 1])),
+    ] {
+        assert_eq!(render(&format!("{{{{ x | {filters} }}}}"), x.clone()), wanted, "{filters}");
+    }
+    assert_eq!(eval("x.a | selectattr('b.c') | map(attribute='b.c')"), json!([]));
+    assert!(error("{{ [x] | map(attribute='a.b') }}").contains("holds an undefined value"));
+}
+
+#[test]
+fn omit_is_empty_as_a_list_or_map() {
+    assert_eq!(render("l:\n{% for a in omit %}- 1{% endfor %}", json!(0)), json!({}));
+    let filters = "list sort unique reverse select items dictsort map('upper') selectattr('a') unique_by('a')";
+    for filter in filters.split(' ') {
+        assert_eq!(eval(&format!("omit | {filter} | list")), json!([]), "{filter}");
+    }
+    assert_eq!(
+        eval("[omit | length, omit + [1], omit.items(), 1 in omit, omit | first is defined, omit | join]"),
+        json!([0, [1], [], false, false, ""])
+    );
+}
+
+#[test]
+fn a_namespace_keeps_what_it_is_given() {
+    let text = "{% set n = namespace(l=[]) %}{% for a in x %}{% set n.l = n.l + [{'k': a ~ 1, 'o': omit}] -%}\
+                {% endfor %}{% set n.s | indent(width=1) %}a{% endset %}{% set n.t = 1, 2 %}{{ n }}";
+    assert_eq!(render(text, json!(["a", "b"])), json!({"l": [{"k": "a1"}, {"k": "b1"}], "s": "a", "t": [1, 2]}));
+}
+
+#[test]
 fn only_scalars_have_text() {
     assert_eq!(eval("true ~ 1.0 ~ [false, 2.0] | join(',') ~ true | string"), json!("true1false,2true"));
     for text in ["a-{{ x.n }}", "'{{ x.list }}'", "{{ 'a' ~ x }}", "{{ x.list }}: 1"] {
@@ -192,6 +233,7 @@ fn what_cannot_be_typed_or_found_is_a_load_error() {
         ("{{ render(x) }}", "literal"),
         ("\n{{ render('nope.j2') }}", "t:2: no such template"),
         ("{{ x | optionl }}", "unknown filter `optionl` (did you mean `optional`?)"),
+        ("{{ x | selectattr('a', 'defind') }}", "did you mean `defined`?"),
         ("{{ x is defind }}", "did you mean `defined`?"),
         ("{{ x | jsonpath('.a') }}", "not a JSONPath"),
         ("a\n{{ x + }}", "t:2: template syntax"),

@@ -266,6 +266,10 @@ impl<'a> Walker<'a> {
                     "jsonpath" => self.usage.json_paths.extend(first),
                     "map" => self.usage.filters.extend(first),
                     "select" | "reject" => self.usage.tests.extend(first),
+                    "selectattr" | "rejectattr" => {
+                        let second = node.args.get(1..).and_then(positional);
+                        self.usage.tests.extend(second.and_then(|arg| Some((literal(arg)?, bytes(arg.span())))));
+                    }
                     _ => {}
                 }
                 self.exprs(&node.expr);
