@@ -5,6 +5,8 @@ use std::{fmt, ops::Range, sync::Arc};
 use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, NamedSource, Report};
 use serde_json::{Value as Json, json};
 
+const LONGEST_SNIPPET: usize = 1_000;
+
 /// A file's text, under the name that messages show.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Source {
@@ -85,6 +87,10 @@ impl Diagnostic {
 
     /// Several lines, with a snippet of the file.
     pub fn pretty(&self, colour: bool) -> String {
+        // Minified JSON is all one line.
+        if self.place.as_ref().is_some_and(|place| place.line_text().len() > LONGEST_SNIPPET) {
+            return format!("error: {self}\n");
+        }
         let mut diagnostic = MietteDiagnostic::new(&self.message);
         diagnostic.help.clone_from(&self.help);
         let report = match &self.place {

@@ -1,5 +1,6 @@
 //! Loads a rules directory.
 
+mod crds;
 pub mod files;
 pub mod packed;
 
@@ -19,6 +20,9 @@ use crate::{
     rule::{self, Rule, Setting},
     yaml::{self, Document},
 };
+
+/// Shown for one rule.
+const MAX_ERRORS: usize = 100;
 
 /// Where the rules are, and how the administrator set them up.
 #[derive(Debug, Clone)]
@@ -134,7 +138,11 @@ impl Loader {
             };
             match compiled {
                 Ok(rule) => directory.rules.push(Arc::new(rule)),
-                Err(errors) => {
+                Err(mut errors) => {
+                    if errors.len() > MAX_ERRORS {
+                        let more = errors.split_off(MAX_ERRORS).len();
+                        errors.push(document.place(&["metadata"]).error(format!("this rule has {more} more errors")));
+                    }
                     directory.broken.push(Broken {
                         file: document.source.name.clone(),
                         rule: name.map(str::to_owned),
@@ -247,6 +255,6 @@ fn read_crds(source: &Arc<Source>) -> Result<Vec<Document>, Diagnostic> {
         Some(other) => {
             Err(other.place(&["kind"]).error("this is not a CustomResourceDefinition").help("move it out of crds/"))
         }
-        None => Ok(documents),
+        None => documents.iter().try_for_each(crds::check_spelling).map(|()| documents),
     }
 }
