@@ -4,7 +4,7 @@
 //! with each list as one field.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
 
@@ -35,6 +35,8 @@ pub struct State {
     pub revision: u64,
     /// What each manager last applied to each object.
     applied: HashMap<Key, HashMap<String, Json>>,
+    /// The objects that were ever sealed for each parent.
+    sealed: HashMap<Key, BTreeSet<Key>>,
 }
 
 impl InMemory {
@@ -121,6 +123,9 @@ impl InMemory {
         }
         let object = Object::new(object);
         state.objects.insert(key.clone(), object.clone());
+        if let Some(seal) = Seal::of(&object) {
+            state.sealed.entry(seal.parent).or_default().insert(key.clone());
+        }
         if object.is_terminating() && object.finalizers().next().is_none() {
             state.applied.remove(&key);
             state.objects.remove(&key);
@@ -144,12 +149,9 @@ impl Cluster for InMemory {
     }
 
     fn sealed(&self, parent: &Key) -> Vec<Object> {
-        self.state()
-            .objects
-            .values()
-            .filter(|object| Seal::of(object).is_some_and(|seal| seal.parent == *parent))
-            .cloned()
-            .collect()
+        let state = self.state();
+        let candidates = state.sealed.get(parent).into_iter().flatten().filter_map(|key| state.objects.get(key));
+        candidates.filter(|object| Seal::of(object).is_some_and(|seal| seal.parent == *parent)).cloned().collect()
     }
 
     async fn read(&self, _: &Kind, key: &Key) -> Result<Option<Object>> {
