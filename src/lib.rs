@@ -17,6 +17,8 @@ mod deploy;
 mod diagnostic;
 mod directory;
 mod engine;
+#[cfg(test)]
+mod fuzz;
 mod hooks;
 mod object;
 mod offline;
