@@ -1,0 +1,52 @@
+//! What earlier releases stored in clusters is accepted as it is. A new format gets a new fixture beside the old ones.
+
+use crate::{support::*, *};
+
+const FIXTURE: &str = "tests/fixtures/pinned";
+
+/// Stores the fixture's objects in order, each as its writer did. `UID(Kind/name)` is the UID of an earlier one.
+fn restore(test: &Test, version: &str) -> Vec<Value> {
+    let mut stored: Vec<Value> = Vec::new();
+    for entry in read_yaml(format!("{FIXTURE}/{version}.yaml")) {
+        let with_uid = |text: String, known: &Value| {
+            text.replace(&format!("UID({}/{})", known["kind"].as_str().unwrap(), name(known)), uid(known))
+        };
+        let object: Value = serde_json::from_str(&stored.iter().fold(entry["object"].to_string(), with_uid)).unwrap();
+        let manager = entry["manager"].as_str().unwrap();
+        if object["status"].is_null() {
+            stored.push(test.apply_as(manager, object));
+            continue;
+        }
+        let path = format!("{}/status?fieldManager={manager}", test.path("Widget", name(&object)));
+        test.plane.request("PATCH", &path, Some(("application/merge-patch+json", &object))).unwrap();
+    }
+    stored
+}
+
+#[test]
+fn the_marks_hashes_and_ledger_of_v1_need_no_write() {
+    let t = PLANE.test_in("pinned");
+    t.in_new_namespace("pinned-elsewhere");
+    let stored = restore(&t, "v1");
+    let _operator = t.run(&["--dir", FIXTURE, "--prune-delay", "0s"]);
+    // Its first write is the answer to this, so by then it has seen every object.
+    t.patch("ConfigMap", "resized", "data: {size: edited}");
+    t.wait_match("ConfigMap", "resized", "data: {size: '3'}");
+    t.eventually("the repair is in the audit log", || !t.writes_since(Mark::START).is_empty());
+    t.settle();
+    let writes = t.writes_since(Mark::START);
+    assert!(writes.iter().all(|write| write.name == "resized" && write.verb == "patch"), "{writes:#?}\n{}", t.logs());
+    for object in stored.iter().filter(|object| object["kind"] != "Widget" && name(object) != "resized") {
+        let there = t.in_namespace(object["metadata"]["namespace"].as_str().unwrap());
+        assert_eq!(there.get(object["kind"].as_str().unwrap(), name(object)), *object);
+    }
+    let annotations = |object: &Value| object["metadata"]["annotations"].clone();
+    let resized = stored.iter().find(|object| name(object) == "resized").unwrap();
+    assert_eq!(annotations(&t.get("ConfigMap", "resized")), annotations(resized));
+
+    // Silence alone could also mean that they are no longer known as ours.
+    t.delete("Widget", "w");
+    let is_going = |object: &Value| object["metadata"]["deletionTimestamp"].is_string();
+    t.in_namespace("pinned-elsewhere").wait_until("ConfigMap", "w", is_going);
+    t.wait_until("Pod", "w", is_going);
+}
