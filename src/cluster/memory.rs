@@ -201,6 +201,9 @@ impl Cluster for InMemory {
             }
             (Change::JsonPatch(_), _) => return Err(ApiError::new(415, "a cluster in memory takes no JSON patch")),
         }
+        if Object::new(next.clone()).key() != *key {
+            return Err(ApiError::new(422, format!("the kind, namespace and name of {key} cannot be changed")));
+        }
         let object = if write.dry_run { Object::new(next) } else { self.store(&mut state, next) };
         Ok(Some(object).filter(|_| !matches!(write.change, Change::Delete { .. }) || state.objects.contains_key(key)))
     }

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     cluster::{ApiError, Change, Cluster, Write},
     diagnostic::Place,
-    object::{Key, Kind, Object, duration},
+    object::{Key, Kind, Object, duration, json},
     plan::decide,
     yaml::Document,
 };
@@ -119,8 +119,9 @@ impl Run<'_> {
             let mut body = object.to_json();
             if !namespace.is_empty() {
                 self.provide_namespace(namespace).await.map_err(refused)?;
-                body["metadata"]["namespace"] = namespace.into();
             }
+            let given = Some(namespace).filter(|namespace| !namespace.is_empty());
+            json::merge_patch(&mut body, &json!({"metadata": {"namespace": given}}));
             self.send(place, &kind, &kind.key(namespace, object.name()), Change::Apply(body)).await?;
         }
         Ok(())

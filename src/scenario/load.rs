@@ -14,7 +14,8 @@ use crate::{
     diagnostic::Diagnostic,
     directory::{self, Directory, Loader, bundle_of, files},
     object::{Kind, Object, duration, json},
-    rule::{Setting, shape},
+    rule::{Setting, crd_version, shape},
+    schema,
     yaml::{self, Document},
 };
 
@@ -183,16 +184,27 @@ fn mistakes(step: &Step, document: &Document) -> Errors {
     errors
 }
 
-/// A misspelt kind would always be absent.
+/// An object of a misspelt kind would always be absent, and no rule would ever write for it.
 fn unknown_kinds(scenario: &Scenario) -> Errors {
-    let applied = scenario.steps.iter().flat_map(|step| &step.objects).chain(&scenario.installed);
-    let mut kinds: BTreeSet<Kind> = applied.map(|document| Object::new(document.value.clone()).kind()).collect();
+    let kind_of = |document: &Document| Object::new(document.value.clone()).kind();
+    let mut kinds: BTreeSet<Kind> = scenario.installed.iter().map(kind_of).collect();
     kinds.insert(Kind::new("v1", "Namespace"));
     for rule in &scenario.directory.rules {
         let inputs = rule.inputs.iter().filter_map(|input| input.kind());
         kinds.extend(inputs.chain(rule.child_kinds()).chain([&rule.parent]).cloned());
     }
     let mut errors = Errors::new();
+    for document in scenario.steps.iter().flat_map(|step| &step.objects) {
+        let kind = kind_of(document);
+        let is_defined = schema::builtin(&kind.api_version, &kind.kind).is_some()
+            || kind.is("apiextensions.k8s.io", "CustomResourceDefinition")
+            || scenario.directory.all_crds().any(|crd| crd_version(crd, &kind).is_some());
+        if !is_defined && !kinds.contains(&kind) {
+            let error = document.place(&["kind"]).error(format!("neither Kubernetes nor the rules have `{kind}`"));
+            errors.push(error.suggest(&kind.to_string(), kinds.iter().map(Kind::to_string)));
+        }
+        kinds.insert(kind);
+    }
     for (at, step) in scenario.steps.iter().enumerate() {
         for (field, object) in step.written.references() {
             if !kinds.iter().any(|kind| object.is_of(kind.group(), &kind.kind)) {

@@ -138,6 +138,11 @@ async fn admit<'a>(memory: &InMemory, mut write: Write<'a>) -> Result<Write<'a>>
         }
     }
     let is_applied = matches!(write.change, Change::Create(_) | Change::Apply(_));
+    if let Change::Merge(patch) | Change::MergeStatus(patch) = &mut write.change
+        && let Some(builtin) = schema::builtin(&kind.api_version, &kind.kind).filter(|_| write.manager == MANAGER)
+    {
+        schema::prune(patch, &builtin.schema());
+    }
     match &mut write.change {
         Change::Create(body) | Change::Apply(body) | Change::Merge(body) if memory.describe(kind).has_status => {
             json::remove(body, &["status"]);

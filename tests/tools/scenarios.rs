@@ -110,6 +110,9 @@ fn each_expectation_can_fail_and_says_where_and_why() {
         ("patch: {Website/hello: {spec: {replicas: 1}}}, refused: replicas", "nothing was refused"),
         ("patch: {Website/hello: {spec: {replicas: -1}}}, refused: image", "cannot write Website default/hello"),
         ("patch: {Website/hello: {spec: {replicsa: 1}}}, writes: none", "this changes nothing"),
+        ("patch: {Deployment/hello: {spec: {replicsa: 1}}}, writes: none", "this changes nothing"),
+        ("patch: {Deployment/hello: {metadata: 3}}, writes: none", "cannot be changed"),
+        ("patch: {Website/hello: {metadata: {name: other}}}, writes: none", "cannot be changed"),
         ("reply: {'http://a.invalid': {}}, writes: none", "no input ever asked"),
     ] {
         let output = test_steps(&directory, &format!("\n  - {APPLY}\n  - {{{step}}}"));
@@ -138,6 +141,7 @@ fn a_scenario_that_is_miswritten_or_asserts_nothing_is_refused() {
         ("advance: soon, writes: none", "expected a duration"),
         ("apply: examples/none.yaml, writes: none", "there is no object in"),
         ("apply: {kind: Website}, writes: none", "has no `apiVersion`"),
+        ("apply: {apiVersion: example.com/v2, kind: Website, metadata: {name: a}}, writes: none", "v1 Website`?"),
         ("restart: {website: {size: 1}}, writes: none", "names no parameter"),
         ("refused: anything", "this step sends nothing"),
     ] {
