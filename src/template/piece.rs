@@ -9,7 +9,7 @@ use super::{
     Error, budget,
     convert::{HOLDS_UNDEFINED, UNDEFINED},
     fill::MARKS,
-    rewrite::{MAX_ELIFS, MAX_TAGS, Rewritten, Tokens, rewrite},
+    rewrite::{MAX_ELIFS, MAX_LINE_BYTES, MAX_TAGS, Rewritten, Tokens, overlong_line, rewrite},
     usage::{Usage, analyse},
 };
 use crate::{
@@ -82,6 +82,10 @@ impl Piece {
         if let Some(at) = text.find(MARKS).filter(|_| mode != Mode::Text) {
             let error = refuse(&(at..at + 3), "U+E000 and U+E001 are reserved in templates");
             return Err(error.help("write it inside an expression, as {{ \"\\ue000\" }}"));
+        }
+        if let Some(at) = overlong_line(text) {
+            let error = refuse(&(at..at), &format!("a line with a tag may have {MAX_LINE_BYTES} bytes"));
+            return Err(error.help("put the long text in a template of its own, and `render` that"));
         }
         let tokens = Tokens::new(text, syntax.clone()).map_err(syntax_error)?;
         if let Some(range) = tokens.overlong_tag() {

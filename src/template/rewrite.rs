@@ -21,6 +21,7 @@ const MAX_TOKENS_IN_TAG: usize = 2_000;
 /// In one template. The compiler recurses once for each in a chain.
 pub const MAX_ELIFS: usize = 1_000;
 pub const MAX_TAGS: usize = 10_000;
+pub const MAX_LINE_BYTES: usize = 60_000;
 
 #[derive(Debug, Default)]
 pub struct Rewritten {
@@ -103,9 +104,35 @@ impl<'a> Tokens<'a> {
     }
 
     fn lacks_else(&self, expression: &Range<usize>) -> bool {
-        let keywords = self.outermost(expression).filter(|(token, _)| matches!(token, Token::Ident("if" | "else")));
+        let keywords = self
+            .outermost(expression)
+            .filter(|(token, range)| matches!(token, Token::Ident("if" | "else")) && self.follows_operand(range.start));
         matches!(keywords.last(), Some((Token::Ident("if"), _)))
     }
+
+    /// Only there is a word a keyword; elsewhere it is a name, as in `spec.if`.
+    fn follows_operand(&self, offset: usize) -> bool {
+        let before = &self.0[..self.0.partition_point(|(_, token)| token.start < offset)];
+        match before {
+            [.., (Token::Dot, _), (Token::Ident(_), _)] => true,
+            [.., (Token::Ident(word), _)] => !["if", "else", "and", "or", "not", "in", "is"].contains(word),
+            [.., (Token::ParenClose | Token::BracketClose | Token::BraceClose, _)] => true,
+            [.., (Token::Str(_) | Token::String(_) | Token::Int(_) | Token::Int128(_) | Token::Float(_), _)] => true,
+            _ => false,
+        }
+    }
+}
+
+/// The start of a line that has a tag and is too long for minijinja, which counts columns in 16 bits.
+pub fn overlong_line(source: &str) -> Option<usize> {
+    let mut start = 0;
+    source.split_inclusive('\n').find_map(|line| {
+        let (at, end) = (start, start + line.len());
+        start = end;
+        let read = source.get(..end).filter(|_| line.len() > MAX_LINE_BYTES)?;
+        let opened = ["{{", "{%", "{# "].iter().filter_map(|opening| read.rfind(opening)).max()?;
+        (opened >= at || !source[opened..at].contains('}')).then_some(at)
+    })
 }
 
 /// `typed` makes holes of the printed values, except in captures.

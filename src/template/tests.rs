@@ -192,6 +192,20 @@ fn omit_is_empty_as_a_list_or_map() {
 }
 
 #[test]
+fn a_field_may_be_named_like_a_keyword() {
+    let text = "a: {{ x.if | optional }}\nb: {{ x.else if x.no }}\nc: {{ 1 if x.else }}\nd: {{ x.in if x.no }}";
+    assert_eq!(render(text, json!({"if": 1, "else": 2})), json!({"a": 1, "c": 1}));
+}
+
+#[test]
+fn only_a_line_without_tags_may_be_very_long() {
+    let long = "5".repeat(70_000);
+    assert!(error(&format!("k: {{{{ '{long}")).starts_with("t:1: a line with a tag"));
+    assert!(error(&format!("k: {{{{\n'{long}")).starts_with("t:2: a line with a tag"));
+    assert_eq!(render(&format!("a: {{{{ 1 }}}}\nk: '{long}'"), json!(0))["k"], long);
+}
+
+#[test]
 fn a_namespace_keeps_what_it_is_given() {
     let text = "{% set n = namespace(l=[]) %}{% for a in x %}{% set n.l = n.l + [{'k': a ~ 1, 'o': omit}] -%}\
                 {% endfor %}{% set n.s | indent(width=1) %}a{% endset %}{% set n.t = 1, 2 %}{{ n }}";

@@ -64,13 +64,13 @@ fn a_parent_cannot_multiply_aliases_through_from_yaml() {
 
 #[test]
 fn a_template_has_bounded_tags() {
-    let chain = |length: usize| format!("{{% if false %}}{}{{% endif %}}{{}}", "{% elif false %}".repeat(length));
+    let chain = |length: usize| format!("{{% if false %}}{}{{% endif %}}{{}}", "{% elif false %}\n".repeat(length));
     capped(&directory(ONE_CHILD, &chain(1_000), "{}")).success();
     assert_template_refused(&chain(100_000), "1000 of them `elif`");
-    assert_template_refused(&"{{ 1 }}".repeat(10_001), "10000 tags");
-    assert_template_refused(&format!("{{{{ 1{} }}}}", " + 1".repeat(100_000)), "too long");
+    assert_template_refused(&"{{ 1 }}\n".repeat(10_001), "10000 tags");
+    assert_template_refused(&format!("{{{{ 1{} }}}}", " + 1\n".repeat(100_000)), "too long");
     assert_template_refused(&format!("{{{{ {}1 }}}}", "(".repeat(1_000)), "recursion");
-    assert_template_refused(&"{% if true %}".repeat(5_000), "recursion");
+    assert_template_refused(&"{% if true %}\n".repeat(5_000), "recursion");
     assert_template_refused(&"{{ 1 | nope }}\n".repeat(5_000), "4900 more errors");
 }
 
