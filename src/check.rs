@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 use crate::{
     diagnostic::{Diagnostic, Place},
     directory::{Directory, Loader},
-    object::{Kind, json},
+    object::{Key, Kind, Object, json},
     offline::{Offline, Render},
     rule::{Rule, crd_schema},
     schema::{self, Finding},
@@ -40,8 +40,13 @@ pub async fn run(loader: &Loader, directory: &Directory) -> Findings {
     checker.findings.errors.extend(offline.invalid_objects());
     let renders = offline.render().await;
     renders.iter().for_each(|render| checker.check_render(render, false, true));
+    directory.drafts.iter().for_each(|rule| checker.check_rule(rule));
+    for object in &objects {
+        checker.check_kind(&Object::new(object.value.clone()).kind(), object.place(&["kind"]));
+    }
     for rule in &directory.rules {
         checker.check_rule(rule);
+        checker.check_optional_fields(rule).await;
         // A parent with every field set also reaches the branches that no example does.
         let Some(parent) = checker.made_up_parent(rule) else { continue };
         let has_example = renders.iter().any(|render| render.rule.name == rule.name);
@@ -65,6 +70,13 @@ fn in_order(mut findings: Vec<Diagnostic>) -> Vec<Diagnostic> {
     findings
 }
 
+/// A few of Kubernetes' own groups allow more.
+fn has_illegal_name(key: &Key) -> bool {
+    let is_lax = ["rbac.", "certificates.", "networking.", "events."].iter().any(|group| key.group.starts_with(group))
+        || key.kind == "Event";
+    !is_lax && !key.name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c))
+}
+
 fn located(finding: Finding, place: &Place, subject: &str) -> Diagnostic {
     Diagnostic { help: finding.help, ..place.error(format!("{subject}: {}", finding.message)) }
 }
@@ -72,7 +84,8 @@ fn located(finding: Finding, place: &Place, subject: &str) -> Diagnostic {
 impl Checker<'_> {
     fn schema(&mut self, kind: &Kind) -> Option<&Json> {
         let find = || {
-            let custom = crd_schema(self.directory.all_crds(), kind).cloned();
+            let drafts = self.directory.drafts.iter().filter_map(|rule| rule.crd.as_ref());
+            let custom = crd_schema(self.directory.all_crds().chain(drafts), kind).cloned();
             custom.or_else(|| schema::builtin(&kind.api_version, &kind.kind).map(|builtin| builtin.schema()))
         };
         self.schemas.entry(kind.clone()).or_insert_with(find).as_ref()
@@ -80,6 +93,11 @@ impl Checker<'_> {
 
     fn check_rule(&mut self, rule: &Rule) {
         let document = &rule.document;
+        for source in rule.library.sources().chain([&document.source]) {
+            let foreign =
+                source.text.find("${schema.").map(|at| source.place(at..at + 8).error("`${...}` is plain text here"));
+            self.findings.warnings.extend(foreign.map(|warning| warning.help("write {{ spec.field }}")));
+        }
         for read in &rule.fields_read {
             self.check_path(&read.kind, &read.path.iter().map(String::as_str).collect::<Vec<_>>(), read.place.clone());
         }
@@ -131,7 +149,7 @@ impl Checker<'_> {
                 if is_stable { &mut self.findings.errors } else { &mut self.findings.warnings }.push(error.help(help));
             }
             None if defined.peek().is_some() => {
-                let warning = place.error(format!("crds/ defines other kinds of this group, but not {kind}"));
+                let warning = place.error(format!("the directory defines other kinds of this group, but not {kind}"));
                 self.findings.warnings.push(warning.suggest(&kind.to_string(), defined.map(|known| known.to_string())));
             }
             None => {}
@@ -158,6 +176,41 @@ impl Checker<'_> {
         Some(Document { value, ..rule.document.clone() })
     }
 
+    /// Renders a parent that gives only what the rule's own schema requires.
+    async fn check_optional_fields(&mut self, rule: &Rule) {
+        let Some(mut parent) = self.made_up_parent(rule).filter(|_| rule.crd.is_some()) else { return };
+        let spec = self.schema(&rule.parent).map_or(Json::Null, |schema| schema["properties"]["spec"].clone());
+        if let Some(fields) = parent.value["spec"].as_object_mut() {
+            fields.retain(|name, _| json::items(&spec["required"]).iter().any(|required| required == name));
+        }
+        let offline = Offline::new(self.directory, vec![parent]);
+        for render in offline.render().await.iter().filter(|render| render.rule.name == rule.name) {
+            let unguarded = render
+                .errors()
+                .into_iter()
+                .filter(|error| error.message.contains("`spec.") && error.message.ends_with("undefined"));
+            let help = "the schema lets it be left out: require it, give it a default, or use `optional`";
+            self.findings.warnings.extend(unguarded.map(|warning| warning.help(help)));
+        }
+    }
+
+    fn check_status(&mut self, render: &Render<'_>) {
+        let schema =
+            self.schema(&render.rule.parent).map_or(Json::Null, |schema| schema["properties"]["status"].clone());
+        // Unknown fields are found without a render, and missing ones may be another writer's.
+        for finding in schema::validate(&render.report.status, &schema)
+            .into_iter()
+            .filter(|finding| finding.message.starts_with("expected "))
+        {
+            let path = [&["status".to_owned()], finding.path.as_slice()].concat();
+            self.findings.errors.push(located(
+                finding,
+                &render.rule.document.place(&path),
+                &format!("`{}`", path.join(".")),
+            ));
+        }
+    }
+
     fn check_render(&mut self, render: &Render<'_>, is_made_up: bool, reports_render_errors: bool) {
         for error in render.errors().into_iter().filter(|_| reports_render_errors) {
             // Only a cluster fills in inputs and the status of children, and made-up values may rightly be refused.
@@ -166,7 +219,16 @@ impl Checker<'_> {
             let is_doubtful = needs_cluster || (is_made_up && is_about_data);
             if is_doubtful { &mut self.findings.warnings } else { &mut self.findings.errors }.push(error);
         }
+        self.check_status(render);
         for report in &render.report.children {
+            if let Some(key) = report.key.as_ref().filter(|key| !is_made_up && has_illegal_name(key)) {
+                let place = render.rule.document.place(&["children", &report.id, "name"]);
+                self.findings.errors.push(
+                    place
+                        .error(format!("{key}: this name would be refused"))
+                        .help("use a-z, 0-9, `-` and `.`, or `dns_label`"),
+                );
+            }
             let child = render.rule.children.iter().find(|child| child.id == report.id);
             let Some(((child, body), rendered)) =
                 child.and_then(|child| Some((child, child.body?))).zip(report.rendered.as_ref())

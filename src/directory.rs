@@ -55,6 +55,8 @@ pub struct Broken {
 pub struct Directory {
     pub rules: Vec<Arc<Rule>>,
     pub broken: Vec<Broken>,
+    /// The broken rules, as far as they could be compiled.
+    pub drafts: Vec<Rule>,
     /// From `crds/`.
     pub crds: Vec<Document>,
     /// The name of every rule that is written here, even if it is broken or was not asked for.
@@ -134,7 +136,7 @@ impl Loader {
                     let message = format!("a rule in {} has the same name", twin.source.name);
                     Err(vec![document.place(&["metadata", "name"]).error(message).help("rename or remove one of them")])
                 }
-                None => rule::compile(document, &context),
+                None => rule::compile(document, &context, &mut directory.drafts),
             };
             match compiled {
                 Ok(rule) => directory.rules.push(Arc::new(rule)),
@@ -151,6 +153,7 @@ impl Loader {
                 }
             }
         }
+        directory.refuse_rival_schemas();
         let is_found = |name: &String| {
             directory.names.contains(name) || snapshot.folder("rules").any(|(file, _)| bundle_of(file) == name)
         };
@@ -188,6 +191,22 @@ impl Loader {
 }
 
 impl Directory {
+    /// Only one CRD of a name can be installed, and the cluster would drop the fields of the other.
+    fn refuse_rival_schemas(&mut self) {
+        let has_rival = |rule: &Arc<Rule>| {
+            let is_rival =
+                |crd: &Json, other: &Json| other["metadata"]["name"] == crd["metadata"]["name"] && other != crd;
+            rule.crd.as_ref().is_some_and(|crd| self.all_crds().any(|other| is_rival(crd, other)))
+        };
+        let (refused, kept): (Vec<_>, Vec<_>) = self.rules.iter().cloned().partition(has_rival);
+        self.rules = kept;
+        self.broken.extend(refused.iter().map(|rule| {
+            let message = format!("another rule, or a file in crds/, defines {} differently", rule.parent.kind);
+            let error = rule.document.key_place(&["parent", "schema"]).error(message).help("keep one definition");
+            Broken { file: rule.file().to_owned(), rule: Some(rule.name.to_string()), errors: vec![error] }
+        }));
+    }
+
     pub fn errors(&self) -> impl Iterator<Item = &Diagnostic> {
         self.broken.iter().flat_map(|broken| &broken.errors)
     }

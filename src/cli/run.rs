@@ -151,7 +151,9 @@ pub fn stop_signal() -> Result<CancellationToken, Failure> {
 impl Run {
     pub async fn execute(self, loader: Loader) -> Outcome {
         output::start_logging(self.log_format, "info");
-        let (stop, directory) = (stop_signal()?, load_some(&loader)?);
+        // A deployed replica that exited would only crash again; one that stays shows the error and takes the fix.
+        let (stop, directory) =
+            (stop_signal()?, if self.leader_elect { super::load(&loader) } else { load_some(&loader) }?);
         let Some(cluster) = stop.run_until_cancelled(self.cluster.connect()).await else { return Ok(()) };
         let complain: Complain = match self.log_format {
             TextOrJson::Text => Box::new(output::complain),

@@ -181,8 +181,10 @@ impl Cluster for InMemory {
             (Change::Create(body) | Change::Post(body) | Change::Apply(body), _) => {
                 let mut body = body.clone();
                 ["uid", "resourceVersion"].iter().for_each(|field| drop(json::remove(&mut body, &["metadata", field])));
-                let dropped =
-                    state.applied.get(key).and_then(|before| json::merge_diff(before.get(write.manager)?, &body));
+                // A field that another writer has changed since is theirs, and stays.
+                let before = state.applied.get(key).and_then(|before| before.get(write.manager));
+                let ours = before.and_then(|before| Some(fields::extract(before, &fields::unchanged(before, &next)?)));
+                let dropped = ours.and_then(|ours| json::merge_diff(&ours, &body));
                 dropped.iter().chain([&body]).for_each(|patch| json::merge_patch(&mut next, patch));
                 if !write.dry_run {
                     state.applied.entry(key.clone()).or_default().insert(write.manager.to_owned(), body);

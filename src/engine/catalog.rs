@@ -1,7 +1,7 @@
 //! Follows the rules directory, and keeps the last good version of each rule.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, HashMap},
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -40,13 +40,23 @@ pub struct Catalog {
     complain: Complain,
     /// So that each error is shown once.
     shown: Vec<Diagnostic>,
+    broken_files: BTreeSet<String>,
+    /// For each rule that runs in its last good version, the broken file that is taken to hold it.
+    kept_for: HashMap<Arc<str>, String>,
     metrics: Arc<Metrics>,
 }
 
 impl Catalog {
     pub fn new(loader: Loader, directory: Directory, complain: Complain, metrics: Arc<Metrics>) -> Self {
-        let mut catalog =
-            Self { loader: Arc::new(loader), current: watch::Sender::default(), complain, shown: Vec::new(), metrics };
+        let mut catalog = Self {
+            loader: Arc::new(loader),
+            current: watch::Sender::default(),
+            complain,
+            shown: Vec::new(),
+            broken_files: BTreeSet::new(),
+            kept_for: HashMap::new(),
+            metrics,
+        };
         catalog.take(Ok(directory));
         catalog
     }
@@ -87,16 +97,30 @@ impl Catalog {
         self.shown = errors;
         let Ok(mut directory) = loaded else { return };
         let before = self.current.borrow().clone();
+        let broken_before = std::mem::replace(
+            &mut self.broken_files,
+            directory.broken.iter().map(|broken| broken.file.clone()).collect(),
+        );
+        let kept_before = std::mem::take(&mut self.kept_for);
         for old in &before.rules {
-            let may_be_it = |broken: &Broken| broken.file == old.file() || broken.rule.as_deref() == Some(&old.name);
-            // A file that was renamed and cannot be read yet may hold any rule that has vanished.
-            let may_hide_it = |broken: &Broken| broken.rule.is_none() && broken.file.starts_with("rules/");
-            if !directory.rules.iter().any(|rule| rule.name == old.name)
-                && directory.broken.iter().any(|broken| may_be_it(broken) || may_hide_it(broken))
+            let is_it = |broken: &&Broken| broken.file == old.file() || broken.rule.as_deref() == Some(&old.name);
+            // A file that broke just as the rule vanished may be that rule under another name.
+            let may_hide_it = |broken: &&Broken| {
+                let is_unknown = !before
+                    .rules
+                    .iter()
+                    .any(|rule| broken.rule.as_deref() == Some(&rule.name) || broken.file == rule.file());
+                let is_new = !broken_before.contains(&broken.file) || kept_before.get(&old.name) == Some(&broken.file);
+                broken.file.starts_with("rules/") && is_unknown && is_new
+            };
+            let has_loaded = directory.rules.iter().any(|rule| rule.name == old.name);
+            if let Some(broken) =
+                directory.broken.iter().find(|broken| !has_loaded && (is_it(broken) || may_hide_it(broken)))
             {
                 if news > 0 {
                     tracing::warn!(rule = &*old.name, "the last good version keeps running");
                 }
+                self.kept_for.insert(old.name.clone(), broken.file.clone());
                 directory.names.insert(old.name.to_string());
                 directory.rules.push(old.clone());
             }

@@ -43,7 +43,10 @@ impl Pass<'_> {
             .flat_map(|patch| self.patch_targets(patch).into_iter().map(move |live| (patch, live)));
         let mut errors: Vec<Error> =
             patches.filter_map(|(patch, live)| self.render_patch(patch, &live).err()).collect();
-        errors.extend(status::evaluate(self.rule, &self.scope).1);
+        let (wanted, status_errors) = status::evaluate(self.rule, &self.scope);
+        let given = |(name, field)| if let Field::Set(value) = field { Some((name, value)) } else { None };
+        self.report.status = wanted.fields.into_iter().filter_map(given).collect();
+        errors.extend(status_errors);
         errors.extend(self.rule.delete_when.and_then(|when| self.scope.is_true(when).err()));
         errors.into_iter().for_each(|error| self.note(error.into(), "Invalid"));
     }

@@ -54,6 +54,8 @@ pub struct Report {
     pub notes: Vec<String>,
     /// In [`Mode::Render`](super::Mode::Render), the template errors behind the problems.
     pub errors: Vec<template::Error>,
+    /// In [`Mode::Render`](super::Mode::Render), the status fields that would be written.
+    pub status: Json,
     /// The verb and target of each write.
     pub writes: Vec<(&'static str, Key)>,
     /// The versions that those writes made.
@@ -78,6 +80,7 @@ impl Report {
             problems: Vec::new(),
             notes: Vec::new(),
             errors: Vec::new(),
+            status: serde_json::Map::new().into(),
             writes: Vec::new(),
             versions: Vec::new(),
             has_leftovers: false,

@@ -30,7 +30,8 @@ pub(super) struct Compiler<'a> {
     pub errors: Vec<Diagnostic>,
 }
 
-pub fn compile(document: &Document, context: &Context<'_>) -> Result<Rule, Vec<Diagnostic>> {
+/// A rule that has faults but could be read goes to `drafts`, where it can be checked further but must not run.
+pub fn compile(document: &Document, context: &Context<'_>, drafts: &mut Vec<Rule>) -> Result<Rule, Vec<Diagnostic>> {
     if document.value["kind"] != "Rule" || document.value["apiVersion"] != "operule.dev/v1" {
         let error = document.place(&["kind"]).error("this is not a rule");
         return Err(vec![error.help("a rule starts with `apiVersion: operule.dev/v1` and `kind: Rule`")]);
@@ -48,7 +49,11 @@ pub fn compile(document: &Document, context: &Context<'_>) -> Result<Rule, Vec<D
     }
     errors.sort_by_key(|error| error.place.as_ref().map(|place| (place.source.name.clone(), place.range.start)));
     errors.dedup();
-    if errors.is_empty() { Ok(rule) } else { Err(errors) }
+    if errors.is_empty() {
+        return Ok(rule);
+    }
+    drafts.push(rule);
+    Err(errors)
 }
 
 fn finalizer_name(rule: &Rule, template: &ValueTemplate) -> Result<Option<String>, Diagnostic> {

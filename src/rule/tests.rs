@@ -19,7 +19,7 @@ fn load(rest: &str, settings: &[&str]) -> Result<Rule, Vec<String>> {
         Ok(Source::new(name, text))
     };
     let context = Context { templates, crds: &[], settings: &settings, generators: &Generators::default() };
-    compile(&document, &context).map_err(|errors| errors.iter().map(ToString::to_string).collect())
+    compile(&document, &context, &mut Vec::new()).map_err(|errors| errors.iter().map(ToString::to_string).collect())
 }
 
 fn errors(rest: &str) -> Vec<String> {

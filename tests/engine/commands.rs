@@ -213,3 +213,27 @@ fn dev_applies_edited_examples_and_leaves_no_trace_after_ctrl_c() {
     assert!(dev.wait().unwrap().success() && first.is_some() && second.is_some());
     assert!(!std::path::Path::new(exported.unwrap().split('\'').nth(1).unwrap()).parent().unwrap().exists());
 }
+
+#[test]
+fn check_finds_what_only_the_api_server_would_have_refused() {
+    let example = "{apiVersion: shop.example/v1, kind: Shop, metadata: {name: a}, spec: {sale: true}}";
+    let dir = RulesDir::new(&[("examples/shop/a.yaml", example)]);
+    let with_status = SHOP.replace("{spec:", "{status: {sold: integer}, spec:");
+    for (rule, list, wanted) in [
+        (format!("{with_status}status: {{sold: '{{{{ spec.size }}}} items'}}"), "errors", "expected an integer"),
+        (format!("{SHOP}    name: '{{{{ meta.name }}}}_Web'"), "errors", "this name would be refused"),
+        (SHOP.replace("spec.size", "spec.sise").replace("ConfigMap", "ConfigMop"), "errors", "v1 ConfigMap"),
+        (
+            format!("{SHOP}---\n{}", with_status.replace("name: shop", "name: other")),
+            "errors",
+            "defines Shop differently",
+        ),
+        (SHOP.replace("spec.size", "spec.sale"), "warnings", "lets it be left out"),
+        (SHOP.replace("{{ spec.size }}", "${schema.spec.size}"), "warnings", "plain text here"),
+        (SHOP.replace("kind: Shop", "kind: Shoppe"), "warnings", "but not shop.example/v1 Shop"),
+    ] {
+        dir.write("rules/shop.yaml", &rule);
+        let findings = yaml(&operule(&["check", "--dir", dir.path(), "-o", "json"]).stdout);
+        assert!(findings[list].to_string().contains(wanted), "{rule}\n{findings:#}");
+    }
+}

@@ -1,6 +1,6 @@
 //! Inputs and patches.
 
-use crate::{support::*, *};
+use crate::*;
 
 #[test]
 fn an_object_input_wakes_its_parent_as_it_comes_changes_and_goes() {

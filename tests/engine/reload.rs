@@ -195,3 +195,27 @@ fn release_frees_the_parents_of_a_rule_that_was_removed_while_stopped() {
     assert_untouched(&t, &child);
     assert_eq!(t.operule(&["release", "retired"]).code, 1);
 }
+
+#[test]
+fn a_rule_that_is_renamed_badly_keeps_running_and_a_broken_neighbour_keeps_no_rule_alive() {
+    let (t, dir, operator) = start(TWO);
+    dir.write("next/renamed.yaml", &rule("renamed", "wen: true"));
+    fs::rename(dir.file("rules"), dir.file("former")).unwrap();
+    fs::rename(dir.file("next"), dir.file("rules")).unwrap();
+    operator.wait_log("the last good version keeps running");
+    dir.write("rules/s.yaml", &rule("s", "status: {s: 1}"));
+    operator.wait_log("rule running rule=s");
+    t.create(widget("w", "{}"));
+    t.wait("Secret", "w");
+    dir.remove("rules/s.yaml");
+    operator.wait_log("rule removed");
+}
+
+#[test]
+fn a_replica_whose_only_rule_is_broken_waits_for_the_fix() {
+    let (t, dir) = (PLANE.test(), directory("wen: true"));
+    let operator = t.spawn(&["--dir", dir.path(), "--namespace", &t.namespace, "--leader-elect"]);
+    operator.wait_log("leading");
+    dir.write(RULE_FILE, &rule("r", TWO));
+    operator.wait_log("rule running");
+}

@@ -33,7 +33,6 @@ steps:
     problem: {WebApp/shop: the ConfigMap shop-settings does not exist}
 ---
 name: the autoscaler's size survives a restart of the pods
-sandboxOnly: true
 steps:
   - apply: examples/webapp
   - makeReady: Job/shop-migrate-1-0
