@@ -19,6 +19,8 @@ use crate::object::{Kind, Object, json};
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// A watch that breaks this often with no progress in between is reported.
+const QUIET_INTERRUPTIONS: u32 = 5;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Health {
@@ -63,17 +65,26 @@ pub struct Query {
 /// Runs until it is dropped. A watch that is silent for `patience` is taken for stalled, and opened again.
 pub async fn run<S: Sink>(api: Api, query: Query, sink: Arc<S>, patience: Duration) {
     let (mut version, mut pause, mut is_unsure) = (None, Duration::from_millis(50), false);
+    let mut interruptions = 0_u32;
     loop {
-        let started = Instant::now();
+        let (started, from) = (Instant::now(), version.clone());
         let ended = list_and_watch(&api, &query, &*sink, &mut version, is_unsure, patience).await;
         // A CRD that is changed or removed ends its watches early.
         is_unsure = started.elapsed() < patience;
+        if ended.is_ok() || version != from {
+            interruptions = 0;
+        }
         match ended {
             Ok(()) => {}
             Err(error) if error.code == 410 || error.message.contains("Too large resource version") => version = None,
             // What was seen so far still holds, and the watch resumes from there.
             Err(error) if version.is_some() && !matches!(error.code, 401 | 403 | 404) => {
-                tracing::debug!(kind = %query.kind, %error, "watch interrupted");
+                interruptions = interruptions.saturating_add(1);
+                if interruptions == QUIET_INTERRUPTIONS {
+                    tracing::warn!(kind = %query.kind, %error, "cannot resume a watch, so changes are seen late");
+                } else {
+                    tracing::debug!(kind = %query.kind, %error, "watch interrupted");
+                }
             }
             Err(error) => {
                 version = None;
