@@ -100,8 +100,9 @@ impl<'a> Run<'a> {
     }
 
     fn snapshot(&mut self) -> Snapshot {
-        static UID: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}").unwrap());
+        // UIDs, and the ends of here-documents, which are digests of text that holds the namespace.
+        static UNIQUE: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|END_[0-9a-f]{12}").unwrap());
         let mut views = vec![self.t.clone()];
         views.extend(self.flags.iter().any(|flag| flag.ends_with("-elsewhere")).then(|| elsewhere(&self.t)));
         let children = views.iter().flat_map(|view| self.bundle.child_kinds.iter().flat_map(|kind| view.list(kind)));
@@ -114,8 +115,9 @@ impl<'a> Run<'a> {
                 }
             }
             drop_incidental(&mut object);
-            let text = UID.replace_all(&object.to_string(), "UID").replace(&self.t.namespace, "NAMESPACE");
-            snapshot.insert(format!("{} {}", object["kind"], name(&object)), serde_json::from_str(&text).unwrap());
+            let text = UNIQUE.replace_all(&object.to_string(), "UNIQUE").replace(&self.t.namespace, "NAMESPACE");
+            let object: Value = serde_json::from_str(&text).unwrap();
+            snapshot.insert(format!("{} {}", object["kind"], name(&object)), object);
         }
         snapshot
     }

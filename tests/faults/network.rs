@@ -128,6 +128,18 @@ fn nothing_is_missed_when_watches_cannot_be_resumed() {
 }
 
 #[test]
+fn a_watch_that_keeps_failing_is_reported_once() {
+    let (t, _dir, proxy, operator) = start("status: {seen: true}", &[]);
+    proxy.set(|call| if call.is_watch() { Fault::Refuse(500) } else { Fault::None });
+    proxy.cut_watches();
+    t.create(widget("w", "{}"));
+    t.eventually("it is tried again and again", || proxy.calls(Call::is_watch).len() > 7);
+    assert_eq!(operator.log().matches("cannot resume a watch").count(), 1, "{}", operator.log());
+    proxy.heal();
+    t.wait_match("Widget", "w", "status: {seen: true}");
+}
+
+#[test]
 fn a_write_that_is_told_to_wait_does_so() {
     let (t, _dir, proxy, _operator) = start(PASSWORD, &[]);
     let is_key = |call: &Call| call.is_write() && call.path.ends_with("/secrets/w");
