@@ -128,6 +128,23 @@ fn nothing_is_missed_when_watches_cannot_be_resumed() {
 }
 
 #[test]
+fn orphaned_children_survive_although_the_parents_deletion_is_heard_of_late() {
+    let (t, _dir, proxy, _operator) = start(PASSWORD, &[]);
+    t.create(widget("w", "parts: []"));
+    t.wait_match("Widget", "w", "status: {parts: 0}");
+    let (key, mark) = (t.get("Secret", "w"), t.settle());
+    proxy.set(|call| if call.is_watch() && call.path.ends_with("/widgets") { Fault::Stall } else { Fault::None });
+    proxy.cut_watches();
+    t.delete_with("Widget", "w", Propagation::Orphan);
+    t.eventually("the operator reacts to the children", || {
+        t.requests_since(mark).iter().any(|request| request.name == "w")
+    });
+    t.wait_gone("Widget", "w");
+    t.settle();
+    assert_match(&t.get("Secret", "w"), json!({"metadata": {"uid": uid(&key), "ownerReferences": null}}));
+}
+
+#[test]
 fn a_watch_that_keeps_failing_is_reported_once() {
     let (t, _dir, proxy, operator) = start("status: {seen: true}", &[]);
     proxy.set(|call| if call.is_watch() { Fault::Refuse(500) } else { Fault::None });
