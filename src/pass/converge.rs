@@ -245,6 +245,9 @@ impl Pass<'_> {
         {
             return self.readiness(target, &live).await;
         }
+        if Seal::of(&live).is_some_and(|seal| !seal.still_binds(&live)) {
+            self.confirm_parent().await?;
+        }
         // Marks and generated values can be fought over too, so the content is the render whatever the decision.
         let content = fingerprint(&desired.map_or("", |desired| &desired.hash));
         let rival = managers::last_other_writer(&live).map_or_else(String::new, |manager| format!(" by {manager}"));
@@ -272,6 +275,16 @@ impl Pass<'_> {
         let live = applied?;
         self.memory.wrote(id, content, self.now);
         self.written(target, desired, &marks, live, instance).await
+    }
+
+    /// A child may lose its owner to `--cascade=orphan` before the parent's watch tells of the deletion. To give it
+    /// that owner back would have it collected.
+    async fn confirm_parent(&self) -> Result<(), Halt> {
+        let current = self.cluster.fetch(&self.rule.parent, &self.parent.key()).await?;
+        let is_same = |current: &Object| {
+            current.uid() == self.parent.uid() && current.is_terminating() == self.parent.is_terminating()
+        };
+        current.filter(is_same).map(drop).ok_or(Halt::Stale)
     }
 
     async fn take_fields(&mut self, desired: Option<&Desired>, marks: &Marks, live: Object) -> Result<Object, Halt> {
