@@ -54,8 +54,8 @@ type Snapshot = BTreeMap<String, Value>;
 struct Reference {
     writes: usize,
     snapshot: Snapshot,
-    /// Each create and delete since the run began.
-    history: Vec<String>,
+    /// What was created since the run began. A needless delete shows here or in the snapshot.
+    created: Vec<String>,
 }
 
 /// One life of the parent, in a namespace of its own.
@@ -122,10 +122,9 @@ impl<'a> Run<'a> {
         snapshot
     }
 
-    fn history(&self) -> Vec<String> {
-        let line = |call: &Call| format!("{} {}", call.method, call.path.replace(&self.t.namespace, "NAMESPACE"));
-        let mut lines: Vec<String> =
-            self.proxy.calls(|call| call.created() || call.deleted()).iter().map(line).collect();
+    fn created(&self) -> Vec<String> {
+        let line = |call: &Call| call.path.replace(&self.t.namespace, "NAMESPACE");
+        let mut lines: Vec<String> = self.proxy.calls(Call::created).iter().map(line).collect();
         lines.sort();
         lines
     }
@@ -143,7 +142,7 @@ impl<'a> Run<'a> {
             }
             self.t.settle();
             let writes = self.proxy.calls(|call| call.is_write() && call.at > began).len();
-            references.push(Reference { writes, snapshot: self.snapshot(), history: self.history() });
+            references.push(Reference { writes, snapshot: self.snapshot(), created: self.created() });
         }
         references
     }
@@ -175,7 +174,7 @@ impl<'a> Run<'a> {
             }
             self.t.settle();
             self.wait_for(reference, &case, || false);
-            assert_eq!(self.history(), reference.history, "{case}\n{}", self.t.logs());
+            assert_eq!(self.created(), reference.created, "{case}\n{}", self.t.logs());
         }
         let names: BTreeSet<_> = self.keys.iter().map(|(name, _)| name).collect();
         assert_eq!(

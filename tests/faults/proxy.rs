@@ -48,10 +48,6 @@ impl Call {
     pub fn created(&self) -> bool {
         self.method == Method::PATCH && self.code == 201 && !self.query.contains("dryRun")
     }
-
-    pub fn deleted(&self) -> bool {
-        self.method == Method::DELETE && (200..300).contains(&self.code)
-    }
 }
 
 /// What becomes of a request.
