@@ -161,8 +161,8 @@ impl Compiler<'_> {
                 ("update", "a child that is never updated cannot be renewed", "use `apply`, or remove `renewBefore`"),
             ),
             (
-                child.each.is_some() && child.name.is_none(),
-                ("each", "every item would get the parent's name", "give a `name` that uses `item`"),
+                child.each.is_some() && child.name.is_none() && child.namespace.is_none(),
+                ("each", "every item would get the parent's name", "give a `name` or `namespace` that uses `item`"),
             ),
             (
                 child.owner.is_some_and(|owner| earlier[owner].each.is_some()),
