@@ -25,6 +25,16 @@ status: {v: "{{ spec.v }}", all: "{{ outcome.all.state }}"}"#,
 }
 
 #[test]
+fn items_may_differ_in_their_namespace_alone() {
+    let dir = directory(
+        "children: {a: {apiVersion: v1, kind: ConfigMap, each: spec.to, namespace: '{{ item }}', inline: '{}'}}",
+    );
+    dir.write("w.json", &widget("w", "to: [a, b]").to_string());
+    let list = operule(&["render", "--dir", dir.path(), "-f", dir.file("w.json").to_str().unwrap(), "-o", "json"]);
+    assert_match(&list.json(), "items: [{metadata: {name: w, namespace: a}}, {metadata: {name: w, namespace: b}}]");
+}
+
+#[test]
 #[ignore = "makes 2,000 namespaces, which takes minutes"]
 fn a_child_in_each_of_2000_namespaces_holds_up_no_other_rule() {
     const NAMESPACES: usize = 2_000;
