@@ -137,7 +137,8 @@ impl<'a> Run<'a> {
             match self.bundle.wait.get(at) {
                 Some(wait) => wait(&self.t, name(&self.parent)),
                 None => eventually("all that was made is gone", || {
-                    !json!(self.snapshot()).to_string().contains("operule.dev/")
+                    let left = json!(self.snapshot()).to_string();
+                    !left.contains("deletionTimestamp") && !left.contains("operule.dev/")
                 }),
             }
             self.t.settle();
