@@ -96,7 +96,10 @@ fn required(value: &Value, message: Option<&Value>) -> Result<Value, Error> {
 }
 
 fn fail(message: &Value) -> Result<Value, Error> {
-    Err(super::Error::Refused(Diagnostic::new(text(message)?)).into())
+    match text(message)? {
+        message if message.is_empty() => Err(fault("is refused with an empty message")),
+        message => Err(super::Error::Refused(Diagnostic::new(message)).into()),
+    }
 }
 
 fn merge(state: &State<'_, '_>, maps: Rest<Value>) -> Result<Value, Error> {

@@ -115,7 +115,9 @@ impl<'a> Tokens<'a> {
         let before = &self.0[..self.0.partition_point(|(_, token)| token.start < offset)];
         match before {
             [.., (Token::Dot, _), (Token::Ident(_), _)] => true,
-            [.., (Token::Ident(word), _)] => !["if", "else", "and", "or", "not", "in", "is"].contains(word),
+            [.., (Token::Ident("not"), _)] | [.., (Token::Ident("not"), _), (Token::Ident("in"), _)] => false,
+            [.., (Token::Ident("if" | "else" | "and" | "or" | "in" | "is"), word)] => !self.follows_operand(word.start),
+            [.., (Token::Ident(_), _)] => true,
             [.., (Token::ParenClose | Token::BracketClose | Token::BraceClose, _)] => true,
             [.., (Token::Str(_) | Token::String(_) | Token::Int(_) | Token::Int128(_) | Token::Float(_), _)] => true,
             _ => false,

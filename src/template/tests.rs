@@ -195,6 +195,7 @@ fn omit_is_empty_as_a_list_or_map() {
 fn a_field_may_be_named_like_a_keyword() {
     let text = "a: {{ x.if | optional }}\nb: {{ x.else if x.no }}\nc: {{ 1 if x.else }}\nd: {{ x.in if x.no }}";
     assert_eq!(render(text, json!({"if": 1, "else": 2})), json!({"a": 1, "c": 1}));
+    assert_eq!(eval("1 if x.no and or else 2"), json!(2));
 }
 
 #[test]
@@ -263,6 +264,7 @@ fn errors_name_the_line_of_the_template_that_made_them() {
     assert!(error("{{ render('box.yaml.j2', c=x.a) }}").starts_with("box.yaml.j2:1: `c` is undefined"));
     assert_eq!(error("{{ x.a | required('a is needed') }}"), "a is needed");
     assert_eq!(error("{{ fail('no ' ~ 1) }}"), "no 1");
+    assert!(error("{{ x.a | required(omit) }}").starts_with("t:1: `x.a | required(omit)` is refused"));
 }
 
 #[test]
