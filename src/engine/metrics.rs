@@ -113,8 +113,11 @@ impl Metrics {
         }
     }
 
-    pub(super) fn dequeued(&self, rule: &str, waited: Duration, depth: usize) {
+    pub(super) fn dequeued(&self, rule: &str, waited: Duration) {
         self.queue_wait.get_or_create(&of(rule)).observe(waited.as_secs_f64());
+    }
+
+    pub(super) fn queued(&self, rule: &str, depth: usize) {
         self.queue_depth.get_or_create(&of(rule)).set(depth as i64);
     }
 

@@ -24,6 +24,8 @@ struct Lanes {
     /// By urgency. A task that became more urgent leaves a stale entry behind.
     by_urgency: [VecDeque<Task>; 3],
     waiting: usize,
+    /// `waiting` as it was last told.
+    told: Option<usize>,
     running: usize,
     last_turn: u64,
 }
@@ -109,8 +111,11 @@ impl Queue {
         }
     }
 
-    pub fn depth(&self, rule: &str) -> usize {
-        self.rules.get(rule).map_or(0, |lanes| lanes.waiting)
+    /// How many parents wait, for each rule where that has changed since the last call.
+    pub fn changed_depths(&mut self) -> impl Iterator<Item = (&str, usize)> {
+        self.rules.iter_mut().filter_map(|(rule, lanes)| {
+            (lanes.told.replace(lanes.waiting) != Some(lanes.waiting)).then_some((&**rule, lanes.waiting))
+        })
     }
 }
 
@@ -134,7 +139,8 @@ mod tests {
         }
         queue.push(task("a", "a4"), Urgency::Edit, None);
         assert_eq!(drain(&mut queue, 3), ["a4", "b1", "a1", "b2", "a2"]);
-        assert_eq!(queue.depth("a"), 1);
+        assert_eq!(queue.changed_depths().collect::<Vec<_>>(), [("a", 1), ("b", 0)]);
+        assert_eq!(queue.changed_depths().count(), 0);
     }
 
     #[test]
@@ -154,7 +160,7 @@ mod tests {
             queue.push(parent.clone(), Urgency::Event, Some(version));
             assert!(queue.pop(9).is_none());
             queue.done(&parent, &[1]);
-            assert_eq!(queue.depth("a") == 1, runs_again);
+            assert_eq!(queue.places.contains_key(&parent), runs_again);
         }
     }
 }

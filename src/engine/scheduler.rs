@@ -95,6 +95,10 @@ impl<'a> Scheduler<'a> {
     ) {
         loop {
             self.start_passes();
+            self.queue
+                .changed_depths()
+                .filter(|(rule, _)| self.rules.contains_key(*rule))
+                .for_each(|(rule, depth)| self.engine.metrics.queued(rule, depth));
             let timer = self.queue.next_timer().filter(|_| self.passes.len() < self.engine.workers);
             tokio::select! {
                 () = stop.cancelled() => break,
@@ -208,7 +212,7 @@ impl<'a> Scheduler<'a> {
                 self.queue.done(&task, &[]);
                 continue;
             };
-            self.engine.metrics.dequeued(&task.rule, waited, self.queue.depth(&task.rule));
+            self.engine.metrics.dequeued(&task.rule, waited);
             let memory = std::mem::take(&mut self.records.entry(task.clone()).or_default().memory);
             self.passes.spawn(work(self.connection.clone(), running.binding.clone(), task, memory));
         }
