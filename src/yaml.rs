@@ -87,6 +87,9 @@ pub fn documents(source: &Arc<Source>) -> Result<Vec<Document>, Diagnostic> {
         let line = place.line_text();
         let before_braces = line.find("{{").map(|at| &line[..at]);
         match before_braces.filter(|before| !before.contains(['"', '\'', '#'])) {
+            Some(_) if source.text[..place.range.start].lines().any(|line| line.trim() == "inline:") => {
+                place.error("YAML reads an unquoted `{{` as a map").help("start a body with `inline: |`")
+            }
             Some(_) => place.error("YAML reads an unquoted `{{` as a map").help("quote the value: \"{{ ... }}\""),
             None => error.at(&place),
         }
@@ -150,6 +153,7 @@ mod tests {
         assert!(error("a:\n\tb: 1\n").contains("tab"));
         assert!(error("a: {{ x }}\n").contains("quote the value"));
         assert!(error("a: {{ x }}-b\n").contains("quote the value"));
+        assert!(error("inline:\n  a: {{ x }}\n").contains("`inline: |`"));
         assert!(error("a: .inf\n").contains("JSON"));
     }
 
