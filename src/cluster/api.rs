@@ -90,7 +90,7 @@ impl Api {
         content: Option<(&str, &Json)>,
     ) -> Result<T> {
         let body = within_deadline(self.open(method, url, accept, content).await?.into_body().collect_bytes()).await?;
-        serde_json::from_slice(&body).map_err(|_| ApiError::new(0, "the reply is not the JSON that was asked for"))
+        json::parse(&body).ok_or_else(|| ApiError::new(0, "the reply is not the JSON that was asked for"))
     }
 
     pub async fn get_json(&self, url: &str) -> Result<Json> {
@@ -191,8 +191,8 @@ impl Api {
             let query = [("labelSelector", selector), ("limit", PAGE), ("continue", &token)];
             let page: Page = self.request(Method::GET, &url(&resource, namespace, "", "", &query), JSON, None).await?;
             for item in page.items.unwrap_or_default() {
-                let mut item =
-                    serde_json::from_str(item.get()).map_err(|_| ApiError::new(0, "an object is nested too deep"))?;
+                let mut item = json::parse(item.get().as_bytes())
+                    .ok_or_else(|| ApiError::new(0, "a listed object is not JSON"))?;
                 // The items of a built-in kind's list do not say what they are.
                 json::merge_patch(&mut item, &json!(kind));
                 each(Object::new(item));

@@ -80,7 +80,7 @@ fn name_of(object: &Object) -> Arc<str> {
 }
 
 fn parse((json, is_going): (Arc<[u8]>, bool)) -> Option<Object> {
-    let object = Object::new(serde_json::from_slice(&json).ok()?);
+    let object = Object::new(json::parse(&json)?);
     Some(if is_going { object.into_terminating(Timestamp::now()) } else { object })
 }
 

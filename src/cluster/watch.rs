@@ -143,7 +143,7 @@ async fn list_and_watch<S: Sink>(
 /// Returns the version to resume from.
 fn deliver(line: &[u8], sink: &impl Sink) -> Result<String> {
     // Listing again reports an object that cannot be read; resuming would stall on it in silence.
-    let mut event: Json = serde_json::from_slice(line).map_err(|_| ApiError::new(410, "a watch event is not JSON"))?;
+    let mut event: Json = json::parse(line).ok_or_else(|| ApiError::new(410, "a watch event is not JSON"))?;
     let object = Object::new(json::remove(&mut event, &["object"]).unwrap_or_default());
     match json::text(&event["type"]) {
         "ADDED" | "MODIFIED" => sink.changed(&object),

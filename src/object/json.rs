@@ -6,6 +6,14 @@ use aws_lc_rs::digest::{SHA256, digest};
 use jiff::Timestamp;
 use serde_json::{Map, Value as Json};
 
+/// Reads what the API server sent. It nests up to 10,000 deep, and one object past serde_json's usual limit must not
+/// stop the watch of its whole kind.
+pub fn parse<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    let mut reader = serde_json::Deserializer::from_slice(bytes);
+    reader.disable_recursion_limit();
+    T::deserialize(&mut reader).ok()
+}
+
 /// The string, or `""`.
 pub fn text(value: &Json) -> &str {
     value.as_str().unwrap_or_default()

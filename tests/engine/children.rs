@@ -194,3 +194,15 @@ status: {states: "{{ outcome.values() | map(attribute='state') | sort | join(' '
     t.wait_match("Widget", "w", "status: {states: failed invalid ready ready}");
     assert_no_delete(&t);
 }
+
+#[test]
+fn a_deeply_nested_parent_harms_no_other() {
+    let (t, _dir, mut operator) =
+        start("children: {a: {apiVersion: v1, kind: ConfigMap, inline: 'data: {k: {{ spec | to_json }} }'}}");
+    let deep = (0..200).fold(json!(1), |inner, _| json!({"a": inner}));
+    t.create(widget("deep", deep));
+    operator.wait_log("nested more than");
+    operator.restart();
+    t.create(widget("plain", "{}"));
+    t.wait("ConfigMap", "plain");
+}
