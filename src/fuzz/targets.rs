@@ -140,7 +140,8 @@ fn rules_are_refused_or_compiled() {
         let generators = &Generators::default();
         let context = rule::Context { templates: &template, crds: &[], settings: &[], generators };
         let compiles = |document: &yaml::Document| {
-            rule::compile(document, &context).map_or_else(|all| all.iter().take(5).any(refused), |_| true)
+            rule::compile(document, &context, &mut Vec::new())
+                .map_or_else(|all| all.iter().take(5).any(refused), |_| true)
         };
         yaml::documents(&Source::new("r", text)).is_ok_and(|documents| documents.iter().all(compiles))
     });
