@@ -15,7 +15,7 @@ parent:
   apiVersion: example.com/v1
   kind: Note
   schema:
-    spec: {text: string}
+    spec: {text: string | required=true}
 params:
   prefix: {default: ''}
 children:

@@ -1,0 +1,108 @@
+//! Operule beside a hand-written operator and the bare requests, on a real control plane. See docs/performance.md.
+
+mod cluster;
+mod made;
+mod operator;
+mod report;
+mod runs;
+mod workload;
+
+use std::path::PathBuf;
+
+use clap::{Parser, ValueEnum};
+
+use self::{
+    made::Made,
+    operator::{Contender, Programs},
+    report::Samples,
+    runs::Run,
+    workload::Workload,
+};
+
+type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+#[derive(Parser)]
+struct Arguments {
+    /// What to measure [default: all]
+    works: Vec<Work>,
+    #[arg(long, default_value_t = 5)]
+    rounds: usize,
+    /// The number of parents; `large` has ten times as many
+    #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u16).range(1..=2500))]
+    parents: u16,
+    /// Run only this contender; repeatable
+    #[arg(long)]
+    only: Vec<Contender>,
+    /// Measure another build of Operule
+    #[arg(long, default_value = env!("CARGO_BIN_EXE_operule"))]
+    operule: PathBuf,
+    /// Passed by Cargo
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+enum Work {
+    /// New Lemmings
+    Lemmings,
+    /// The same, beside 200 MB of unrelated Secrets
+    Secrets,
+    /// New Apps
+    Small,
+    /// Ten times as many Apps; then edits, a restart and a reload
+    Large,
+    /// A hundred rules on the same kinds
+    Rules,
+    /// A minute with nothing to do
+    Idle,
+}
+
+impl Work {
+    fn contenders(self) -> &'static [Contender] {
+        match self {
+            Self::Lemmings | Self::Large => &[Contender::Operule, Contender::Baseline, Contender::Floor],
+            Self::Secrets | Self::Small => &[Contender::Operule, Contender::Baseline],
+            Self::Rules | Self::Idle => &[Contender::Operule],
+        }
+    }
+
+    async fn measure(self, run: &mut Run<'_>, parents: usize) -> Result<Option<Made>> {
+        match self {
+            Self::Lemmings => run.new_parents(Workload::Lemmings, parents, 0).await.map(Some),
+            Self::Secrets => run.new_parents(Workload::Lemmings, parents, 200).await.map(Some),
+            Self::Small => run.new_parents(Workload::Apps, parents, 0).await.map(Some),
+            Self::Large => run.life_cycle(parents * 10).await.map(Some),
+            Self::Rules => run.many_rules().await.map(|()| None),
+            Self::Idle => run.idle(parents).await.map(|()| None),
+        }
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result {
+    let arguments = Arguments::parse();
+    let works = if arguments.works.is_empty() { Work::value_variants() } else { &arguments.works };
+    let is_chosen = |contender: &Contender| arguments.only.is_empty() || arguments.only.contains(contender);
+    let programs = Programs::new(arguments.operule.clone(), is_chosen(&Contender::Baseline))?;
+    let (mut samples, parents) = (Samples::default(), usize::from(arguments.parents));
+    for round in 0..arguments.rounds {
+        // Idling gives a count, which one round settles.
+        for work in works.iter().filter(|work| **work != Work::Idle || round == 0) {
+            let mut contenders: Vec<Contender> = work.contenders().iter().copied().filter(is_chosen).collect();
+            let first = round % contenders.len().max(1);
+            contenders.rotate_left(first);
+            let mut reference: Option<Made> = None;
+            for contender in contenders {
+                let mut run = Run { contender, programs: &programs, figures: Vec::new() };
+                if let Some(made) = work.measure(&mut run, parents).await? {
+                    reference.iter().try_for_each(|reference| made.must_equal(reference))?;
+                    reference = Some(made);
+                }
+                eprintln!("round {}, {work:?}, {contender:?}: {:.3?}", round + 1, run.figures);
+                samples.add(*work, contender, run.figures);
+            }
+        }
+    }
+    print!("{}", samples.table(parents));
+    Ok(())
+}
