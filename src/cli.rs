@@ -31,6 +31,9 @@ use crate::{
     template::STACK_BYTES,
 };
 
+/// The API server is the limit long before these are busy, and each has a heap of its own.
+const MAX_THREADS: usize = 4;
+
 /// One Kubernetes operator, told what to do by rule files and templates
 #[derive(Parser)]
 #[command(name = "operule", version, max_term_width = 120)]
@@ -161,7 +164,9 @@ pub fn main(generators: Generators) -> ExitCode {
             Command::Manifests(command) => command.execute(&loader).await,
         }
     };
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    let runtime = runtime.worker_threads(threads).enable_all().thread_stack_size(STACK_BYTES).build();
     let outcome = runtime.map_err(|error| Failure::new(format!("cannot start: {error}"))).and_then(|runtime| {
         let outcome = runtime.block_on(runtime.spawn(execute));
         runtime.shutdown_timeout(std::time::Duration::from_secs(1));

@@ -2,12 +2,15 @@
 
 pub mod api;
 pub mod dry;
+mod encoded;
 mod error;
 pub mod live;
 pub mod memory;
 mod names;
 pub mod polls;
+mod post;
 pub mod store;
+mod stored;
 mod subscribers;
 mod watch;
 pub mod watches;
@@ -29,7 +32,7 @@ pub type Result<T> = std::result::Result<T, ApiError>;
 /// One write. Each but a create carries the UID and version of the object that it was planned against.
 #[derive(Clone)]
 pub enum Change {
-    /// An apply that fails if the object exists.
+    /// Creates what later applies can update, and fails first of all if the name is taken.
     Create(Json),
     /// A plain create, which is validated in full before its name is found taken.
     Post(Json),

@@ -10,6 +10,8 @@
 //!
 //! Implement [`Generator`] and add it with [`Generators::with`]; `examples/generator.rs` does so.
 
+#[doc(hidden)]
+pub mod bench;
 mod check;
 mod cli;
 mod cluster;

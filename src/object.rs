@@ -123,7 +123,10 @@ impl Object {
     }
 
     pub fn key(&self) -> Key {
-        self.kind().key(self.namespace(), self.name())
+        let group = json::text(&self["apiVersion"]).split_once('/').map_or("", |(group, _)| group);
+        let [group, kind, namespace, name] =
+            [group, json::text(&self["kind"]), self.namespace(), self.name()].map(str::to_owned);
+        Key { group, kind, namespace, name }
     }
 
     pub fn name(&self) -> &str {
@@ -209,6 +212,12 @@ impl Object {
 
     pub fn condition(&self, kind: &str) -> Option<&Json> {
         json::items(&self["status"]["conditions"]).iter().find(|condition| condition["type"] == kind)
+    }
+}
+
+impl From<Arc<Json>> for Object {
+    fn from(shared: Arc<Json>) -> Self {
+        Self(shared)
     }
 }
 

@@ -3,6 +3,7 @@
 mod children;
 mod converge;
 mod finalizer;
+mod generators;
 mod inputs;
 mod memory;
 mod parent;
@@ -18,6 +19,7 @@ use std::{
 
 use jiff::Timestamp;
 use serde_json::json;
+use tokio::sync::Semaphore;
 
 use self::children::Turn;
 pub use self::{
@@ -62,6 +64,8 @@ pub struct Options {
     pub hold_deletions_until: Timestamp,
     /// The same, for children whose id is not in the rule.
     pub hold_departed_until: Timestamp,
+    /// How many passes may wait for a generator at once; any number if `None`.
+    pub generator_seats: Option<Arc<Semaphore>>,
 }
 
 /// Why a step stopped short.

@@ -7,6 +7,8 @@ mod support;
 mod children;
 #[path = "engine/commands.rs"]
 mod commands;
+#[path = "engine/creation.rs"]
+mod creation;
 #[path = "engine/deletion.rs"]
 mod deletion;
 #[path = "engine/inputs.rs"]

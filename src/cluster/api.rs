@@ -13,15 +13,17 @@ use kube::client::Body;
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::IgnoredAny;
-use serde_json::{Value as Json, json};
+use serde_json::{Value as Json, json, value::RawValue};
 
-use super::{ApiError, Change, Result, Write};
+use super::{ApiError, Change, Result, Write, encoded, post};
 use crate::{
     object::{Key, Kind, Object, Resource, json},
     schema,
 };
 
 pub const JSON: &str = "application/json";
+const APPLY: &str = "application/apply-patch+yaml";
+const MERGE: &str = "application/merge-patch+json";
 /// kube retries some answers for minutes, and has no read timeout.
 const DEADLINE: Duration = Duration::from_secs(30);
 const PAGE: &str = "500";
@@ -67,9 +69,11 @@ impl Api {
     ) -> Result<Response<Body>> {
         let request = Request::builder().method(method).uri(url).header(header::ACCEPT, accept);
         let request = match content {
-            Some((kind, body)) => request
-                .header(header::CONTENT_TYPE, kind)
-                .body(Body::from(json::escape_for_yaml(body.to_string()).into_bytes())),
+            Some((kind, body)) => {
+                let text = serde_json::to_string(body).unwrap_or_default();
+                let text = if kind == APPLY { json::escape_for_yaml(text) } else { text };
+                request.header(header::CONTENT_TYPE, kind).body(Body::from(text.into_bytes()))
+            }
             None => request.body(Body::empty()),
         };
         let request = request.map_err(|error| ApiError::transport(&error))?;
@@ -82,6 +86,17 @@ impl Api {
         Err(ApiError::from_status(code, &serde_json::from_slice(&body).unwrap_or_default()))
     }
 
+    async fn request_text(
+        &self,
+        method: Method,
+        url: &str,
+        accept: &str,
+        content: Option<(&str, &Json)>,
+    ) -> Result<String> {
+        let body = within_deadline(self.open(method, url, accept, content).await?.into_body().collect_bytes()).await?;
+        String::from_utf8(body.into()).map_err(|_| unreadable())
+    }
+
     pub async fn request<T: serde::de::DeserializeOwned>(
         &self,
         method: Method,
@@ -89,8 +104,7 @@ impl Api {
         accept: &str,
         content: Option<(&str, &Json)>,
     ) -> Result<T> {
-        let body = within_deadline(self.open(method, url, accept, content).await?.into_body().collect_bytes()).await?;
-        json::parse(&body).ok_or_else(|| ApiError::new(0, "the reply is not the JSON that was asked for"))
+        json::parse(&self.request_text(method, url, accept, content).await?).ok_or_else(unreadable)
     }
 
     pub async fn get_json(&self, url: &str) -> Result<Json> {
@@ -178,24 +192,21 @@ impl Api {
         }
     }
 
-    /// Gives `each` the current objects page by page, and returns the list's version.
+    /// Gives `each` the text of the current objects page by page, and returns the list's version.
     pub async fn list_each(
         &self,
         kind: &Kind,
         namespace: &str,
         selector: &str,
-        mut each: impl FnMut(Object),
+        mut each: impl FnMut(&str) -> Option<()>,
     ) -> Result<String> {
         let (resource, mut token) = (self.resource(kind).await?, String::new());
         loop {
             let query = [("labelSelector", selector), ("limit", PAGE), ("continue", &token)];
-            let page: Page = self.request(Method::GET, &url(&resource, namespace, "", "", &query), JSON, None).await?;
+            let text = self.request_text(Method::GET, &url(&resource, namespace, "", "", &query), JSON, None).await?;
+            let page: Page = json::parse(&text).ok_or_else(unreadable)?;
             for item in page.items.unwrap_or_default() {
-                let mut item = json::parse(item.get().as_bytes())
-                    .ok_or_else(|| ApiError::new(0, "a listed object is not JSON"))?;
-                // The items of a built-in kind's list do not say what they are.
-                json::merge_patch(&mut item, &json!(kind));
-                each(Object::new(item));
+                each(&encoded::with_kind(item.get(), kind)).ok_or_else(unreadable)?;
             }
             token = json::text(&page.metadata["continue"]).to_owned();
             if token.is_empty() {
@@ -206,17 +217,39 @@ impl Api {
 
     pub async fn list(&self, kind: &Kind, namespace: &str, selector: &str) -> Result<Vec<Object>> {
         let mut objects = Vec::new();
-        self.list_each(kind, namespace, selector, |object| objects.push(object)).await?;
+        let keep = |text: &str| json::parse(text).map(|object| objects.push(Object::new(object)));
+        self.list_each(kind, namespace, selector, keep).await?;
         Ok(objects)
     }
 
     /// The object afterwards; `None` if it is gone.
     pub async fn write(&self, write: &Write<'_>) -> Result<Option<Object>> {
-        const APPLY: &str = "application/apply-patch+yaml";
-        const MERGE: &str = "application/merge-patch+json";
+        Ok(self.write_with_text(write).await?.map(|(object, _)| object))
+    }
+
+    pub(super) async fn write_with_text(&self, write: &Write<'_>) -> Result<Option<(Object, String)>> {
+        let text = self.send(write).await?;
+        let reply = Object::new(json::parse(&text).ok_or_else(unreadable)?);
+        // A delete answers with a Status, with the object as it last was, or with one that is still terminating.
+        let lingers = reply.is_terminating()
+            && (reply.finalizers().next().is_some() || reply["metadata"]["deletionGracePeriodSeconds"] != 0);
+        Ok(Some((reply, text)).filter(|_| lingers || !matches!(write.change, Change::Delete { .. })))
+    }
+
+    async fn send(&self, write: &Write<'_>) -> Result<String> {
+        let (resource, Key { namespace, name, .. }) = (self.resource(write.kind).await?, write.key);
         let mut built;
         let (method, content_type, subresource, body) = match &write.change {
             Change::Create(body) => {
+                if !write.dry_run && post::equals_apply(write.kind, body) {
+                    let query = [("fieldManager", write.manager), ("fieldValidation", "Strict")];
+                    let url = url(&resource, namespace, "", "", &query);
+                    match self.request_text(Method::POST, &url, JSON, Some((JSON, body))).await {
+                        // A POST is judged before its name is looked at, so only the apply can tell if that is taken.
+                        Err(error) if matches!(error.code, 400 | 403 | 422) => {}
+                        reply => return reply,
+                    }
+                }
                 // No stored object has this version, so the apply can only create.
                 built = body.clone();
                 *json::slot(&mut built, &["metadata", "resourceVersion"]) = "1".into();
@@ -236,27 +269,26 @@ impl Api {
                 (Method::DELETE, JSON, "", &built)
             }
         };
-        let is_delete = method == Method::DELETE;
         let query = [
-            ("fieldManager", if is_delete { "" } else { write.manager }),
+            ("fieldManager", if method == Method::DELETE { "" } else { write.manager }),
             ("force", if content_type == APPLY { "true" } else { "" }),
             ("dryRun", if write.dry_run { "All" } else { "" }),
         ];
-        let name = if method == Method::POST { "" } else { &write.key.name };
-        let url = url(&self.resource(write.kind).await?, &write.key.namespace, name, subresource, &query);
-        let reply = Object::new(self.request(method, &url, JSON, Some((content_type, body))).await?);
-        // A delete answers with a Status, with the object as it last was, or with one that is still terminating.
-        let lingers = reply.is_terminating()
-            && (reply.finalizers().next().is_some() || reply["metadata"]["deletionGracePeriodSeconds"] != 0);
-        Ok(Some(reply).filter(|_| !is_delete || lingers))
+        let url = url(&resource, namespace, if method == Method::POST { "" } else { name }, subresource, &query);
+        self.request_text(method, &url, JSON, Some((content_type, body))).await
     }
 }
 
-/// Items stay text until their turn, so that a page never stands in memory as a tree.
+/// Items stay text, so that a page never stands in memory as a tree.
 #[derive(serde::Deserialize)]
-struct Page {
+struct Page<'a> {
     metadata: Json,
-    items: Option<Vec<Box<serde_json::value::RawValue>>>,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+fn unreadable() -> ApiError {
+    ApiError::new(0, "the reply is not the JSON that was asked for")
 }
 
 async fn within_deadline<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T> {

@@ -68,13 +68,13 @@ impl<'a> Live<'a> {
         all.filter(|store| covers(&store.query)).cloned().collect()
     }
 
-    fn remember(&self, object: &Object) {
+    fn remember(&self, object: &Object, text: &str) {
         let stores = self.stores_for(&object.key());
         // What a watch does not select must stay out of its store, or nothing would ever remove it.
         stores
             .iter()
             .filter(|store| store.query.kind == object.kind() && surely_selects(store, object))
-            .for_each(|store| store.put(object));
+            .for_each(|store| store.put(text));
     }
 }
 
@@ -124,7 +124,7 @@ impl Cluster for Live<'_> {
             let listed = listed.or_else(|error| if error.is_not_installed() { Ok(Vec::new()) } else { Err(error) })?;
             for object in listed.iter().filter(|object| Seal::of(object).is_some()) {
                 has_unseen |= store.revision(&qualified(object.namespace(), object.name())).is_none();
-                store.put(object);
+                store.put(&object.to_string());
             }
         }
         Ok(has_unseen)
@@ -144,7 +144,7 @@ impl Cluster for Live<'_> {
         let name = qualified(&key.namespace, &key.name);
         let before: Vec<_> = self.stores_for(key).into_iter().map(|store| (store.revision(&name), store)).collect();
         let object = self.connection.watches.api.get(kind, key).await?;
-        object.iter().for_each(|object| self.remember(object));
+        object.iter().for_each(|object| self.remember(object, &object.to_string()));
         for (revision, store) in before {
             if object.as_ref().is_none_or(|object| store.role == Role::Children && object.label(LABEL).is_none()) {
                 store.forget(&name, revision);
@@ -179,16 +179,19 @@ impl Cluster for Live<'_> {
     }
 
     async fn write(&self, write: Write<'_>) -> Result<Option<Object>> {
-        let (reply, name) =
-            (self.connection.watches.api.write(&write).await, qualified(&write.key.namespace, &write.key.name));
+        let (reply, name) = (
+            self.connection.watches.api.write_with_text(&write).await,
+            qualified(&write.key.namespace, &write.key.name),
+        );
+        let without_text = |reply: Option<(Object, String)>| reply.map(|(object, _)| object);
         if write.dry_run
             && !(matches!(write.change, Change::Apply(_)) && reply.as_ref().is_err_and(|error| error.is_stale()))
         {
-            return reply;
+            return reply.map(without_text);
         }
         self.connection.watches.doubt(write.kind, &name);
         match (&reply, &write.change) {
-            (Ok(Some(object)), _) => self.remember(object),
+            (Ok(Some((object, text))), _) => self.remember(object, text),
             (Ok(None), Change::Delete { guard, .. }) => {
                 self.stores_for(write.key)
                     .iter()
@@ -202,6 +205,6 @@ impl Cluster for Live<'_> {
             }
             _ => {}
         }
-        reply
+        reply.map(without_text)
     }
 }

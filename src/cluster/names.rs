@@ -9,6 +9,7 @@ use tokio::sync::watch;
 use super::{
     ApiError, Result, Signals, Subscription, Task,
     api::Api,
+    encoded::{Encoded, Metadata},
     subscribers::{OnDrop, Subscribers, qualified},
     watch::{Health, Sink, until_listed},
 };
@@ -75,8 +76,8 @@ impl Names {
         }
     }
 
-    fn notice(&self, object: &Object, is_deleted: bool) {
-        let name = qualified(object.namespace(), object.name());
+    fn notice(&self, object: &Metadata<'_>, is_deleted: bool) {
+        let name = qualified(&object.namespace, &object.name);
         let is_news = |wanted: &Wanted| match &wanted.known {
             Some(Some(known)) if !is_deleted => known.revision() < object.revision() || object.revision() == 0,
             _ => true,
@@ -104,12 +105,12 @@ impl Sink for Names {
         self.start_over(Health::Ready);
     }
 
-    fn changed(&self, object: &Object) {
-        self.notice(object, false);
+    fn changed(&self, object: &Encoded<'_>) {
+        self.notice(&object.metadata, false);
     }
 
-    fn deleted(&self, object: &Object) {
-        self.notice(object, true);
+    fn deleted(&self, object: &Encoded<'_>) {
+        self.notice(&object.metadata, true);
     }
 
     fn failed(&self, error: ApiError) {

@@ -1,7 +1,7 @@
 //! The indexed cache behind one watch, which also takes the replies to our own writes.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::HashMap,
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
@@ -15,11 +15,13 @@ use tokio::sync::watch;
 pub use super::watch::Health;
 use super::{
     ApiError, Signal, Signals, Task, Urgency,
+    encoded::{Encoded, Metadata},
+    stored::{Packer, Stored},
     subscribers::{Subscribers, qualified},
     watch::{Query, Sink},
 };
 use crate::{
-    hooks::ownership::Seal,
+    hooks::ownership::{SEAL, Seal},
     object::{Object, json},
 };
 
@@ -39,13 +41,12 @@ pub fn topic<'a>(namespace: Option<&str>, values: impl Iterator<Item = &'a str>)
 }
 
 struct Entry {
-    /// As text, which takes a tenth of the memory of a tree.
-    json: Arc<[u8]>,
+    stored: Arc<Stored>,
     revision: u64,
     uid: u64,
     /// Of what people edit, to tell their changes from those of status.
     edition: u64,
-    topics: Vec<Arc<str>>,
+    topics: Box<[Arc<str>]>,
     /// The rule in its seal.
     rule: Option<Arc<str>>,
     /// We deleted it, and the watch has yet to say so.
@@ -59,7 +60,8 @@ struct Entry {
 #[derive(Default)]
 struct Contents {
     entries: HashMap<Arc<str>, Entry>,
-    index: HashMap<Arc<str>, BTreeSet<Arc<str>>>,
+    /// The sorted names of each topic. Most have one, and a set would take room for eleven.
+    index: HashMap<Arc<str>, Vec<Arc<str>>>,
     /// The watch has delivered everything up to here, so no reply of this age is news.
     watched: u64,
     list: u64,
@@ -72,28 +74,29 @@ pub struct Store {
     pub(super) subscribers: Subscribers,
     pub(super) health: watch::Sender<Health>,
     contents: Mutex<Contents>,
+    packer: Packer,
     signals: Signals,
 }
 
-fn name_of(object: &Object) -> Arc<str> {
-    qualified(object.namespace(), object.name())
+fn name_of(object: &Metadata<'_>) -> Arc<str> {
+    qualified(&object.namespace, &object.name)
 }
 
-fn parse((json, is_going): (Arc<[u8]>, bool)) -> Option<Object> {
-    let object = Object::new(json::parse(&json)?);
+fn parse((stored, is_going): (Arc<Stored>, bool)) -> Option<Object> {
+    let object = stored.open()?;
     Some(if is_going { object.into_terminating(Timestamp::now()) } else { object })
 }
 
 impl Entry {
-    fn stored(&self) -> (Arc<[u8]>, bool) {
-        (self.json.clone(), self.is_going)
+    fn stored(&self) -> (Arc<Stored>, bool) {
+        (self.stored.clone(), self.is_going)
     }
 
-    fn is_newer_than(&self, object: &Object) -> bool {
+    fn is_newer_than(&self, object: &Metadata<'_>) -> bool {
         self.revision > object.revision() && object.revision() > 0
     }
 
-    fn is(&self, object: &Object) -> bool {
+    fn is(&self, object: &Metadata<'_>) -> bool {
         self.revision == object.revision() && self.revision > 0
     }
 }
@@ -102,7 +105,16 @@ impl Store {
     pub fn new(query: Query, role: Role, signals: Signals) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let (id, health) = (NEXT_ID.fetch_add(1, Ordering::Relaxed), watch::Sender::new(Health::Listing));
-        Self { id, query, role, subscribers: Subscribers::default(), health, contents: Mutex::default(), signals }
+        Self {
+            id,
+            query,
+            role,
+            subscribers: Subscribers::default(),
+            health,
+            contents: Mutex::default(),
+            packer: Packer::default(),
+            signals,
+        }
     }
 
     pub fn health(&self) -> Health {
@@ -136,10 +148,11 @@ impl Store {
     }
 
     /// Takes an object that came in a reply, unless the watch has already shown it or something later.
-    pub fn put(&self, object: &Object) {
-        let mut contents = self.contents.lock();
-        if object.revision() > contents.watched || object.revision() == 0 {
-            self.insert(&mut contents, object);
+    pub fn put(&self, text: &str) {
+        let Some(object) = Encoded::new(text) else { return };
+        let (mut contents, revision) = (self.contents.lock(), object.metadata.revision());
+        if revision > contents.watched || revision == 0 {
+            self.insert(&mut contents, &object);
         }
     }
 
@@ -168,12 +181,12 @@ impl Store {
         }
     }
 
-    fn insert(&self, contents: &mut Contents, object: &Object) {
-        let name = name_of(object);
+    fn insert(&self, contents: &mut Contents, encoded: &Encoded<'_>) {
+        let (object, name) = (&encoded.metadata, name_of(&encoded.metadata));
         if contents.entries.get(&name).is_some_and(|old| old.is(object) || old.is_newer_than(object)) {
             return;
         }
-        let mut entry = self.entry(object, contents.list);
+        let mut entry = self.entry(encoded, contents.list);
         let old = contents.entries.remove(&name);
         let is_edit = old.as_ref().is_none_or(|old| old.edition != entry.edition);
         if let Some(old) = old {
@@ -185,7 +198,10 @@ impl Store {
             }
         }
         for topic in &entry.topics {
-            contents.index.entry(topic.clone()).or_default().insert(name.clone());
+            let names = contents.index.entry(topic.clone()).or_insert_with(|| Vec::with_capacity(1));
+            if let Err(at) = names.binary_search(&name) {
+                names.insert(at, name.clone());
+            }
         }
         self.announce(&name, &entry, Some(object.version_id()), is_edit);
         contents.entries.insert(name, entry);
@@ -198,25 +214,30 @@ impl Store {
         }
     }
 
-    fn entry(&self, object: &Object, list: u64) -> Entry {
+    fn entry(&self, encoded: &Encoded<'_>, list: u64) -> Entry {
+        let object = &encoded.metadata;
         let (topics, rule) = match &self.role {
-            Role::Parents => (Vec::new(), None),
-            Role::Children => Seal::of(object).map_or((Vec::new(), None), |seal| {
-                (vec![qualified(&seal.parent.namespace, &seal.parent.name)], Some(seal.rule.into()))
-            }),
+            Role::Parents => (Box::default(), None),
+            Role::Children => {
+                let key = self.query.kind.key(&object.namespace, &object.name);
+                match object.annotations().get(SEAL).and_then(|seal| Seal::read(seal, &key)) {
+                    Some(seal) => {
+                        ([qualified(&seal.parent.namespace, &seal.parent.name)].into(), Some(seal.rule.into()))
+                    }
+                    None => (Box::default(), None),
+                }
+            }
             Role::Selected(keys) => {
-                let values = || keys.iter().map(|key| object.label(key).unwrap_or_default());
-                (vec![topic(Some(object.namespace()), values()), topic(None, values())], None)
+                let labels = object.labels();
+                let values = || keys.iter().map(|key| labels.get(key).map_or("", String::as_str));
+                ([topic(Some(&object.namespace), values()), topic(None, values())].into(), None)
             }
         };
-        let meta = &object["metadata"];
         Entry {
-            json: serde_json::to_vec(&**object).unwrap_or_default().into(),
+            stored: Arc::new(self.packer.pack(encoded.text)),
             revision: object.revision(),
-            uid: json::fingerprint(&object.uid()),
-            edition: json::fingerprint(
-                &["uid", "generation", "deletionTimestamp", "labels", "annotations"].map(|key| &meta[key]),
-            ),
+            uid: json::fingerprint(&&*object.uid),
+            edition: object.edition(),
             topics,
             rule,
             is_going: false,
@@ -261,7 +282,11 @@ impl Store {
 impl Contents {
     fn unindex(&mut self, name: &str, entry: &Entry) {
         for topic in &entry.topics {
-            if self.index.get_mut(topic).is_some_and(|names| names.remove(name) && names.is_empty()) {
+            let Some(names) = self.index.get_mut(topic) else { continue };
+            if let Ok(at) = names.binary_search_by(|known| (**known).cmp(name)) {
+                names.remove(at);
+            }
+            if names.is_empty() {
                 self.index.remove(topic);
             }
         }
@@ -277,14 +302,14 @@ impl Sink for Store {
         contents.entries.values_mut().for_each(|entry| entry.is_listed = false);
     }
 
-    fn listed(&self, object: &Object) {
-        let (mut contents, name) = (self.contents.lock(), name_of(object));
+    fn listed(&self, encoded: &Encoded<'_>) {
+        let (mut contents, object, name) = (self.contents.lock(), &encoded.metadata, name_of(&encoded.metadata));
         let list = contents.list;
         // What was cached before the list began cannot be newer than it, unless etcd was restored from a backup.
         if let Some(old) = contents.entries.get_mut(&name).filter(|old| old.list < list && old.is_newer_than(object)) {
             old.revision = 0;
         }
-        self.insert(&mut contents, object);
+        self.insert(&mut contents, encoded);
         if let Some(entry) = contents.entries.get_mut(&name) {
             entry.is_listed = true;
         }
@@ -301,13 +326,13 @@ impl Sink for Store {
         self.set_health(Health::Ready);
     }
 
-    fn changed(&self, object: &Object) {
+    fn changed(&self, object: &Encoded<'_>) {
         let mut contents = self.contents.lock();
-        contents.watched = object.revision();
+        contents.watched = object.metadata.revision();
         self.insert(&mut contents, object);
     }
 
-    fn deleted(&self, object: &Object) {
+    fn deleted(&self, Encoded { metadata: object, .. }: &Encoded<'_>) {
         let (mut contents, name) = (self.contents.lock(), name_of(object));
         contents.watched = object.revision();
         if !contents.entries.get(&name).is_some_and(|entry| entry.is_newer_than(object)) {
@@ -337,16 +362,19 @@ mod tests {
         Store::new(query, Role::Parents, tokio::sync::mpsc::unbounded_channel().0)
     }
 
-    fn pod(name: &str, revision: u64) -> Object {
-        Object::new(
-            json!({"metadata": {"namespace": "n", "name": name, "uid": name, "resourceVersion": revision.to_string()}}),
-        )
+    fn text(name: &str, revision: u64) -> String {
+        json!({"metadata": {"namespace": "n", "name": name, "uid": name, "resourceVersion": revision.to_string()}})
+            .to_string()
+    }
+
+    fn pod(name: &str, revision: u64) -> Encoded<'static> {
+        Encoded::new(text(name, revision).leak()).unwrap()
     }
 
     #[test]
     fn a_late_event_never_hides_our_own_write() {
         let store = store();
-        store.put(&pod("a", 9));
+        store.put(&text("a", 9));
         store.changed(&pod("a", 5));
         store.deleted(&pod("a", 6));
         assert_eq!(store.revision("n/a"), Some(9));
@@ -357,7 +385,7 @@ mod tests {
         let store = store();
         store.changed(&pod("a", 5));
         store.deleted(&pod("a", 6));
-        store.put(&pod("a", 5));
+        store.put(&text("a", 5));
         assert!(store.get("n/a").is_none());
     }
 
@@ -367,7 +395,7 @@ mod tests {
         store.changed(&pod("vanished", 5));
         store.begin_list();
         store.listed(&pod("stayed", 4));
-        store.put(&pod("new", 11));
+        store.put(&text("new", 11));
         store.end_list(10);
         assert_eq!(["n/vanished", "n/stayed", "n/new"].map(|name| store.revision(name)), [None, Some(4), Some(11)]);
     }

@@ -7,14 +7,15 @@ use std::{sync::Arc, time::Duration};
 
 use http::Method;
 use http_body_util::BodyExt;
-use serde_json::Value as Json;
+use serde_json::{Value as Json, value::RawValue};
 use tokio::{sync::watch, time::Instant};
 
 use super::{
     ApiError, Result,
     api::{self, Api, JSON},
+    encoded::Encoded,
 };
-use crate::object::{Kind, Object, json};
+use crate::object::{Kind, json};
 
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
@@ -47,10 +48,10 @@ pub trait Sink: Send + Sync + 'static {
     const KEEPS_OBJECTS: bool;
 
     fn begin_list(&self) {}
-    fn listed(&self, _object: &Object) {}
+    fn listed(&self, _object: &Encoded<'_>) {}
     fn end_list(&self, revision: u64);
-    fn changed(&self, object: &Object);
-    fn deleted(&self, object: &Object);
+    fn changed(&self, object: &Encoded<'_>);
+    fn deleted(&self, object: &Encoded<'_>);
     fn failed(&self, error: ApiError);
 }
 
@@ -112,7 +113,10 @@ async fn list_and_watch<S: Sink>(
         Some(from) => from,
         None if S::KEEPS_OBJECTS => {
             sink.begin_list();
-            api.list_each(&query.kind, &query.namespace, &query.selector, |object| sink.listed(&object)).await?
+            api.list_each(&query.kind, &query.namespace, &query.selector, |text| {
+                Encoded::new(text).map(|object| sink.listed(&object))
+            })
+            .await?
         }
         None => {
             let list: Json = api.request(Method::GET, &url(&[("limit", "1")]), METADATA_LIST, None).await?;
@@ -140,21 +144,27 @@ async fn list_and_watch<S: Sink>(
     Ok(())
 }
 
+#[derive(serde::Deserialize)]
+struct Event<'a> {
+    r#type: &'a str,
+    object: &'a RawValue,
+}
+
 /// Returns the version to resume from.
 fn deliver(line: &[u8], sink: &impl Sink) -> Result<String> {
     // Listing again reports an object that cannot be read; resuming would stall on it in silence.
-    let mut event: Json = json::parse(line).ok_or_else(|| ApiError::new(410, "a watch event is not JSON"))?;
-    let object = Object::new(json::remove(&mut event, &["object"]).unwrap_or_default());
-    match json::text(&event["type"]) {
+    let unreadable = || ApiError::new(410, "a watch event is not JSON");
+    let event: Event<'_> = str::from_utf8(line).ok().and_then(json::parse).ok_or_else(unreadable)?;
+    let object = Encoded::new(event.object.get()).ok_or_else(unreadable)?;
+    match event.r#type {
         "ADDED" | "MODIFIED" => sink.changed(&object),
         "DELETED" => sink.deleted(&object),
         "BOOKMARK" => {}
         _ => {
-            return Err(ApiError::from_status(
-                object["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(500),
-                &object,
-            ));
+            let status: Json = json::parse(event.object.get()).unwrap_or_default();
+            let code = status["code"].as_u64().and_then(|code| code.try_into().ok());
+            return Err(ApiError::from_status(code.unwrap_or(500), &status));
         }
     }
-    Ok(object.resource_version().to_owned())
+    Ok(object.metadata.resource_version.into_owned())
 }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 
 use super::{
     Engine,
@@ -69,6 +69,7 @@ pub struct Supervisor<'a> {
     /// So that a lasting problem is logged once.
     logged: BTreeSet<String>,
     is_starting: bool,
+    generator_seats: Arc<Semaphore>,
 }
 
 impl<'a> Supervisor<'a> {
@@ -82,6 +83,7 @@ impl<'a> Supervisor<'a> {
             settled_crds: BTreeSet::new(),
             logged: BTreeSet::new(),
             is_starting: true,
+            generator_seats: Arc::new(Semaphore::new(engine.workers.div_ceil(2))),
         }
     }
 
@@ -196,6 +198,7 @@ impl<'a> Supervisor<'a> {
                 former_finalizers: entry.finalizers.iter().cloned().collect(),
                 hold_deletions_until: same.map_or(fresh, |old| old.options.hold_deletions_until),
                 hold_departed_until: same.map_or(held, |old| old.options.hold_departed_until),
+                generator_seats: Some(self.generator_seats.clone()),
             };
             let current = Entry::of(&rule).children;
             let departed: Vec<ChildKind> = entry.children.difference(&current).cloned().collect();

@@ -40,7 +40,12 @@ pub enum Keep {
 
 impl Seal {
     pub fn of(object: &Object) -> Option<Self> {
-        serde_json::from_str(object.annotation(SEAL)?).ok().filter(|seal: &Self| seal.object == object.key())
+        Self::read(object.annotation(SEAL)?, &object.key())
+    }
+
+    /// From the annotation on the object at `key`.
+    pub fn read(annotation: &str, key: &Key) -> Option<Self> {
+        serde_json::from_str(annotation).ok().filter(|seal: &Self| seal.object == *key)
     }
 
     /// False once someone has cut the object loose, as `kubectl delete --cascade=orphan` does.

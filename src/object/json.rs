@@ -8,8 +8,8 @@ use serde_json::{Map, Value as Json};
 
 /// Reads what the API server sent. It nests up to 10,000 deep, and one object past serde_json's usual limit must not
 /// stop the watch of its whole kind.
-pub fn parse<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Option<T> {
-    let mut reader = serde_json::Deserializer::from_slice(bytes);
+pub fn parse<'a, T: serde::Deserialize<'a>>(text: &'a str) -> Option<T> {
+    let mut reader = serde_json::Deserializer::from_str(text);
     reader.disable_recursion_limit();
     T::deserialize(&mut reader).ok()
 }

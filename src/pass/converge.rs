@@ -1,9 +1,6 @@
 //! Brings one object of a child to what the rule wants.
 
-use std::sync::LazyLock;
-
 use serde_json::json;
-use tokio::sync::Semaphore;
 
 use super::{
     Halt, Mode, Pass, Problem,
@@ -12,7 +9,7 @@ use super::{
 };
 use crate::{
     cluster::Change,
-    hooks::ownership::{self, Claimant, Keep, Marks, Seal, Standing},
+    hooks::ownership::{self, Claimant, HASH, Keep, Marks, Seal, Standing},
     object::{Key, Kind, Object, json, json::fingerprint},
     plan::{
         State, clash,
@@ -181,15 +178,10 @@ impl Pass<'_> {
         live: Option<&Object>,
         instance: &mut Instance,
     ) -> Result<Desired, Halt> {
-        // Key generation is slow, so it gets no more threads than would leave the other parents one.
-        static GENERATORS: LazyLock<Semaphore> = LazyLock::new(|| {
-            Semaphore::new(std::thread::available_parallelism().map_or(1, |cores| cores.get().max(3) - 1))
-        });
         let (child, scope, now) = (target.child, target.scope_with(live), self.now);
         let (mut values, orders) = generate::collect(child, live, &scope, now)?;
         for order in orders {
-            let (_slot, crashed) = (GENERATORS.acquire().await, order.place.error("the hook crashed"));
-            values.add(tokio::task::spawn_blocking(move || order.run(now)).await.map_err(|_| Error::from(crashed))??);
+            values.add(self.generate(order).await?);
         }
         values.iter().for_each(|value| self.redactor.note_text(&value.text));
         values.renew_at.into_iter().for_each(|time| self.wake_at(time));
@@ -219,7 +211,7 @@ impl Pass<'_> {
             .await?
             .ok_or(Halt::Stale)?;
         self.memory.wrote(fingerprint(key), content, self.now);
-        self.written(target, Some(&desired), &marks, live, instance).await
+        self.written(target, Some(&desired), live, instance).await
     }
 
     async fn maintain(
@@ -243,6 +235,7 @@ impl Pass<'_> {
         if decision == Decision::Settled
             || (decision == Decision::Repair && self.memory.is_futile(id, ownership_state(desired, &live)))
         {
+            self.note_outline(target.child, desired, &live);
             return self.readiness(target, &live).await;
         }
         if Seal::of(&live).is_some_and(|seal| !seal.still_binds(&live)) {
@@ -254,7 +247,9 @@ impl Pass<'_> {
         if let Some(outcome) = self.pause_fight(target, content, &format!("keeps being changed{rival}")) {
             return Ok(outcome);
         }
-        live = self.take_fields(desired, &marks, live).await?;
+        if !desired.is_some_and(|desired| self.only_values_change(child, desired, &marks, &live)) {
+            live = self.take_fields(desired, &marks, live).await?;
+        }
         let whole = child.update == Update::Apply || decision == Decision::Suspect;
         let mut body = decide::update_body(child, desired, &marks, &live, whole);
         if decision == Decision::Suspect && self.needs_replacing(target, &body, &live).await? {
@@ -274,7 +269,10 @@ impl Pass<'_> {
         }
         let live = applied?;
         self.memory.wrote(id, content, self.now);
-        self.written(target, desired, &marks, live, instance).await
+        // The reply is taken as settled, so that a case which `decide` misjudges cannot loop.
+        let is_misjudged = decide::decide(child, desired, &marks, &live) == Decision::Repair;
+        self.memory.set_futile(id, is_misjudged.then(|| ownership_state(desired, &live)));
+        self.written(target, desired, live, instance).await
     }
 
     /// A child may lose its owner to `--cascade=orphan` before the parent's watch tells of the deletion. To give it
@@ -287,6 +285,24 @@ impl Pass<'_> {
         current.filter(is_same).map(drop).ok_or(Halt::Stale)
     }
 
+    /// Only where the stored hash covers the whole render does it show what `live` was made from.
+    fn note_outline(&mut self, child: &Child, desired: Option<&Desired>, live: &Object) {
+        if let Some(desired) = desired.filter(|_| child.update != Update::Never && child.create_only.is_empty()) {
+            self.memory.has_outline(desired.outline_on(live));
+        }
+    }
+
+    /// Then the apply has no field to drop, so those of our POST can stay in an entry of their own, which saves a write.
+    fn only_values_change(&self, child: &Child, desired: &Desired, marks: &Marks, live: &Object) -> bool {
+        // An item that has another list key is a new field.
+        let keeps_list_keys =
+            || live.annotation(HASH) == Some(&desired.hash) || !decide::lacks_fields(child, desired, live);
+        self.memory.had_outline(desired.outline_on(live))
+            && marks.are_on(live)
+            && managers::has_no_predecessor(live)
+            && keeps_list_keys()
+    }
+
     async fn take_fields(&mut self, desired: Option<&Desired>, marks: &Marks, live: Object) -> Result<Object, Halt> {
         let owners: Vec<&str> =
             marks.seal.owner_uid.iter().chain([&marks.seal.parent_uid]).map(String::as_str).collect();
@@ -297,17 +313,14 @@ impl Pass<'_> {
         self.update(&live, Change::Merge(patch)).await
     }
 
-    /// Takes the server's reply as settled, so that a case which `decide` misjudges cannot loop.
     async fn written(
         &mut self,
         target: &Target<'_>,
         desired: Option<&Desired>,
-        marks: &Marks,
         live: Object,
         instance: &mut Instance,
     ) -> Result<Outcome, Halt> {
-        let is_misjudged = decide::decide(target.child, desired, marks, &live) == Decision::Repair;
-        self.memory.set_futile(fingerprint(&target.key), is_misjudged.then(|| ownership_state(desired, &live)));
+        self.note_outline(target.child, desired, &live);
         (instance.live, instance.is_ours) = (Some(live.clone()), true);
         self.readiness(target, &live).await
     }

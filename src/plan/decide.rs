@@ -33,20 +33,22 @@ pub fn decide(child: &Child, desired: Option<&Desired>, marks: &Marks, live: &Ob
     if stored != desired.hash || !marks.are_on(live) || (desired.has_new_values && child.update == Update::Apply) {
         return Decision::Update;
     }
+    if lacks_fields(child, desired, live) { Decision::Repair } else { Decision::Settled }
+}
+
+/// Whether a rendered field that we keep up to date is not in our set.
+pub fn lacks_fields(child: &Child, desired: &Desired, live: &Object) -> bool {
     let set = managers::our_set(live);
     let mut kept = match child.update {
         Update::Apply => desired.body.clone(),
         _ if child.in_place.is_empty() => in_place(child, Some(desired), live, json!({})),
-        _ => in_place(child, Some(desired), live, cut_down(live, set.as_ref())),
+        _ => in_place(child, Some(desired), live, cut_down(live, set.as_deref())),
     };
     path::cut(&child.create_only, &mut kept);
     for identity in [&["apiVersion"][..], &["kind"], &["metadata", "name"], &["metadata", "namespace"]] {
         json::remove(&mut kept, identity);
     }
-    match fields::has_drifted(&kept, live, set.as_ref(), &managers::other_sets(live)) {
-        true => Decision::Repair,
-        false => Decision::Settled,
-    }
+    fields::has_drifted(&kept, live, set.as_deref(), &managers::other_sets(live))
 }
 
 /// The part of `live` that we own.
@@ -68,7 +70,7 @@ fn in_place(child: &Child, desired: Option<&Desired>, live: &Object, mut base: J
 
 /// The body that would create `live` again as we made it.
 pub fn copy_of(child: &Child, live: &Object) -> Json {
-    in_place(child, None, live, cut_down(live, managers::our_set(live).as_ref()))
+    in_place(child, None, live, cut_down(live, managers::our_set(live).as_deref()))
 }
 
 /// The body that creates the child.
@@ -81,7 +83,7 @@ pub fn new_body(desired: &Desired, marks: &Marks) -> Json {
 /// The body that updates `live`, and no other object or version. With `whole` false, only what is updated in place
 /// changes; the rest of our fields are sent as they are, because an apply drops what it leaves out.
 pub fn update_body(child: &Child, desired: Option<&Desired>, marks: &Marks, live: &Object, whole: bool) -> Json {
-    let ours = || cut_down(live, managers::our_set(live).as_ref());
+    let ours = || cut_down(live, managers::our_set(live).as_deref());
     let mut body = match desired.filter(|_| whole) {
         Some(desired) => desired.with_generated(),
         None => in_place(child, desired, live, ours()),
@@ -98,7 +100,7 @@ pub fn update_body(child: &Child, desired: Option<&Desired>, marks: &Marks, live
 /// The merge patch that stands in for [`update_body`] when a `never` child was adopted with repeated list keys, since
 /// an apply would drop the repeats.
 pub fn patch_around_repeats(child: &Child, desired: Option<&Desired>, marks: &Marks, live: &Object) -> Option<Json> {
-    if child.update != Update::Never || !fields::has_repeats(live, &managers::our_set(live)?) {
+    if child.update != Update::Never || !fields::has_repeats(live, &*managers::our_set(live)?) {
         return None;
     }
     let mut wanted = in_place(child, desired, live, live.to_json());

@@ -1,5 +1,10 @@
 //! What a child should be: its identity, its body and the hash of that.
 
+use std::{
+    borrow::Cow,
+    hash::{DefaultHasher, Hash, Hasher},
+};
+
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value as Json, json};
 
@@ -75,6 +80,23 @@ impl Desired {
         let mut body = self.body.clone();
         self.generated.iter().for_each(|(key, value)| json::slot(&mut body, &["data", key]).clone_from(value));
         body
+    }
+
+    /// Stands for the fields of this render, whatever their values, on `live` with the hash that it has stored.
+    pub fn outline_on(&self, live: &Object) -> u64 {
+        fn add(value: &Json, hasher: &mut DefaultHasher) {
+            (json::entries(value).count(), json::items(value).len()).hash(hasher);
+            for (key, value) in json::entries(value) {
+                key.hash(hasher);
+                add(value, hasher);
+            }
+            json::items(value).iter().for_each(|item| add(item, hasher));
+        }
+        let mut hasher = DefaultHasher::new();
+        (live.uid(), live.annotation(ownership::HASH)).hash(&mut hasher);
+        self.generated.iter().for_each(|(key, _)| key.hash(&mut hasher));
+        add(&self.body, &mut hasher);
+        hasher.finish()
     }
 }
 
@@ -155,7 +177,7 @@ fn take_texts(body: &mut Json, path: &[&'static str]) -> Result<Vec<(String, Str
 
 /// Stored on children, so the same render must give the same hash in every release.
 fn hash(child: &Child, body: &Json) -> String {
-    let digest = |value: &Json| json::sha256(value.to_string().as_bytes())[..24].to_owned();
+    let digest = |value: &Json| json::sha256(&serde_json::to_vec(value).unwrap_or_default())[..24].to_owned();
     let in_place = || -> Json {
         let found = path::locate(&child.in_place, body);
         found
@@ -163,8 +185,10 @@ fn hash(child: &Child, body: &Json) -> String {
             .filter_map(|location| Some(json!([path::describe(location), path::get(body, location)?])))
             .collect()
     };
-    let mut managed = body.clone();
-    path::cut(&child.create_only, &mut managed);
+    let mut managed = Cow::Borrowed(body);
+    if !child.create_only.is_empty() {
+        path::cut(&child.create_only, managed.to_mut());
+    }
     match child.update {
         Update::Apply => digest(&managed),
         Update::Never => digest(&in_place()),

@@ -1,5 +1,7 @@
 //! Who owns which fields of a child, and taking a predecessor's share over.
 
+use std::borrow::Cow;
+
 use serde_json::{Value as Json, json};
 
 use crate::object::{Object, fields, json};
@@ -18,11 +20,17 @@ fn is_ours(entry: &Json) -> bool {
 }
 
 /// The fields that we own.
-pub fn our_set(live: &Object) -> Option<Json> {
+pub fn our_set(live: &Object) -> Option<Cow<'_, Json>> {
     let mut sets = live.managed_fields().iter().filter(|entry| is_ours(entry)).map(|entry| &entry["fieldsV1"]);
-    let mut set = sets.next()?.clone();
-    sets.for_each(|other| fields::unite(&mut set, other));
+    let mut set = Cow::Borrowed(sets.next()?);
+    sets.for_each(|other| fields::unite(set.to_mut(), other));
     Some(set)
+}
+
+/// Whether all that [`transfer`] would move is from our own POST or patches.
+pub fn has_no_predecessor(live: &Object) -> bool {
+    let entries = live.managed_fields();
+    entries.iter().any(is_ours) && entries.iter().all(|entry| entry["manager"] != UNTRACKED)
 }
 
 pub fn other_sets(live: &Object) -> Vec<&Json> {

@@ -1,0 +1,116 @@
+//! Objects as the API server wrote them. Most that a watch delivers are never looked into, so no tree is built of them
+//! until a pass asks.
+
+use std::{borrow::Cow, collections::HashMap};
+
+use serde::Deserialize;
+use serde_json::{Value as Json, value::RawValue};
+
+use crate::object::{Kind, json};
+
+/// An object's text, and the little that a cache needs to know of it.
+#[derive(Deserialize)]
+pub struct Encoded<'a> {
+    #[serde(skip)]
+    pub text: &'a str,
+    #[serde(borrow, default)]
+    pub metadata: Metadata<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Metadata<'a> {
+    #[serde(borrow)]
+    pub namespace: Cow<'a, str>,
+    #[serde(borrow)]
+    pub name: Cow<'a, str>,
+    #[serde(borrow)]
+    pub uid: Cow<'a, str>,
+    #[serde(borrow)]
+    pub resource_version: Cow<'a, str>,
+    generation: Option<i64>,
+    deletion_timestamp: Option<String>,
+    finalizers: Option<Vec<String>>,
+    labels: Option<&'a RawValue>,
+    annotations: Option<&'a RawValue>,
+}
+
+fn text_map(map: Option<&RawValue>) -> HashMap<String, String> {
+    map.and_then(|map| json::parse(map.get())).unwrap_or_default()
+}
+
+impl<'a> Encoded<'a> {
+    pub fn new(text: &'a str) -> Option<Self> {
+        Some(Self { text, ..json::parse(text)? })
+    }
+}
+
+/// These agree with the methods of [`Object`](crate::object::Object) that have the same names.
+impl Metadata<'_> {
+    pub fn revision(&self) -> u64 {
+        self.resource_version.parse().unwrap_or(0)
+    }
+
+    pub fn version_id(&self) -> u64 {
+        json::fingerprint(&(&*self.uid, &*self.resource_version))
+    }
+
+    pub fn is_being_orphaned(&self) -> bool {
+        self.deletion_timestamp.is_some() && self.finalizers.iter().flatten().any(|name| name == "orphan")
+    }
+
+    pub fn labels(&self) -> HashMap<String, String> {
+        text_map(self.labels)
+    }
+
+    pub fn annotations(&self) -> HashMap<String, String> {
+        text_map(self.annotations)
+    }
+
+    /// Changes with what people edit, and not with status.
+    pub fn edition(&self) -> u64 {
+        let maps = [self.labels, self.annotations].map(|map| map.map(RawValue::get));
+        json::fingerprint(&(&self.uid, self.generation, &self.deletion_timestamp, maps))
+    }
+}
+
+/// An item of a list as an object of its own: those of built-in kinds do not say what they are.
+pub fn with_kind<'a>(item: &'a str, kind: &Kind) -> Cow<'a, str> {
+    match item.strip_prefix('{').filter(|fields| fields.trim_start().starts_with('"')) {
+        Some(fields) if !fields.starts_with("\"apiVersion\"") && !fields.starts_with("\"kind\"") => {
+            let [version, kind] = [&kind.api_version, &kind.kind].map(|text| Json::from(text.as_str()));
+            format!(r#"{{"apiVersion":{version},"kind":{kind},{fields}"#).into()
+        }
+        _ => item.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::{object::Object, testing::random_json};
+
+    #[test]
+    fn text_and_tree_say_the_same() {
+        for seed in 0..500 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let (word, finalizer) = (random_json(&mut rng, 2).to_string(), ["orphan", "other"][rng.usize(..2)]);
+            let mut object = json!({"spec": random_json(&mut rng, 3), "metadata": {
+                "name": word, "uid": word, "resourceVersion": rng.u64(..).to_string(), "labels": {"a": word},
+                "deletionTimestamp": rng.bool().then_some("now"), "finalizers": rng.bool().then_some([finalizer]),
+            }});
+            let text = object.to_string();
+            let text = with_kind(&text, &Kind::new("v1", "Pod"));
+            json::merge_patch(&mut object, &json!({"apiVersion": "v1", "kind": "Pod"}));
+            let encoded = Encoded::new(&text).unwrap();
+            let (meta, tree) = (&encoded.metadata, Object::new(json::parse(encoded.text).unwrap()));
+            assert_eq!(*tree, serde_json::from_str::<Json>(&object.to_string()).unwrap(), "seed {seed}");
+            assert_eq!(
+                (&*meta.name, meta.revision(), meta.version_id(), meta.is_being_orphaned(), &*meta.labels()["a"]),
+                (tree.name(), tree.revision(), tree.version_id(), tree.is_being_orphaned(), tree.label("a").unwrap()),
+            );
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! Objects at rest in a cache. Those of one watch are much alike, so each is kept as its difference from the first.
+
+use std::sync::{Arc, OnceLock, Weak};
+
+use lz4_flex::block;
+use parking_lot::Mutex;
+use serde_json::Value as Json;
+
+use crate::object::{Object, json};
+
+/// Packing an object reads all of the model.
+const MODEL_BYTES: usize = 8 << 10;
+
+#[derive(Default)]
+pub struct Packer {
+    model: OnceLock<Arc<[u8]>>,
+}
+
+pub struct Stored {
+    packed: Box<[u8]>,
+    model: Arc<[u8]>,
+    /// So that whoever reads it meanwhile shares the tree that is in use.
+    tree: Mutex<Weak<Json>>,
+}
+
+impl Packer {
+    pub fn pack(&self, text: &str) -> Stored {
+        let model = self.model.get_or_init(|| text.as_bytes()[..text.len().min(MODEL_BYTES)].into()).clone();
+        // A copy, since shrinking in place would pin the whole buffer.
+        let packed = block::compress_prepend_size_with_dict(text.as_bytes(), &model).as_slice().into();
+        Stored { packed, model, tree: Mutex::default() }
+    }
+}
+
+impl Stored {
+    pub fn open(&self) -> Option<Object> {
+        let mut known = self.tree.lock();
+        let tree = known.upgrade().or_else(|| {
+            let text = block::decompress_size_prepended_with_dict(&self.packed, &self.model).ok()?;
+            json::parse(str::from_utf8(&text).ok()?).map(Arc::new)
+        })?;
+        *known = Arc::downgrade(&tree);
+        Some(tree.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::random_json;
+
+    #[test]
+    fn any_object_comes_back_whatever_the_model() {
+        for seed in 0..300 {
+            let (mut rng, packer) = (fastrand::Rng::with_seed(seed), Packer::default());
+            for _ in 0..4 {
+                let padding = "é".repeat([0, 3, MODEL_BYTES, 10 * MODEL_BYTES][rng.usize(..4)]);
+                let value = random_json(&mut rng, 4);
+                let text = if padding.is_empty() { value } else { [value, padding.into()].into() }.to_string();
+                assert_eq!(packer.pack(&text).open().map(|tree| tree.to_json()), json::parse(&text), "seed {seed}");
+            }
+        }
+    }
+
+    #[test]
+    fn an_object_like_the_first_takes_little_room() {
+        let (packer, mut rng) = (Packer::default(), fastrand::Rng::with_seed(1));
+        let shared: String = std::iter::repeat_with(|| rng.alphanumeric()).take(3000).collect();
+        let sizes = ["a", "b"].map(|name| packer.pack(&format!(r#"["{name}","{shared}"]"#)).packed.len());
+        assert!(sizes[1] < 100, "{sizes:?}");
+    }
+
+    #[test]
+    fn a_tree_is_shared_while_in_use_and_not_kept() {
+        let stored = Packer::default().pack("{}");
+        let (first, second) = (stored.open().unwrap().shared(), stored.open().unwrap().shared());
+        assert!(Arc::ptr_eq(&first, &second));
+        drop((first, second));
+        assert!(stored.tree.lock().upgrade().is_none());
+    }
+}

@@ -1,0 +1,127 @@
+//! A child that a POST made is kept just as one that an apply made.
+
+use crate::{support::*, *};
+
+const DEPLOYMENT: &str = r#"
+children:
+  web:
+    apiVersion: apps/v1
+    kind: Deployment
+    inline: |
+      spec:
+        selector: {matchLabels: {app: a}}
+        template:
+          metadata: {labels: {app: a}}
+          spec:
+            automountServiceAccountToken: {{ spec.token | optional }}
+            hostNetwork: {{ spec.host | optional }}
+            containers: [{{ merge({"name": "c", "image": "a:1"}, spec.container | default({})) }}]
+status: {seen: "{{ meta.generation }}", web: "{{ outcome.web.state }}"}"#;
+
+/// Gives the Widget a new container, and returns the Deployment afterwards.
+fn edit(t: &Test, name: &str, container: Value) -> Value {
+    let edited = t.json_patch("Widget", name, json!([{"op": "add", "path": "/spec/container", "value": container}]));
+    t.wait_match("Widget", name, json!({"status": {"seen": edited["metadata"]["generation"]}}));
+    t.get("Deployment", name)
+}
+
+fn verbs_on_deployments(t: &Test, since: Mark) -> Vec<String> {
+    t.settle();
+    t.writes_since(since).into_iter().filter(|write| write.resource == "deployments").map(|write| write.verb).collect()
+}
+
+#[test]
+fn a_new_value_costs_one_write_also_after_a_restart_and_a_dropped_field_goes() {
+    let (t, _dir, mut operator) = start(DEPLOYMENT);
+    t.create(widget("w", "container: {image: 'a:1', workingDir: /a}"));
+    t.wait_match("Widget", "w", "status: {seen: 1}");
+    edit(&t, "w", json!({"image": "a:2", "workingDir": "/a"}));
+    assert_eq!(verbs_on_deployments(&t, Mark::START), ["create", "patch"]);
+    let settled = t.mark();
+    operator.restart();
+    t.assert_silent_since(settled);
+    edit(&t, "w", json!({"image": "a:3", "workingDir": "/a"}));
+    assert_eq!(verbs_on_deployments(&t, settled), ["patch"]);
+    let dropped = edit(&t, "w", json!({"image": "a:3"}));
+    assert_match(&dropped, "{metadata: {generation: 4}, spec: {template: {spec: {containers: [{workingDir: null}]}}}}");
+}
+
+fn random_container(rng: &mut fastrand::Rng) -> Value {
+    let mut names = ["A", "B", "C"];
+    rng.shuffle(&mut names);
+    let env = |name: &&str| match rng.u8(..4) {
+        0 => json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}),
+        value => json!({"name": name, "value": value.to_string()}),
+    };
+    let env: Vec<Value> = names[..2].iter().map(env).collect();
+    let mut container =
+        json!({"image": format!("a:{}", rng.u8(..2)), "env": env, "ports": [{"containerPort": rng.u8(80..82)}]});
+    if rng.u8(..4) == 0 {
+        container["workingDir"] = "/a".into();
+    }
+    container
+}
+
+#[test]
+fn any_series_of_edits_ends_as_a_fresh_child_would_be() {
+    let (t, _dir, _operator) = start(DEPLOYMENT);
+    for seed in 0..25 {
+        let (mut rng, [edited, fresh]) =
+            (fastrand::Rng::with_seed(seed), ["e", "f"].map(|name| format!("{name}{seed}")));
+        let mut container = random_container(&mut rng);
+        t.create(widget(&edited, json!({"container": container})));
+        t.wait_match("Widget", &edited, "status: {seen: 1}");
+        for _ in 0..rng.u8(1..4) {
+            let (other, field) = (random_container(&mut rng), ["image", "env", "ports", "workingDir"][rng.usize(..4)]);
+            container[field] = other[field].clone();
+            container.as_object_mut().unwrap().retain(|_, value| !value.is_null());
+            edit(&t, &edited, container.clone());
+        }
+        t.create(widget(&fresh, json!({"container": container})));
+        assert_eq!(t.get("Deployment", &edited)["spec"], t.wait("Deployment", &fresh)["spec"], "seed {seed}");
+    }
+}
+
+#[test]
+fn a_rendered_false_is_no_drift_where_the_server_drops_it_and_is_repaired_where_it_counts() {
+    let (t, _dir, mut operator) = start(DEPLOYMENT);
+    t.create(widget("w", "{token: false, host: false}"));
+    t.wait_match("Widget", "w", "status: {seen: 1}");
+    let settled = t.settle();
+    operator.restart();
+    t.assert_silent_since(settled);
+    t.patch("Deployment", "w", "spec: {template: {spec: {automountServiceAccountToken: null}}}");
+    t.wait_match("Deployment", "w", "spec: {template: {spec: {automountServiceAccountToken: false}}}");
+}
+
+#[test]
+fn a_taken_name_is_a_conflict_even_where_a_post_would_be_refused_first() {
+    let (t, _dir, _operator) = start(DEPLOYMENT);
+    t.create(widget("model", "{}"));
+    let spec = t.wait("Deployment", "model")["spec"].clone();
+    let stranger =
+        t.create(json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "w"}, "spec": spec}));
+    for name in ["w", "free"] {
+        t.create(widget(name, "container: {name: Not_A_Name}"));
+    }
+    t.wait_match("Widget", "w", "status: {web: conflict}");
+    t.wait_match("Widget", "free", "status: {web: failed}");
+    assert_untouched(&t, &stranger);
+}
+
+#[test]
+fn parents_that_wait_for_keys_hold_up_no_other() {
+    const KEYS: usize = 40;
+    let rule = r#"
+children:
+  key: {apiVersion: v1, kind: Secret, when: spec.tls, generate: [{hook: self-signed-tls, commonName: a}]}
+  page: {apiVersion: v1, kind: ConfigMap, after: [key]}"#;
+    let (t, dir) = (PLANE.test(), directory(rule));
+    (0..KEYS).for_each(|number| drop(t.create(widget(&format!("a{number}"), "tls: true"))));
+    t.create(widget("z", "tls: false"));
+    let _operator = t.run_dir(&dir, &["--workers", "8"]);
+    t.eventually("all have their ConfigMap", || t.list("ConfigMap").len() > KEYS && t.list("Secret").len() == KEYS);
+    let writes = t.writes_since(Mark::START);
+    let earlier = writes.iter().take_while(|write| write.name != "z").filter(|write| write.resource == "secrets");
+    assert!(earlier.count() < KEYS / 2, "{writes:#?}");
+}
