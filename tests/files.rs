@@ -22,7 +22,11 @@ use std::{process::Command, sync::LazyLock};
 use serde_json::{Value, json};
 use support::{Doc, Plane, RulesDir, operule_command, yaml};
 
-static PLANE: LazyLock<Plane> = LazyLock::new(|| Plane::start(&[yaml(CRD)], &[]));
+static PLANE: LazyLock<Plane> = LazyLock::new(start_plane);
+
+fn start_plane() -> Plane {
+    Plane::start(&[yaml(CRD)], &[])
+}
 
 const CRD: &str = "
 apiVersion: apiextensions.k8s.io/v1

@@ -33,6 +33,7 @@ impl Programs {
     pub fn new(operule: PathBuf, builds_baseline: bool) -> Result<Self> {
         let baseline = Path::new(env!("CARGO_TARGET_TMPDIR")).join("baseline");
         let mut build = Command::new("go");
+        build.env("CGO_ENABLED", "0");
         build.args(["build", "-C", concat!(env!("CARGO_MANIFEST_DIR"), "/benches/baseline"), "-ldflags=-s -w", "-o"]);
         if builds_baseline
             && !build.arg(&baseline).status().map_err(|error| format!("the baseline needs Go: {error}"))?.success()

@@ -4,7 +4,11 @@ use std::collections::HashSet;
 
 use serde_json::Value as Json;
 
-use crate::{object::Kind, schema};
+use crate::{
+    hooks::ownership::SEAL,
+    object::{Kind, json},
+    schema,
+};
 
 /// The first key of each keyed list in the built-in kinds.
 const LIST_KEYS: &[&str] =
@@ -13,7 +17,14 @@ const LIST_KEYS: &[&str] =
 /// A POST also owns the defaults, which a later apply lets go of and the server fills in anew. Those of a custom kind
 /// may have changed by then.
 pub fn equals_apply(kind: &Kind, body: &Json) -> bool {
-    schema::builtin(&kind.api_version, &kind.kind).is_some() && is_plain(body)
+    schema::builtin(&kind.api_version, &kind.kind).is_some() && !has_own_life_cycle(&body["metadata"]) && is_plain(body)
+}
+
+/// Finalizers, and owners other than the one in the seal, never pass from a POST's field set to an apply's.
+fn has_own_life_cycle(metadata: &Json) -> bool {
+    let is_sealed =
+        |owner: &Json| json::text(&metadata["annotations"][SEAL]).contains(&format!("\"ownerUid\":{}", owner["uid"]));
+    metadata.get("finalizers").is_some() || !json::items(&metadata["ownerReferences"]).iter().all(is_sealed)
 }
 
 /// A POST may leave a zero or empty value out of its field set, which would look like drift. It also accepts repeated
@@ -52,6 +63,8 @@ mod tests {
         let plain = pod(json!([{"name": "A", "value": "1"}, {"name": "B", "value": "1"}]));
         assert!(equals_apply(&Kind::new("v1", "Pod"), &plain));
         assert!(!equals_apply(&Kind::new("example.com/v1", "Pod"), &plain));
+        let owned = |uid: &str| json!({"metadata": {"annotations": {SEAL: r#"{"ownerUid":"1"}"#}, "ownerReferences": [{"uid": uid}]}});
+        assert_eq!(["1", "2"].map(|uid| equals_apply(&Kind::new("v1", "Pod"), &owned(uid))), [true, false]);
         let repeats = [json!([{"name": "A", "value": "1"}, {"name": "A", "value": "2"}]), json!(["a", "a"])];
         for env in repeats.into_iter().chain([json!(0), json!(""), json!(false), json!([]), json!([{}])]) {
             assert!(!equals_apply(&Kind::new("v1", "Pod"), &pod(env.clone())), "{env}");

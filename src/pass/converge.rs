@@ -304,8 +304,9 @@ impl Pass<'_> {
     }
 
     async fn take_fields(&mut self, desired: Option<&Desired>, marks: &Marks, live: Object) -> Result<Object, Halt> {
-        let owners: Vec<&str> =
-            marks.seal.owner_uid.iter().chain([&marks.seal.parent_uid]).map(String::as_str).collect();
+        let former = Seal::of(&live).and_then(|seal| seal.owner_uid);
+        let owners = marks.seal.owner_uid.iter().chain(&former).chain([&marks.seal.parent_uid]);
+        let owners: Vec<&str> = owners.map(String::as_str).collect();
         let render = desired.map_or_else(|| json!({}), Desired::with_generated);
         let Some(entries) = managers::transfer(&live, &render, &owners) else { return Ok(live) };
         let mut patch = decide::guard(&live);

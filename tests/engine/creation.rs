@@ -110,12 +110,29 @@ fn a_taken_name_is_a_conflict_even_where_a_post_would_be_refused_first() {
 }
 
 #[test]
+fn an_owner_or_a_finalizer_that_leaves_the_rule_goes() {
+    let rule = r#"
+children:
+  first: {apiVersion: v1, kind: ServiceAccount, inline: "{}"}
+  owned: {apiVersion: v1, kind: ConfigMap, owner: first, inline: "data: {a: b}"}
+  held: {apiVersion: v1, kind: Secret, inline: "metadata: {finalizers: [test.example/hold]}"}"#;
+    let (t, dir, _operator) = start(rule);
+    t.create(widget("w", "{}"));
+    t.wait_match("ConfigMap", "w", "metadata: {ownerReferences: [{kind: ServiceAccount}]}");
+    t.wait("Secret", "w");
+    dir.edit(RULE_FILE, "owner: first, ", "");
+    t.wait_match("ConfigMap", "w", "metadata: {ownerReferences: [{kind: Widget}]}");
+    dir.edit(RULE_FILE, "finalizers: [test.example/hold]", "");
+    t.wait_match("Secret", "w", "metadata: {finalizers: null}");
+}
+
+#[test]
 fn parents_that_wait_for_keys_hold_up_no_other() {
     const KEYS: usize = 40;
     let rule = r#"
 children:
   key: {apiVersion: v1, kind: Secret, when: spec.tls, generate: [{hook: self-signed-tls, commonName: a}]}
-  page: {apiVersion: v1, kind: ConfigMap, after: [key]}"#;
+  page: {apiVersion: v1, kind: ConfigMap, after: [key], inline: "{}"}"#;
     let (t, dir) = (PLANE.test(), directory(rule));
     (0..KEYS).for_each(|number| drop(t.create(widget(&format!("a{number}"), "tls: true"))));
     t.create(widget("z", "tls: false"));

@@ -137,7 +137,7 @@ fn the_other_children_stay_until_the_cleanup_is_ready() {
     assert_untouched(&t, &data);
     t.patch("ConfigMap", "w", "data: {done: 'yes'}");
     ["Secret", "Widget", "ConfigMap"].into_iter().for_each(|kind| t.wait_gone(kind, "w"));
-    assert!(!t.writes_since(mark).iter().any(|write| write.resource == "configmaps" && write.verb == "patch"));
+    assert!(!t.writes_since(mark).iter().any(|write| write.resource == "configmaps" && write.verb != "delete"));
 }
 
 #[test]

@@ -125,7 +125,8 @@ fn an_immutable_field_fails_with_a_hint_and_the_other_children_go_on() {
     let message = t.wait_match("Widget", "w", "status: {web: {state: failed}}")["status"]["web"]["message"].to_string();
     assert!(message.contains("spec.selector") && message.contains("update: recreate"), "{message}");
     t.wait_match("ConfigMap", "w", "data: {image: b}");
-    assert_untouched(&t, &deployment);
+    let now = t.get("Deployment", "w");
+    assert_eq!((uid(&now), &now["spec"]), (uid(&deployment), &deployment["spec"]));
 }
 
 #[test]

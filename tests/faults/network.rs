@@ -29,8 +29,8 @@ fn start(body: &str, flags: &[&str]) -> (Test, RulesDir, Proxy, Operator) {
 
 /// The writes to children that the API server carried out.
 fn changes_to_children(proxy: &Proxy) -> Vec<Call> {
-    let is_other = |call: &Call| call.path.contains("/widgets/") || call.path.contains("/events");
-    proxy.calls(|call| call.is_write() && call.method != "POST" && !is_other(call) && (200..300).contains(&call.code))
+    let is_other = |call: &Call| call.path.contains("/widgets/") || call.is_to_event_or_ledger();
+    proxy.calls(|call| call.is_write() && !is_other(call) && (200..300).contains(&call.code))
 }
 
 #[test]
@@ -49,8 +49,12 @@ fn late_watch_events_cause_no_second_create_and_no_second_password() {
     t.create(widget("last", "parts: []"));
     t.wait_match("Widget", "last", "status: {parts: 0}");
     t.settle();
-    let is_counted =
-        |call: &Call| call.method == "PATCH" && !call.path.contains("/widgets/") && !call.path.ends_with("/last");
+    let is_counted = |call: &Call| {
+        call.is_write()
+            && !call.is_to_event_or_ledger()
+            && !call.path.contains("/widgets/")
+            && !call.path.ends_with("/last")
+    };
     let writes = proxy.calls(is_counted);
     assert!(writes.len() == 160 && writes.iter().all(Call::created), "{writes:#?}");
 }

@@ -28,6 +28,7 @@ type Policy = Box<dyn FnMut(&Call) -> Fault + Send>;
 #[derive(Clone, Debug)]
 pub struct Call {
     pub method: Method,
+    /// For a POST, that of the object that it would make.
     pub path: String,
     pub query: String,
     pub at: Instant,
@@ -44,9 +45,13 @@ impl Call {
         self.query.contains("watch=true")
     }
 
-    /// It made an object other than the ledger or an Event.
+    pub fn is_to_event_or_ledger(&self) -> bool {
+        self.path.contains("/events") || self.path.contains("operule-ledger")
+    }
+
+    /// It made a child.
     pub fn created(&self) -> bool {
-        self.method == Method::PATCH && self.code == 201 && !self.query.contains("dryRun")
+        self.code == 201 && !self.query.contains("dryRun") && !self.is_to_event_or_ledger()
     }
 }
 
@@ -163,9 +168,15 @@ async fn serve(listener: TcpListener, shared: Arc<Shared>, stop: CancellationTok
 impl Shared {
     async fn handle(self: Arc<Self>, request: Request<Incoming>) -> io::Result<Reply> {
         let (cut, stall) = (self.cut.lock().clone(), self.stall.lock().clone());
-        let (method, uri) = (request.method().clone(), request.uri().clone());
-        let query = uri.query().unwrap_or_default().to_owned();
-        let call = Call { method, path: uri.path().to_owned(), query, at: Instant::now(), code: 0 };
+        let (head, body) = request.into_parts();
+        let request = Request::from_parts(head, body.collect().await.map_err(io::Error::other)?.to_bytes());
+        let (method, mut path) = (request.method().clone(), request.uri().path().to_owned());
+        if method == Method::POST {
+            let object: Value = serde_json::from_slice(request.body())?;
+            path = format!("{path}/{}", object["metadata"]["name"].as_str().unwrap_or_default());
+        }
+        let query = request.uri().query().unwrap_or_default().to_owned();
+        let call = Call { method, path, query, at: Instant::now(), code: 0 };
         let (fault, is_watch) = (self.policy.lock()(&call), call.is_watch());
         let position = {
             let mut calls = self.calls.lock();
@@ -193,10 +204,9 @@ impl Shared {
         }
     }
 
-    async fn forward(&self, request: Request<Incoming>, position: usize) -> io::Result<reqwest::Response> {
+    async fn forward(&self, request: Request<Bytes>, position: usize) -> io::Result<reqwest::Response> {
         let (mut head, body) = request.into_parts();
         head.headers.remove(header::HOST);
-        let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
         let request = self.http.request(head.method, format!("{}{}", self.server, head.uri));
         let response = request.headers(head.headers).body(body).send().await.map_err(io::Error::other)?;
         self.calls.lock()[position].code = response.status().as_u16();

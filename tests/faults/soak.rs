@@ -226,8 +226,7 @@ impl Soak {
 
     /// The writes to parents and children since then. Events and the ledger follow at their own pace.
     fn writes_since(&self, time: Instant) -> Vec<Call> {
-        let is_aside = |call: &Call| call.path.contains("/events") || call.path.contains("operule-ledger");
-        self.proxy.calls(|call| call.at > time && call.is_write() && !is_aside(call))
+        self.proxy.calls(|call| call.at > time && call.is_write() && !call.is_to_event_or_ledger())
     }
 
     fn calm(&mut self) {

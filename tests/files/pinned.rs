@@ -5,7 +5,7 @@ use crate::{support::*, *};
 const FIXTURE: &str = "tests/fixtures/pinned";
 
 /// Stores the fixture's objects in order, each as its writer did. `UID(Kind/name)` is the UID of an earlier one.
-fn restore(test: &Test, version: &str) -> Vec<Value> {
+fn restore(test: &Test, version: &str, posts_children: bool) -> Vec<Value> {
     let mut stored: Vec<Value> = Vec::new();
     for entry in read_yaml(format!("{FIXTURE}/{version}.yaml")) {
         let with_uid = |text: String, known: &Value| {
@@ -13,6 +13,11 @@ fn restore(test: &Test, version: &str) -> Vec<Value> {
         };
         let object: Value = serde_json::from_str(&stored.iter().fold(entry["object"].to_string(), with_uid)).unwrap();
         let manager = entry["manager"].as_str().unwrap();
+        if posts_children && manager == "operule" {
+            let there = test.in_namespace(object["metadata"]["namespace"].as_str().unwrap());
+            stored.push(there.create_as(manager, object));
+            continue;
+        }
         if object["status"].is_null() {
             stored.push(test.apply_as(manager, object));
             continue;
@@ -25,9 +30,19 @@ fn restore(test: &Test, version: &str) -> Vec<Value> {
 
 #[test]
 fn the_marks_hashes_and_ledger_of_v1_need_no_write() {
-    let t = PLANE.test_in("pinned");
+    v1_needs_no_write(&PLANE, false);
+}
+
+/// The fixture's names are fixed, so this takes a control plane of its own.
+#[test]
+fn nor_do_the_children_of_v1_that_a_post_made() {
+    v1_needs_no_write(&start_plane(), true);
+}
+
+fn v1_needs_no_write(plane: &Plane, posts_children: bool) {
+    let t = plane.test_in("pinned");
     t.in_new_namespace("pinned-elsewhere");
-    let stored = restore(&t, "v1");
+    let stored = restore(&t, "v1", posts_children);
     let _operator = t.run(&["--dir", FIXTURE, "--prune-delay", "0s"]);
     // Its first write is the answer to this, so by then it has seen every object.
     t.patch("ConfigMap", "resized", "data: {size: edited}");
