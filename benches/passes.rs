@@ -5,10 +5,6 @@ use std::path::Path;
 
 use operule::bench::Example;
 
-/// As in the `operule` command.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() {
     divan::main();
 }
