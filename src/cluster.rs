@@ -8,7 +8,6 @@ pub mod live;
 pub mod memory;
 mod names;
 pub mod polls;
-mod post;
 pub mod store;
 mod stored;
 mod subscribers;

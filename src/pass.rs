@@ -106,6 +106,7 @@ struct Pass<'a> {
     input_objects: BTreeMap<usize, Vec<Object>>,
     /// False for a terminating parent that the rule would not have acted for.
     may_adopt: bool,
+    has_given_up_turn: bool,
     /// What templates see as `problem`.
     problem: Option<Problem>,
     redactor: Redactor,
@@ -126,6 +127,7 @@ pub async fn run(rule: &Rule, parent: Object, cluster: &dyn Cluster, options: &O
         inputs: BTreeMap::new(),
         input_objects: BTreeMap::new(),
         may_adopt: true,
+        has_given_up_turn: false,
         problem: None,
         redactor: Redactor::default(),
         rule,

@@ -5,6 +5,7 @@ pub mod decide;
 pub mod desire;
 pub mod generate;
 pub mod managers;
+pub mod post;
 pub mod ready;
 pub mod redact;
 pub mod status;

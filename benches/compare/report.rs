@@ -27,8 +27,9 @@ pub enum Figure {
     OtherRequests,
 }
 
-/// What Operule's median may be at most.
+/// What Operule's figure may be at most. Ratios are of medians.
 enum Target {
+    /// In every round.
     Value(f64),
     /// A multiple of another contender's.
     Times(f64, Contender),
@@ -43,7 +44,7 @@ impl Figure {
         match self {
             Self::Time => ("Start to last status, s", 2),
             Self::Writes => ("Writes per parent", 2),
-            Self::Gets => ("GETs per parent", 2),
+            Self::Gets => ("GETs", 0),
             Self::Cpu => ("Operator CPU, s", 2),
             Self::ServerCpu => ("API server CPU, s", 2),
             Self::Memory => ("Peak memory, MiB", 1),
@@ -54,7 +55,7 @@ impl Figure {
             Self::RestartTime => ("Restart to all checked, s", 2),
             Self::RestartWrites => ("Writes after the restart", 0),
             Self::RestartMemory => ("Peak memory after the restart, MiB", 1),
-            Self::WatchesPerKind => ("Watches per kind", 0),
+            Self::WatchesPerKind => ("Most watches of one kind", 0),
             Self::SlowestSave => ("Save to child changed, slowest of 20, ms", 0),
             Self::Renewals => ("Lease and watch renewals", 0),
             Self::OtherRequests => ("Other requests", 0),
@@ -85,6 +86,7 @@ impl Figure {
         match work {
             Work::Secrets => self == Self::Memory,
             Work::Small => matches!(self, Self::Time | Self::Cpu | Self::Memory),
+            Work::Large => !matches!(self, Self::Writes | Self::Gets),
             _ => true,
         }
     }
@@ -125,9 +127,8 @@ impl Samples {
             other.map(|other| (ours / other <= limit, format!("{:.2} × {of}, at most {limit}", ours / other)))
         };
         let (is_met, text) = match *target {
-            // To the shown precision: the ledger's one write is no fourth write for each parent.
             Target::Value(limit) => {
-                (ours < limit + 0.5 / 10_f64.powi(figure.label().1 as i32), format!("at most {limit}"))
+                (quantile(self.0.get(&(work, figure, Contender::Operule))?, 1.0) <= limit, format!("at most {limit}"))
             }
             Target::Times(limit, other) => {
                 ratio(self.median(work, figure, other), limit, &format!("{other:?}").to_lowercase())?

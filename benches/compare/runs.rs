@@ -125,7 +125,7 @@ impl Run<'_> {
         self.figures.extend([
             (Figure::ServerCpu, after.cpu_seconds - before.cpu_seconds),
             (Figure::Writes, (after.writes - before.writes) / *parents as f64),
-            (Figure::Gets, (after.gets - before.gets) / *parents as f64),
+            (Figure::Gets, after.gets - before.gets),
         ]);
         Ok(operator)
     }
@@ -222,8 +222,9 @@ impl Run<'_> {
             operator.until_quiet().await?;
         }
         let watches: Vec<Request> = stage.audited_requests()?.into_iter().filter(|call| call.verb == "watch").collect();
-        let kinds: BTreeSet<&str> = watches.iter().map(|watch| watch.resource.as_str()).collect();
-        self.figures.push((Figure::WatchesPerKind, watches.len() as f64 / kinds.len() as f64));
+        let of_its_kind = |watch: &Request| watches.iter().filter(|other| other.resource == watch.resource).count();
+        self.figures
+            .push((Figure::WatchesPerKind, watches.iter().map(of_its_kind).max().ok_or("nothing is watched")? as f64));
         self.figures.push((Figure::SlowestSave, quantile(&times, 1.0)));
         Ok(())
     }

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     cluster::dry::Planned,
     directory::{Directory, Loader},
-    hooks::ownership::{HASH, SEAL, Seal},
+    hooks::ownership::{FIELDS, HASH, SEAL, Seal},
     object::{Key, Object, fields, json},
     pass::{self, Memory, Mode},
     plan::{desire::identity, managers, redact::MASK},
@@ -117,7 +117,7 @@ fn tidy(object: &Object, action: &str) -> Json {
     for field in ["managedFields", "resourceVersion", "generation", "uid", "creationTimestamp"] {
         json::remove(&mut shown, &["metadata", field]);
     }
-    for annotation in [HASH, SEAL, "kubectl.kubernetes.io/last-applied-configuration"] {
+    for annotation in [FIELDS, HASH, SEAL, "kubectl.kubernetes.io/last-applied-configuration"] {
         json::remove(&mut shown, &["metadata", "annotations", annotation]);
     }
     if json::is_empty(&shown["metadata"]["annotations"]) {

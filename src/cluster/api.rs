@@ -15,9 +15,10 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::IgnoredAny;
 use serde_json::{Value as Json, json, value::RawValue};
 
-use super::{ApiError, Change, Result, Write, encoded, post};
+use super::{ApiError, Change, Result, Write, encoded};
 use crate::{
     object::{Key, Kind, Object, Resource, json},
+    plan::post,
     schema,
 };
 
@@ -241,10 +242,12 @@ impl Api {
         let mut built;
         let (method, content_type, subresource, body) = match &write.change {
             Change::Create(body) => {
-                if !write.dry_run && post::equals_apply(write.kind, body) {
+                if !write.dry_run
+                    && let Some(body) = post::body(write.kind, body)
+                {
                     let query = [("fieldManager", write.manager), ("fieldValidation", "Strict")];
                     let url = url(&resource, namespace, "", "", &query);
-                    match self.request_text(Method::POST, &url, JSON, Some((JSON, body))).await {
+                    match self.request_text(Method::POST, &url, JSON, Some((JSON, &body))).await {
                         // A POST is judged before its name is looked at, so only the apply can tell if that is taken.
                         Err(error) if matches!(error.code, 400 | 403 | 422) => {}
                         reply => return reply,

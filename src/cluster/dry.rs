@@ -111,10 +111,9 @@ impl DryRun {
             }
             (Change::Apply(_), Some(current)) => {
                 let Some(applied) = send(write.change.clone()).await? else { return Ok(None) };
-                // Fields that were taken over from a predecessor and are not rendered would go too.
+                // Fields that were taken over from a predecessor or a POST and are not rendered would go too.
                 let mut released = applied.to_json();
-                let [before, after] = [current, &applied].map(|object| managers::our_set(object).unwrap_or_default());
-                fields::remove_released(&mut released, &before, &after);
+                fields::remove_released(&mut released, managers::applied_set(current), managers::applied_set(&applied));
                 if released == *applied { Ok(Some(applied)) } else { send(Change::Replace(released)).await }
             }
             (Change::Delete { .. }, _) => Ok(None),

@@ -11,6 +11,8 @@ use crate::object::{Key, Object, json};
 pub const LABEL: &str = "operule.dev/parent";
 pub const SEAL: &str = "operule.dev/seal";
 pub const HASH: &str = "operule.dev/hash";
+/// What a POST sent; see [`crate::plan::post`].
+pub const FIELDS: &str = "operule.dev/fields";
 
 /// Says whose an object is. It names the object too, so a copy on another object is void.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -94,7 +96,7 @@ impl Marks {
 
 /// The merge patch that takes the marks off.
 pub fn unmark() -> Json {
-    json!({"metadata": {"labels": {LABEL: null}, "annotations": {SEAL: null, HASH: null}}})
+    json!({"metadata": {"labels": {LABEL: null}, "annotations": {SEAL: null, HASH: null, FIELDS: null}}})
 }
 
 /// Who asks for an object, at a name that their rule renders.

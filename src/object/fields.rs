@@ -165,6 +165,20 @@ pub fn remove_released(live: &mut Json, before: &Json, after: &Json) {
     }
 }
 
+/// Takes out of `set` the leaves with these names that `render` lacks.
+pub fn release_unrendered(set: &mut Json, render: &Json, names: &[&str]) {
+    let members = Member::all(set);
+    let paired = items(render).iter().zip(pair(items(render), &members));
+    let listed = paired.filter_map(|(item, member)| Some((member?.name.to_owned(), item)));
+    let below: Vec<_> = listed.chain(entries(render).map(|(key, value)| (format!("f:{key}"), value))).collect();
+    let Json::Object(set) = set else { return };
+    for (name, value) in below {
+        set.get_mut(&name).into_iter().for_each(|set| release_unrendered(set, value, names));
+    }
+    let is_unrendered = |name: &str| names.contains(&name) && render.get(name).is_none();
+    set.retain(|name, below| !(is_leaf(below) && name.strip_prefix("f:").is_some_and(is_unrendered)));
+}
+
 /// Adds `other` to `set`.
 pub fn unite(set: &mut Json, other: &Json) {
     for (key, other) in entries(other) {

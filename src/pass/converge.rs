@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     cluster::Change,
-    hooks::ownership::{self, Claimant, HASH, Keep, Marks, Seal, Standing},
+    hooks::ownership::{self, Claimant, FIELDS, Keep, Marks, Seal, Standing},
     object::{Key, Kind, Object, json, json::fingerprint},
     plan::{
         State, clash,
@@ -180,9 +180,7 @@ impl Pass<'_> {
     ) -> Result<Desired, Halt> {
         let (child, scope, now) = (target.child, target.scope_with(live), self.now);
         let (mut values, orders) = generate::collect(child, live, &scope, now)?;
-        for order in orders {
-            values.add(self.generate(order).await?);
-        }
+        self.generate(orders, &mut values).await?;
         values.iter().for_each(|value| self.redactor.note_text(&value.text));
         values.renew_at.into_iter().for_each(|time| self.wake_at(time));
         let desired = desire::desire(child, &target.key, &scope, &values)?;
@@ -211,7 +209,7 @@ impl Pass<'_> {
             .await?
             .ok_or(Halt::Stale)?;
         self.memory.wrote(fingerprint(key), content, self.now);
-        self.written(target, Some(&desired), live, instance).await
+        self.written(target, live, instance).await
     }
 
     async fn maintain(
@@ -235,7 +233,6 @@ impl Pass<'_> {
         if decision == Decision::Settled
             || (decision == Decision::Repair && self.memory.is_futile(id, ownership_state(desired, &live)))
         {
-            self.note_outline(target.child, desired, &live);
             return self.readiness(target, &live).await;
         }
         if Seal::of(&live).is_some_and(|seal| !seal.still_binds(&live)) {
@@ -247,11 +244,12 @@ impl Pass<'_> {
         if let Some(outcome) = self.pause_fight(target, content, &format!("keeps being changed{rival}")) {
             return Ok(outcome);
         }
-        if !desired.is_some_and(|desired| self.only_values_change(child, desired, &marks, &live)) {
-            live = self.take_fields(desired, &marks, live).await?;
-        }
         let whole = child.update == Update::Apply || decision == Decision::Suspect;
         let mut body = decide::update_body(child, desired, &marks, &live, whole);
+        if !managers::drops_nothing_posted(&live, &body) {
+            live = self.take_fields(desired, &marks, live).await?;
+            body = decide::update_body(child, desired, &marks, &live, whole);
+        }
         if decision == Decision::Suspect && self.needs_replacing(target, &body, &live).await? {
             return self.replace(target, &marks, &live, instance).await;
         }
@@ -272,7 +270,7 @@ impl Pass<'_> {
         // The reply is taken as settled, so that a case which `decide` misjudges cannot loop.
         let is_misjudged = decide::decide(child, desired, &marks, &live) == Decision::Repair;
         self.memory.set_futile(id, is_misjudged.then(|| ownership_state(desired, &live)));
-        self.written(target, desired, live, instance).await
+        self.written(target, live, instance).await
     }
 
     /// A child may lose its owner to `--cascade=orphan` before the parent's watch tells of the deletion. To give it
@@ -285,24 +283,6 @@ impl Pass<'_> {
         current.filter(is_same).map(drop).ok_or(Halt::Stale)
     }
 
-    /// Only where the stored hash covers the whole render does it show what `live` was made from.
-    fn note_outline(&mut self, child: &Child, desired: Option<&Desired>, live: &Object) {
-        if let Some(desired) = desired.filter(|_| child.update != Update::Never && child.create_only.is_empty()) {
-            self.memory.has_outline(desired.outline_on(live));
-        }
-    }
-
-    /// Then the apply has no field to drop, so those of our POST can stay in an entry of their own, which saves a write.
-    fn only_values_change(&self, child: &Child, desired: &Desired, marks: &Marks, live: &Object) -> bool {
-        // An item that has another list key is a new field.
-        let keeps_list_keys =
-            || live.annotation(HASH) == Some(&desired.hash) || !decide::lacks_fields(child, desired, live);
-        self.memory.had_outline(desired.outline_on(live))
-            && marks.are_on(live)
-            && managers::has_no_predecessor(live)
-            && keeps_list_keys()
-    }
-
     async fn take_fields(&mut self, desired: Option<&Desired>, marks: &Marks, live: Object) -> Result<Object, Halt> {
         let former = Seal::of(&live).and_then(|seal| seal.owner_uid);
         let owners = marks.seal.owner_uid.iter().chain(&former).chain([&marks.seal.parent_uid]);
@@ -311,17 +291,13 @@ impl Pass<'_> {
         let Some(entries) = managers::transfer(&live, &render, &owners) else { return Ok(live) };
         let mut patch = decide::guard(&live);
         patch["metadata"]["managedFields"] = entries;
+        if live.annotation(FIELDS).is_some() {
+            patch["metadata"]["annotations"] = json!({FIELDS: null});
+        }
         self.update(&live, Change::Merge(patch)).await
     }
 
-    async fn written(
-        &mut self,
-        target: &Target<'_>,
-        desired: Option<&Desired>,
-        live: Object,
-        instance: &mut Instance,
-    ) -> Result<Outcome, Halt> {
-        self.note_outline(target.child, desired, &live);
+    async fn written(&mut self, target: &Target<'_>, live: Object, instance: &mut Instance) -> Result<Outcome, Halt> {
         (instance.live, instance.is_ours) = (Some(live.clone()), true);
         self.readiness(target, &live).await
     }

@@ -20,17 +20,28 @@ static THREADS: LazyLock<Semaphore> =
 
 impl Pass<'_> {
     /// A pass that finds too many others waiting gives up its worker, and comes back later.
-    pub(super) async fn generate(&mut self, order: Order) -> Result<Values, Halt> {
+    pub(super) async fn generate(&mut self, orders: Vec<Order>, values: &mut Values) -> Result<(), Halt> {
         let (now, options) = (self.now, self.options);
-        let _seat = match &options.generator_seats {
+        let _seat = match options.generator_seats.as_ref().filter(|_| !orders.is_empty()) {
             None => None,
-            Some(seats) => Some(tokio::time::timeout(PATIENCE, seats.acquire()).await.map_err(|_| {
-                let later = now.checked_add(SignedDuration::from_millis(fastrand::i64(500..3000)));
-                self.wake_at(later.unwrap_or(now));
-                Error::Unavailable("waiting for its turn at the generators".to_owned())
-            })?),
+            Some(seats) => match seats.try_acquire() {
+                Ok(seat) => Some(seat),
+                Err(_) if self.has_given_up_turn => return Err(self.give_up_turn()),
+                Err(_) => tokio::time::timeout(PATIENCE, seats.acquire()).await.map_err(|_| self.give_up_turn())?.ok(),
+            },
         };
-        let (_thread, crashed) = (THREADS.acquire().await, order.place.error("the hook crashed"));
-        Ok(tokio::task::spawn_blocking(move || order.run(now)).await.map_err(|_| Error::from(crashed))??)
+        for order in orders {
+            let (_thread, crashed) = (THREADS.acquire().await, order.place.error("the hook crashed"));
+            values.add(tokio::task::spawn_blocking(move || order.run(now)).await.map_err(|_| Error::from(crashed))??);
+        }
+        Ok(())
+    }
+
+    fn give_up_turn(&mut self) -> Halt {
+        if !std::mem::replace(&mut self.has_given_up_turn, true) {
+            let later = self.now.checked_add(SignedDuration::from_millis(fastrand::i64(500..3000)));
+            self.wake_at(later.unwrap_or(self.now));
+        }
+        Error::Unavailable("waiting for its turn at the generators".to_owned()).into()
     }
 }

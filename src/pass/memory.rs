@@ -23,8 +23,6 @@ pub struct Memory {
     /// For a write that does not take effect, the state in which it was last tried.
     futile: Vec<(u64, u64)>,
     repeats: HashMap<u64, Repeat>,
-    /// The outlines of the renders that the children stood at in the last pass, and in this one.
-    outlines: [Vec<u64>; 2],
 }
 
 #[derive(Debug)]
@@ -53,10 +51,8 @@ impl Memory {
             return;
         }
         uids.sort_unstable();
-        for [last, current] in [&mut self.looked_up, &mut self.outlines] {
-            current.sort_unstable();
-            *last = std::mem::take(current);
-        }
+        self.looked_up[1].sort_unstable();
+        self.looked_up = [std::mem::take(&mut self.looked_up[1]), Vec::new()];
         (self.uids, self.is_resumed) = (uids, false);
     }
 
@@ -70,14 +66,6 @@ impl Memory {
 
     pub(super) fn looks_up(&mut self, target: u64) {
         self.looked_up[1].push(target);
-    }
-
-    pub(super) fn had_outline(&self, outline: u64) -> bool {
-        self.outlines[0].binary_search(&outline).is_ok()
-    }
-
-    pub(super) fn has_outline(&mut self, outline: u64) {
-        self.outlines[1].push(outline);
     }
 
     pub(super) fn is_futile(&self, target: u64, state: u64) -> bool {

@@ -33,27 +33,25 @@ pub fn decide(child: &Child, desired: Option<&Desired>, marks: &Marks, live: &Ob
     if stored != desired.hash || !marks.are_on(live) || (desired.has_new_values && child.update == Update::Apply) {
         return Decision::Update;
     }
-    if lacks_fields(child, desired, live) { Decision::Repair } else { Decision::Settled }
-}
-
-/// Whether a rendered field that we keep up to date is not in our set.
-pub fn lacks_fields(child: &Child, desired: &Desired, live: &Object) -> bool {
-    let set = managers::our_set(live);
     let mut kept = match child.update {
         Update::Apply => desired.body.clone(),
         _ if child.in_place.is_empty() => in_place(child, Some(desired), live, json!({})),
-        _ => in_place(child, Some(desired), live, cut_down(live, set.as_deref())),
+        _ => in_place(child, Some(desired), live, cut_down(live)),
     };
     path::cut(&child.create_only, &mut kept);
     for identity in [&["apiVersion"][..], &["kind"], &["metadata", "name"], &["metadata", "namespace"]] {
         json::remove(&mut kept, identity);
     }
-    fields::has_drifted(&kept, live, set.as_deref(), &managers::other_sets(live))
+    match fields::has_drifted(&kept, live, managers::our_set(live).as_deref(), &managers::other_sets(live)) {
+        true => Decision::Repair,
+        false => Decision::Settled,
+    }
 }
 
-/// The part of `live` that we own.
-fn cut_down(live: &Object, set: Option<&Json>) -> Json {
-    set.filter(|set| !json::is_empty(set)).map_or_else(|| json!({}), |set| fields::extract(live, set))
+/// The part of `live` that we gave and still own.
+fn cut_down(live: &Object) -> Json {
+    let set = managers::given_set(live);
+    if json::is_empty(&set) { json!({}) } else { fields::extract(live, &set) }
 }
 
 /// `base` with what is kept up to date in place laid over it.
@@ -70,7 +68,7 @@ fn in_place(child: &Child, desired: Option<&Desired>, live: &Object, mut base: J
 
 /// The body that would create `live` again as we made it.
 pub fn copy_of(child: &Child, live: &Object) -> Json {
-    in_place(child, None, live, cut_down(live, managers::our_set(live).as_deref()))
+    in_place(child, None, live, cut_down(live))
 }
 
 /// The body that creates the child.
@@ -83,7 +81,7 @@ pub fn new_body(desired: &Desired, marks: &Marks) -> Json {
 /// The body that updates `live`, and no other object or version. With `whole` false, only what is updated in place
 /// changes; the rest of our fields are sent as they are, because an apply drops what it leaves out.
 pub fn update_body(child: &Child, desired: Option<&Desired>, marks: &Marks, live: &Object, whole: bool) -> Json {
-    let ours = || cut_down(live, managers::our_set(live).as_deref());
+    let ours = || cut_down(live);
     let mut body = match desired.filter(|_| whole) {
         Some(desired) => desired.with_generated(),
         None => in_place(child, desired, live, ours()),

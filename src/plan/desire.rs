@@ -1,9 +1,6 @@
 //! What a child should be: its identity, its body and the hash of that.
 
-use std::{
-    borrow::Cow,
-    hash::{DefaultHasher, Hash, Hasher},
-};
+use std::borrow::Cow;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value as Json, json};
@@ -81,23 +78,6 @@ impl Desired {
         self.generated.iter().for_each(|(key, value)| json::slot(&mut body, &["data", key]).clone_from(value));
         body
     }
-
-    /// Stands for the fields of this render, whatever their values, on `live` with the hash that it has stored.
-    pub fn outline_on(&self, live: &Object) -> u64 {
-        fn add(value: &Json, hasher: &mut DefaultHasher) {
-            (json::entries(value).count(), json::items(value).len()).hash(hasher);
-            for (key, value) in json::entries(value) {
-                key.hash(hasher);
-                add(value, hasher);
-            }
-            json::items(value).iter().for_each(|item| add(item, hasher));
-        }
-        let mut hasher = DefaultHasher::new();
-        (live.uid(), live.annotation(ownership::HASH)).hash(&mut hasher);
-        self.generated.iter().for_each(|(key, _)| key.hash(&mut hasher));
-        add(&self.body, &mut hasher);
-        hasher.finish()
-    }
 }
 
 pub fn desire(child: &Child, key: &Key, scope: &Scope, values: &Values) -> Result<Desired, Error> {
@@ -156,7 +136,9 @@ fn normalise(body: &mut Json, kind: &Kind, key: &Key) -> Result<(), Fault> {
     SERVER_FIELDS.iter().for_each(|field| drop(json::remove(body, &["metadata", field])));
     for field in ["labels", "annotations"] {
         let mut texts = take_texts(body, &["metadata", field])?;
-        texts.retain(|(key, _)| ![ownership::LABEL, ownership::SEAL, ownership::HASH].contains(&key.as_str()));
+        texts.retain(|(key, _)| {
+            ![ownership::LABEL, ownership::SEAL, ownership::HASH, ownership::FIELDS].contains(&key.as_str())
+        });
         texts.into_iter().for_each(|(key, text)| *json::slot(body, &["metadata", field, &key]) = text.into());
     }
     if kind.is_secret() {

@@ -4,12 +4,29 @@ use std::borrow::Cow;
 
 use serde_json::{Value as Json, json};
 
+use super::post::Sent;
 use crate::object::{Object, fields, json};
 
 /// The field manager of every child.
 pub const MANAGER: &str = "operule";
 /// Gets all the fields of an object that had no managers when it was first applied to.
 const UNTRACKED: &str = "before-first-apply";
+
+/// What the server fills in for a workload, and admission often changes. The object's creator owns these unasked, and to
+/// take them over only to drop them would change a pod or be refused.
+const SERVER_FILLED: &[&str] = &[
+    "completions",
+    "dnsPolicy",
+    "enableServiceLinks",
+    "imagePullPolicy",
+    "parallelism",
+    "resources",
+    "schedulerName",
+    "securityContext",
+    "terminationGracePeriodSeconds",
+    "terminationMessagePath",
+    "terminationMessagePolicy",
+];
 
 fn is_on_main_resource(entry: &Json) -> bool {
     json::text(&entry["subresource"]).is_empty()
@@ -27,10 +44,33 @@ pub fn our_set(live: &Object) -> Option<Cow<'_, Json>> {
     Some(set)
 }
 
-/// Whether all that [`transfer`] would move is from our own POST or patches.
-pub fn has_no_predecessor(live: &Object) -> bool {
+fn is_applied(entry: &Json) -> bool {
+    is_ours(entry) && entry["operation"] == "Apply"
+}
+
+/// The fields of our last apply.
+pub fn applied_set(live: &Object) -> &Json {
+    live.managed_fields().iter().find(|entry| is_applied(entry)).map_or(&Json::Null, |entry| &entry["fieldsV1"])
+}
+
+/// The fields that we own, but for the defaults that came with a POST.
+pub fn given_set(live: &Object) -> Json {
+    let (sent, mut given) = (Sent::of(live), json!({}));
+    for entry in live.managed_fields().iter().filter(|entry| is_ours(entry)) {
+        let mut set = entry["fieldsV1"].clone();
+        sent.iter().filter(|_| !is_applied(entry)).for_each(|sent| sent.narrow(&mut set));
+        fields::unite(&mut given, &set);
+    }
+    given
+}
+
+/// Whether `body` can be applied with no [`transfer`] first, which saves a write: the fields of our POST may stay in an
+/// entry of their own until one of them is to go.
+pub fn drops_nothing_posted(live: &Object, body: &Json) -> bool {
     let entries = live.managed_fields();
-    entries.iter().any(is_ours) && entries.iter().all(|entry| entry["manager"] != UNTRACKED)
+    entries.iter().any(is_ours)
+        && entries.iter().all(|entry| entry["manager"] != UNTRACKED)
+        && Sent::of(live).is_some_and(|sent| sent.are_all_in(body))
 }
 
 pub fn other_sets(live: &Object) -> Vec<&Json> {
@@ -53,10 +93,18 @@ pub fn transfer(live: &Object, render: &Json, our_owners: &[&str]) -> Option<Jso
     let (mut ours, mut rest, mut has_moved): (Option<Json>, Vec<Json>, bool) = (None, Vec::new(), false);
     for (at, entry) in entries.iter().enumerate() {
         let mut entry = entry.clone();
-        let is_applied = is_ours(&entry) && entry["operation"] == "Apply";
+        let is_applied = is_applied(&entry);
         if !(is_ours(&entry) || entry["manager"] == UNTRACKED || predecessor == Some(at)) {
             rest.push(entry);
             continue;
+        }
+        match Sent::of(live).filter(|_| is_ours(&entry)) {
+            _ if is_applied => {}
+            Some(sent) => sent.narrow(&mut entry["fieldsV1"]),
+            None => entry["fieldsV1"]
+                .get_mut("f:spec")
+                .into_iter()
+                .for_each(|spec| fields::release_unrendered(spec, &render["spec"], SERVER_FILLED)),
         }
         let kept = if is_applied { None } else { split_off_lifecycle(&mut entry["fieldsV1"], our_owners) };
         if let Some(kept) = kept {

@@ -43,7 +43,7 @@ fn a_new_value_costs_one_write_also_after_a_restart_and_a_dropped_field_goes() {
     edit(&t, "w", json!({"image": "a:3", "workingDir": "/a"}));
     assert_eq!(verbs_on_deployments(&t, settled), ["patch"]);
     let dropped = edit(&t, "w", json!({"image": "a:3"}));
-    assert_match(&dropped, "{metadata: {generation: 4}, spec: {template: {spec: {containers: [{workingDir: null}]}}}}");
+    assert_match(&dropped, "spec: {template: {spec: {containers: [{workingDir: null}]}}}");
 }
 
 fn random_container(rng: &mut fastrand::Rng) -> Value {
@@ -124,6 +124,78 @@ children:
     t.wait_match("ConfigMap", "w", "metadata: {ownerReferences: [{kind: Widget}]}");
     dir.edit(RULE_FILE, "finalizers: [test.example/hold]", "");
     t.wait_match("Secret", "w", "metadata: {finalizers: null}");
+}
+
+/// Admission fills in the `resources` of a Pod that has none, and its creator owns that map.
+#[test]
+fn what_the_server_filled_in_outlasts_a_drop_and_a_takeover() {
+    for update in ["apply", "recreate"] {
+        let rule = r#"
+children:
+  pod:
+    apiVersion: v1
+    kind: Pod
+    update: POLICY
+    inline: |
+      metadata: {labels: {{ spec.labels | optional }} }
+      spec: {dnsPolicy: {{ spec.dns | optional }}, containers: [{name: c, image: a}]}"#;
+        let (t, dir) = (PLANE.test(), directory(&rule.replace("POLICY", update)));
+        let limits = "{limits: [{type: Container, default: {cpu: 1}}]}";
+        t.create(format!("{{apiVersion: v1, kind: LimitRange, metadata: {{name: l}}, spec: {limits}}}"));
+        let (theirs, _) = (t.create(widget("theirs", "labels: {a: b}")), t.create(widget("ours", "labels: {a: b}")));
+        let owner = json!({"apiVersion": "test.example/v1", "kind": "Widget", "name": "theirs", "uid": uid(&theirs)});
+        let (metadata, spec) =
+            (json!({"name": "theirs", "ownerReferences": [owner]}), "containers: [{name: c, image: a}]");
+        let adopted =
+            t.create_as("go", json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": yaml(spec)}));
+        let _operator = t.run_dir(&dir, &[]);
+        for pod in [adopted, t.wait("Pod", "ours")] {
+            assert_match(&pod, "spec: {containers: [{resources: {limits: {cpu: '1'}}}]}");
+            t.wait_match("Pod", name(&pod), "metadata: {labels: {a: b}}");
+            t.patch("Widget", name(&pod), "spec: {dns: ClusterFirst, labels: {a: null, c: d}}");
+            let now = t.wait_match("Pod", name(&pod), "metadata: {labels: {a: null, c: d}}");
+            assert_eq!((uid(&now), &now["spec"]), (uid(&pod), &pod["spec"]), "{update}");
+        }
+    }
+}
+
+#[test]
+fn a_default_stays_when_what_it_came_from_changes() {
+    let (t, _dir, _operator) = start(DEPLOYMENT);
+    t.create(widget("w", "container: {image: 'a:latest', workingDir: /a}"));
+    t.wait_match("Widget", "w", "status: {seen: 1}");
+    let edited = edit(&t, "w", json!({"image": "a:1"}));
+    assert_match(&edited, "spec: {template: {spec: {containers: [{imagePullPolicy: Always, workingDir: null}]}}}");
+}
+
+#[test]
+fn diff_foresees_that_a_dropped_field_goes() {
+    let (t, dir, mut operator) = start(
+        r#"
+children:
+  page: {apiVersion: v1, kind: ConfigMap, inline: "data: {kept: a, dropped: b}"}
+  pod: {apiVersion: v1, kind: Pod, update: recreate, inline: "spec: {containers: [{name: c, image: a, workingDir: /a}]}"}"#,
+    );
+    t.create(widget("w", "{}"));
+    t.wait("Pod", "w");
+    operator.terminate();
+    dir.edit(RULE_FILE, ", dropped: b", "");
+    dir.edit(RULE_FILE, ", workingDir: /a", "");
+    let stdout = t.operule(&["diff", "--dir", dir.path(), "-n", &t.namespace]).stdout;
+    assert!(stdout.contains("-  dropped: b") && stdout.contains("1 Pod would be recreated"), "{stdout}");
+}
+
+#[test]
+fn the_key_of_a_removed_generator_goes_with_the_next_update() {
+    let (t, dir, operator) = start(
+        r#"children: {key: {apiVersion: v1, kind: Secret, generate: [{hook: password}], inline: "stringData: {v: {{ spec.v }} }"}}"#,
+    );
+    t.create(widget("w", "v: a"));
+    t.wait("Secret", "w");
+    dir.edit(RULE_FILE, "generate: [{hook: password}], ", "");
+    operator.wait_log_count("rule running", 2);
+    t.patch("Widget", "w", "spec: {v: b}");
+    t.wait_match("Secret", "w", "data: {v: Yg==, password: null}");
 }
 
 #[test]

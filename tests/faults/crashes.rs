@@ -24,7 +24,7 @@ const PHASES: [&str; 3] = ["create", "change", "delete"];
 /// Generated, so they differ between runs and must not within one.
 const KEYS: [&str; 3] = ["tls.key", "tls.crt", "curve.cert"];
 /// The API server chooses these, or they follow from the namespace.
-const INCIDENTAL: [&str; 8] = [
+const INCIDENTAL: [&str; 9] = [
     "resourceVersion",
     "creationTimestamp",
     "managedFields",
@@ -32,6 +32,7 @@ const INCIDENTAL: [&str; 8] = [
     "clusterIP",
     "clusterIPs",
     "nodePort",
+    "operule.dev/fields",
     "operule.dev/hash",
 ];
 
