@@ -17,6 +17,7 @@ use serde_json::{Value as Json, json, value::RawValue};
 
 use super::{ApiError, Change, Result, Write, encoded};
 use crate::{
+    hooks::ownership::SEAL,
     object::{Key, Kind, Object, Resource, json},
     plan::post,
     schema,
@@ -242,7 +243,9 @@ impl Api {
         let mut built;
         let (method, content_type, subresource, body) = match &write.change {
             Change::Create(body) => {
+                // Only a pass takes a POST's fields over before it applies, so only children are posted.
                 if !write.dry_run
+                    && body["metadata"]["annotations"][SEAL].is_string()
                     && let Some(body) = post::body(write.kind, body)
                 {
                     let query = [("fieldManager", write.manager), ("fieldValidation", "Strict")];

@@ -144,6 +144,21 @@ fn a_short_schema_gives_a_crd_and_a_ready_condition_and_loses_no_field() {
 }
 
 #[test]
+fn a_field_that_leaves_an_installed_crd_goes() {
+    let (t, dir, mut plain) = (PLANE.test(), directory(""), crd("Gadget", false));
+    // With no empty map, as a child that is created by POST has none.
+    plain["spec"]["versions"][0].as_object_mut().unwrap().remove("subresources");
+    let mut named = plain.clone();
+    named["spec"]["names"]["shortNames"] = json!(["gd"]);
+    dir.write("crds/r.json", &named.to_string());
+    let operator = t.run_dir(&dir, &["--install-crds"]);
+    t.wait_match("CustomResourceDefinition", "gadgets.test.example", "spec: {names: {shortNames: [gd]}}");
+    dir.write("crds/r.json", &plain.to_string());
+    operator.wait_log_count("CRD installed", 2);
+    assert_match(&t.get("CustomResourceDefinition", "gadgets.test.example"), "spec: {names: {shortNames: null}}");
+}
+
+#[test]
 fn a_crd_that_someone_else_installed_is_left_alone() {
     let (t, dir) = (PLANE.test(), directory(""));
     dir.write("crds/r.json", &crd("Widget", false).to_string());
