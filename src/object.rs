@@ -123,10 +123,7 @@ impl Object {
     }
 
     pub fn key(&self) -> Key {
-        let group = json::text(&self["apiVersion"]).split_once('/').map_or("", |(group, _)| group);
-        let [group, kind, namespace, name] =
-            [group, json::text(&self["kind"]), self.namespace(), self.name()].map(str::to_owned);
-        Key { group, kind, namespace, name }
+        self.kind().key(self.namespace(), self.name())
     }
 
     pub fn name(&self) -> &str {
