@@ -21,47 +21,20 @@ mod webhook;
 use std::sync::LazyLock;
 
 use serde_json::{Value, json};
-use support::{Doc, Plane, RulesDir};
+use support::{
+    Doc, Plane,
+    widgets::{RULE_FILE, crd, directory, rule, widget},
+};
 use tokio::runtime::Runtime;
 
 static PLANE: LazyLock<Plane> = LazyLock::new(|| {
     let bundles = ["lemming", "virtualdc", "appworkload", "minicluster"];
     let crds = bundles.iter().flat_map(|bundle| support::read_yaml(format!("crds/{bundle}.yaml")));
-    Plane::start(&crds.chain([crd("Widget")]).collect::<Vec<_>>(), &["garbagecollector"])
+    Plane::start(&crds.chain([crd("Widget", true)]).collect::<Vec<_>>(), &["garbagecollector"])
 });
 
 /// Runs the proxies and webhooks.
 static SERVERS: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
-
-const RULE_FILE: &str = "rules/r.yaml";
-
-/// A kind that takes any field.
-fn crd(kind: &str) -> Value {
-    let plural = format!("{}s", kind.to_lowercase());
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("{plural}.test.example")},
-        "spec": {"group": "test.example", "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [{
-            "name": "v1", "served": true, "storage": true, "subresources": {"status": {}},
-            "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
-        }]},
-    })
-}
-
-/// A rule on Widgets.
-fn rule(name: &str, body: &str) -> String {
-    let parent = "{apiVersion: test.example/v1, kind: Widget}";
-    format!("apiVersion: operule.dev/v1\nkind: Rule\nmetadata: {{name: {name}}}\nparent: {parent}\n{body}\n")
-}
-
-fn directory(body: &str) -> RulesDir {
-    RulesDir::new(&[(RULE_FILE, &rule("r", body))])
-}
-
-fn widget(name: &str, spec: impl Doc) -> Value {
-    json!({"apiVersion": "test.example/v1", "kind": "Widget", "metadata": {"name": name}, "spec": spec.value()})
-}
 
 /// An object of a core kind, with the fields of `body`.
 fn object(kind: &str, name: &str, body: impl Doc) -> Value {

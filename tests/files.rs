@@ -20,7 +20,11 @@ mod scalars;
 use std::{process::Command, sync::LazyLock};
 
 use serde_json::{Value, json};
-use support::{Doc, Plane, RulesDir, operule_command, yaml};
+use support::{
+    Doc, Plane, RulesDir, operule_command,
+    widgets::{self, RULE_FILE, widget},
+    yaml,
+};
 
 static PLANE: LazyLock<Plane> = LazyLock::new(start_plane);
 
@@ -43,19 +47,13 @@ spec:
       subresources: {status: {}}
       schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
 ";
-const RULE_FILE: &str = "rules/r.yaml";
 const TEMPLATE_FILE: &str = "templates/t.yaml.j2";
 const INPUT_FILE: &str = "in.yaml";
 const ONE_CHILD: &str = "children: {a: {apiVersion: test.example/v1, kind: Part, template: t.yaml.j2}}";
 
 /// The rule `r`, on Widgets.
 fn rule(body: &str) -> String {
-    let parent = "{apiVersion: test.example/v1, kind: Widget}";
-    format!("apiVersion: operule.dev/v1\nkind: Rule\nmetadata: {{name: r}}\nparent: {parent}\n{body}\n")
-}
-
-fn widget(name: &str, spec: impl Doc) -> Value {
-    json!({"apiVersion": "test.example/v1", "kind": "Widget", "metadata": {"name": name}, "spec": spec.value()})
+    widgets::rule("r", body)
 }
 
 /// A rule, its one template and one parent.

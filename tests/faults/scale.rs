@@ -38,7 +38,7 @@ fn items_may_differ_in_their_namespace_alone() {
 #[ignore = "makes 2,000 namespaces, which takes minutes"]
 fn a_child_in_each_of_2000_namespaces_holds_up_no_other_rule() {
     const NAMESPACES: usize = 2_000;
-    let t = Plane::start(&[crd("Widget")], &[]).test();
+    let t = Plane::start(&[crd("Widget", true)], &[]).test();
     for n in 0..NAMESPACES {
         t.create(object("Namespace", &format!("n{n}"), "metadata: {labels: {tenant: 'yes'}}"));
     }
@@ -78,7 +78,7 @@ status: {copies: "{{ children.copies | length }}"}"#,
 #[test]
 #[ignore = "stores 200 MB of Secrets and 200 CRDs, which takes minutes; needs Linux"]
 fn unrelated_secrets_and_crds_cost_no_memory() {
-    let t = Plane::start(&[crd("Widget")], &[]).test();
+    let t = Plane::start(&[crd("Widget", true)], &[]).test();
     let dir = directory(
         r#"
 inputs: {source: {apiVersion: v1, kind: Secret, name: "{{ spec.source }}"}}
@@ -99,7 +99,7 @@ children: {copy: {apiVersion: v1, kind: Secret, inline: "data: {{ inputs.source.
         let field = |n| (format!("field{n}"), json!({"type": "string", "description": "words ".repeat(150)}));
         let schema = json!({"type": "object", "properties": (0..100).map(field).collect::<Value>()});
         for n in 0..200 {
-            let mut unrelated = crd(&format!("Other{n}"));
+            let mut unrelated = crd(&format!("Other{n}"), true);
             unrelated["metadata"]["name"] = format!("other{n}s.g{}.example", n % 20).into();
             unrelated["spec"]["group"] = format!("g{}.example", n % 20).into();
             unrelated["spec"]["versions"][0]["schema"]["openAPIV3Schema"] = schema.clone();

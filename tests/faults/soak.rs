@@ -77,7 +77,7 @@ fn rule_text(edition: u32) -> String {
 
 impl Soak {
     fn start(seed: u64, parents: usize) -> Soak {
-        let t = Plane::start(&[crd("Widget")], &["garbagecollector"]).test();
+        let t = Plane::start(&[crd("Widget", true)], &["garbagecollector"]).test();
         let (dir, proxy) = (RulesDir::new(&[(RULE_FILE, &rule_text(0))]), Proxy::start(&t));
         let far = t.in_new_namespace(&format!("{}-far", t.namespace));
         let operator = proxy.spawn(&["--dir", dir.path(), "--prune-delay", "1s"]).running();

@@ -23,6 +23,7 @@ mod operator;
 mod plane;
 mod value;
 mod wait;
+pub mod widgets;
 
 pub use audit::Mark;
 pub use crd::{assert_same_crd, bundle_crds, crd_differences, upstream};
