@@ -7,9 +7,9 @@ use serde_json::{Value as Json, json};
 use crate::{
     diagnostic::{Diagnostic, Place},
     directory::{Directory, Loader},
-    object::{Key, Kind, Object, json},
+    object::{Key, Kind, Object, crd, json},
     offline::{Offline, Render},
-    rule::{Rule, crd_schema},
+    rule::Rule,
     schema::{self, Finding},
     yaml::Document,
 };
@@ -85,7 +85,7 @@ impl Checker<'_> {
     fn schema(&mut self, kind: &Kind) -> Option<&Json> {
         let find = || {
             let drafts = self.directory.drafts.iter().filter_map(|rule| rule.crd.as_ref());
-            let custom = crd_schema(self.directory.all_crds().chain(drafts), kind).cloned();
+            let custom = crd::schema(self.directory.all_crds().chain(drafts), kind).cloned();
             custom.or_else(|| schema::builtin(&kind.api_version, &kind.kind).map(|builtin| builtin.schema()))
         };
         self.schemas.entry(kind.clone()).or_insert_with(find).as_ref()

@@ -11,8 +11,8 @@ use crate::{
     diagnostic::{Diagnostic, Source},
     directory::{Directory, files::Snapshot, packed},
     engine::{Share, crds},
-    object::{Object, json},
-    rule::{self, Rule},
+    object::{Object, crd::Crd, json},
+    rule::Rule,
     yaml::{self, Document},
 };
 
@@ -46,7 +46,7 @@ impl Installation {
             roles.extend(rbac::rule_roles(self, rule, directory, &mut notes)?);
         }
         for object in fixed.iter().cloned().map(Object::new) {
-            if crds.iter().any(|crd| rule::crd_version(crd, &object.kind()).is_some()) {
+            if crds.iter().any(|crd| Crd::new(crd).version_of(&object.kind()).is_some()) {
                 notes.insert(format!("{} needs its CRD first, so in a new cluster apply twice", object.key()));
             }
         }

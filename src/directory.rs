@@ -16,7 +16,7 @@ use self::files::Snapshot;
 use crate::{
     diagnostic::{Diagnostic, Source},
     hooks::Generators,
-    object::json,
+    object::{crd::Crd, json},
     rule::{self, Rule, Setting},
     yaml::{self, Document},
 };
@@ -226,7 +226,7 @@ impl Directory {
                     .chain([&rule.parent])
                     .chain(rule.inputs.iter().filter_map(|input| input.kind()));
                 bundle_of(rule.file()) == bundle_of(&crd.source.name)
-                    || kinds.any(|kind| rule::crd_version(&crd.value, kind).is_some())
+                    || kinds.any(|kind| Crd::new(&crd.value).version_of(kind).is_some())
             })
         };
         let short = self.rules.iter().filter_map(|rule| rule.crd.as_ref());

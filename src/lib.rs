@@ -10,6 +10,7 @@
 //!
 //! Implement [`Generator`] and add it with [`Generators::with`]; `examples/generator.rs` does so.
 
+mod backoff;
 #[doc(hidden)]
 pub mod bench;
 mod check;
@@ -19,6 +20,7 @@ mod deploy;
 mod diagnostic;
 mod directory;
 mod engine;
+mod eval;
 #[cfg(test)]
 mod fuzz;
 mod hooks;

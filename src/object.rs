@@ -1,8 +1,10 @@
 //! Kubernetes objects as JSON, and the small languages around them.
 
+pub mod crd;
 pub mod duration;
 pub mod fields;
 pub mod json;
+pub mod marks;
 pub mod path;
 pub mod quantity;
 pub mod selector;

@@ -6,10 +6,10 @@ use crate::{
     cluster::memory::InMemory,
     diagnostic::Diagnostic,
     directory::Directory,
-    object::Object,
+    object::{Object, crd},
     pass::{self, Memory, Mode, Options, Report},
     plan::State,
-    rule::{Rule, crd_schema},
+    rule::Rule,
     schema,
     template::Error,
     yaml::Document,
@@ -40,7 +40,7 @@ impl<'a> Offline<'a> {
     pub fn invalid_objects(&self) -> Vec<Diagnostic> {
         let mut errors = Vec::new();
         for (document, object) in &self.objects {
-            let Some(schema) = crd_schema(self.directory.all_crds(), &object.kind()) else { continue };
+            let Some(schema) = crd::schema(self.directory.all_crds(), &object.kind()) else { continue };
             let mut value = document.value.clone();
             schema::apply_defaults(&mut value, schema);
             let findings = schema::validate(&value, schema)

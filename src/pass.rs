@@ -29,9 +29,11 @@ pub use self::{
 };
 use crate::{
     cluster::{ApiError, Change, Cluster, Write},
-    hooks::ownership::Seal,
-    object::{Key, Kind, Object, json},
-    plan::{State, managers::MANAGER, redact::Redactor},
+    object::{
+        Key, Kind, Object, json,
+        marks::{MANAGER, Seal},
+    },
+    plan::{State, redact::Redactor},
     rule::Rule,
     template::{self, Scope, Value, from_json, from_shared},
 };

@@ -3,8 +3,8 @@
 pub mod clash;
 pub mod decide;
 pub mod desire;
-pub mod generate;
 pub mod managers;
+pub mod policy;
 pub mod post;
 pub mod ready;
 pub mod redact;

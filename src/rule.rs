@@ -9,19 +9,19 @@ pub mod shape;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::Value as Json;
 
 pub use self::{
     compile::{Context, compile},
-    format::{Foreign, Update},
     params::Setting,
 };
 use crate::{
     diagnostic::Place,
-    hooks::{Generator, ownership::Keep},
-    object::{Kind, json, path::JsonPath},
+    hooks::Generator,
+    object::{Kind, marks::Keep},
+    plan::policy::Policy,
     template::{Lets, Library, PieceId, ValueTemplate},
     yaml::Document,
 };
@@ -35,6 +35,8 @@ pub struct Rule {
     pub parent: Kind,
     /// The CRD that `parent.schema` defines.
     pub crd: Option<Json>,
+    /// The schemas that the directory gives for the kinds of its parent, inputs and children.
+    pub schemas: BTreeMap<Kind, Json>,
     pub when: Option<PieceId>,
     pub params: Arc<Json>,
     pub lets: Arc<Lets>,
@@ -130,19 +132,13 @@ pub struct Child {
     /// Positions of earlier children.
     pub after: Vec<usize>,
     pub ready: Option<PieceId>,
-    pub update: Update,
-    pub in_place: Vec<JsonPath>,
-    pub create_only: Vec<JsonPath>,
+    pub policy: Policy,
     pub generate: Vec<Generate>,
     /// The position of an earlier child.
     pub owner: Option<usize>,
     pub adopt: Option<PieceId>,
     /// The position of an input.
     pub supersedes: Option<usize>,
-    pub foreign: Foreign,
-    pub keep: Option<Keep>,
-    /// The timeout of a `cleanup` child.
-    pub cleanup: Option<Duration>,
 }
 
 impl Child {
@@ -153,7 +149,7 @@ impl Child {
 
     /// Whether its data must be kept out of messages.
     pub fn is_sensitive(&self) -> bool {
-        self.kind.is_secret() || !self.generate.is_empty()
+        self.policy.is_sensitive(&self.kind)
     }
 }
 
@@ -192,29 +188,24 @@ impl Rule {
         kinds
     }
 
+    /// The kinds of its parent, inputs and children. One may come more than once.
+    pub fn kinds(&self) -> impl Iterator<Item = &Kind> {
+        let inputs = self.inputs.iter().filter_map(Input::kind);
+        let children = self.children.iter().map(|child| &child.kind);
+        std::iter::once(&self.parent).chain(inputs).chain(children)
+    }
+
     /// The finalizer that parents get. `is_namespaced` tells the scope of a kind, where it is known.
     pub fn needed_finalizer(&self, is_namespaced: impl Fn(&Kind) -> Option<bool>) -> Option<String> {
         let escapes_collection = |child: &Child| {
             let is_elsewhere = child.namespace.is_some() || is_namespaced(&child.kind) == Some(false);
-            is_elsewhere && child.keep != Some(Keep::Always) && is_namespaced(&self.parent) != Some(false)
+            is_elsewhere && child.policy.keep != Some(Keep::Always) && is_namespaced(&self.parent) != Some(false)
         };
-        let is_needed = self.children.iter().any(|child| child.cleanup.is_some() || escapes_collection(child));
+        let is_needed = self.children.iter().any(|child| child.policy.cleanup.is_some() || escapes_collection(child));
         self.finalizer.clone().or_else(|| is_needed.then(|| default_finalizer(&self.name)))
     }
 }
 
 pub fn default_finalizer(rule: &str) -> String {
     format!("operule.dev/{rule}")
-}
-
-/// The entry of `crd`'s versions that defines `kind`.
-pub fn crd_version<'a>(crd: &'a Json, kind: &Kind) -> Option<&'a Json> {
-    let spec = &crd["spec"];
-    let defines_kind = kind.is(json::text(&spec["group"]), json::text(&spec["names"]["kind"]));
-    json::items(&spec["versions"]).iter().find(|version| defines_kind && version["name"] == kind.version())
-}
-
-/// The schema of `kind` among `crds`.
-pub fn crd_schema<'a>(crds: impl IntoIterator<Item = &'a Json>, kind: &Kind) -> Option<&'a Json> {
-    crds.into_iter().find_map(|crd| crd_version(crd, kind)?["schema"].get("openAPIV3Schema"))
 }

@@ -1,6 +1,7 @@
 //! OpenAPI schemas: made from short schemas or the built-in kinds, and used as the API server uses them. No I/O.
 
 mod builtin;
+mod catalogue;
 mod changes;
 mod columns;
 mod defaults;
@@ -18,6 +19,7 @@ mod syntax;
 mod validate;
 
 pub use builtin::{builtin, is_builtin_group, suggest_builtin};
+pub use catalogue::{describe, guess};
 pub use changes::breaking_changes;
 pub use defaults::{apply_defaults, prune};
 pub use finding::Finding;

@@ -1,18 +1,23 @@
 //! The sandbox, on real servers.
 #![allow(clippy::unwrap_used, reason = "helpers of tests")]
 
-use std::io::{BufRead, BufReader, Read};
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::{
+    io::{BufRead, BufReader, Read},
+    os::unix::{fs::PermissionsExt, process::CommandExt},
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+    time::{Duration, Instant},
+};
 
-use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
-use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Pod};
-use kube::api::{DeleteParams, Patch, PostParams};
-use kube::{Api, Client};
+use k8s_openapi::api::{
+    apps::v1::{Deployment, StatefulSet},
+    batch::v1::Job,
+    core::v1::{ConfigMap, Namespace, Pod},
+};
+use kube::{
+    Api, Client,
+    api::{DeleteParams, Patch, PostParams},
+};
 use operule::sandbox::{CONTROLLERS, Error, Options, Sandbox, node};
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde::de::DeserializeOwned;

@@ -14,8 +14,10 @@ use super::{
 use crate::{
     cluster::dry::Planned,
     directory::{Directory, Loader},
-    hooks::ownership::{FIELDS, HASH, SEAL, Seal},
-    object::{Key, Object, fields, json},
+    object::{
+        Key, Object, fields, json,
+        marks::{ANNOTATIONS, Seal},
+    },
     pass::{self, Memory, Mode},
     plan::{desire::identity, managers, redact::MASK},
     rule::Rule,
@@ -117,7 +119,7 @@ fn tidy(object: &Object, action: &str) -> Json {
     for field in ["managedFields", "resourceVersion", "generation", "uid", "creationTimestamp"] {
         json::remove(&mut shown, &["metadata", field]);
     }
-    for annotation in [FIELDS, HASH, SEAL, "kubectl.kubernetes.io/last-applied-configuration"] {
+    for annotation in ANNOTATIONS.into_iter().chain(["kubectl.kubernetes.io/last-applied-configuration"]) {
         json::remove(&mut shown, &["metadata", "annotations", annotation]);
     }
     if json::is_empty(&shown["metadata"]["annotations"]) {

@@ -6,10 +6,9 @@ use super::{Failure, Outcome, output::print, preview::PreviewArgs, tree::tree};
 use crate::{
     diagnostic::Diagnostic,
     directory::Loader,
-    object::{Kind, is_valid_name, json},
+    object::{Kind, crd, is_valid_name},
     pass::{self, Memory, Mode, Report},
     plan::State,
-    rule::crd_version,
 };
 
 #[derive(Args)]
@@ -35,10 +34,8 @@ impl Explain {
         let (given, name) = &self.target;
         let (word, group) = given.split_once('.').map_or((given.as_str(), None), |(word, group)| (word, Some(group)));
         let is_meant = |kind: &Kind| {
-            let names =
-                directory.all_crds().find(|crd| crd_version(crd, kind).is_some()).map(|crd| &crd["spec"]["names"]);
-            let mut aliases =
-                names.into_iter().flat_map(|names| json::items(&names["shortNames"]).iter().chain([&names["plural"]]));
+            let crd = crd::find(directory.all_crds(), kind).map(|version| version.crd);
+            let mut aliases = crd.into_iter().flat_map(|crd| crd.short_names().chain([crd.plural()]));
             let is_named = [word, word.trim_end_matches('s')].contains(&kind.kind.to_lowercase().as_str())
                 || aliases.any(|alias| alias == word);
             is_named && group.is_none_or(|group| group == kind.group())

@@ -15,7 +15,7 @@ use crate::{
     directory::Loader,
     engine::ledger::{self, Entry, Ledger},
     object::Object,
-    plan::{decide, status},
+    plan::decide,
 };
 
 #[derive(Args)]
@@ -88,7 +88,7 @@ impl Release {
 }
 
 async fn release(api: &Api, rule: &str, mut parent: Object, finalizers: &BTreeSet<String>) -> cluster::Result<()> {
-    let (kind, key, manager) = (parent.kind(), parent.key(), status::manager(rule));
+    let (kind, key, manager) = (parent.kind(), parent.key(), crate::object::marks::rule_manager(rule));
     for attempts_left in (0..5).rev() {
         let mut patch = decide::guard(&parent);
         patch["metadata"]["finalizers"] = parent.finalizers().filter(|given| !finalizers.contains(*given)).collect();

@@ -17,8 +17,7 @@ use serde_json::{Value as Json, json, value::RawValue};
 
 use super::{ApiError, Change, Result, Write, encoded};
 use crate::{
-    hooks::ownership::SEAL,
-    object::{Key, Kind, Object, Resource, json},
+    object::{Key, Kind, Object, Resource, json, marks::SEAL},
     plan::post,
     schema,
 };

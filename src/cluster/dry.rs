@@ -13,8 +13,10 @@ use serde_json::{Value as Json, json};
 
 use super::{Change, Cluster, Poll, Result, Selection, Write, api::Api, polls::Fetcher};
 use crate::{
-    hooks::ownership::{LABEL, Seal},
-    object::{Key, Kind, Object, Resource, fields, json},
+    object::{
+        Key, Kind, Object, Resource, fields, json,
+        marks::{LABEL, Seal},
+    },
     plan::{managers, redact::Redactor},
 };
 

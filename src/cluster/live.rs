@@ -15,9 +15,9 @@ use super::{
     watch::{Query, until_listed},
     watches::{Watched, Watches},
 };
-use crate::{
-    hooks::ownership::{LABEL, Seal},
-    object::{Key, Kind, Object, Resource, json},
+use crate::object::{
+    Key, Kind, Object, Resource, json,
+    marks::{LABEL, Seal},
 };
 
 /// What all passes share.

@@ -15,10 +15,10 @@ use serde_json::{Value as Json, json};
 
 use super::{ApiError, Change, Cluster, Poll, Result, Selection, Write};
 use crate::{
-    hooks::ownership::{LABEL, Seal},
-    object::{Key, Kind, Object, Resource, fields, json},
-    plan::managers::MANAGER,
-    rule::{crd_schema, crd_version},
+    object::{
+        Key, Kind, Object, Resource, crd, fields, json,
+        marks::{LABEL, MANAGER, Seal},
+    },
     schema,
 };
 
@@ -49,24 +49,12 @@ impl InMemory {
     }
 
     pub fn schema(&self, kind: &Kind) -> Option<&Json> {
-        crd_schema(&self.crds, kind)
+        crd::schema(&self.crds, kind)
     }
 
     /// A kind that nothing defines is taken to be namespaced.
     pub fn describe(&self, kind: &Kind) -> Resource {
-        let crd = self.crds.iter().find(|crd| crd_version(crd, kind).is_some());
-        let builtin = schema::builtin(&kind.api_version, &kind.kind);
-        let status = crd_schema(crd, kind).map(|schema| &schema["properties"]["status"]);
-        Resource {
-            kind: kind.clone(),
-            plural: String::new(),
-            namespaced: crd
-                .map_or(builtin.is_none_or(|builtin| builtin.namespaced), |crd| crd["spec"]["scope"] != "Cluster"),
-            has_status: crd
-                .and_then(|crd| crd_version(crd, kind))
-                .is_none_or(|version| version["subresources"].get("status").is_some()),
-            has_conditions: status.is_some_and(|status| status["properties"].get("conditions").is_some()),
-        }
+        schema::describe(&self.crds, kind).unwrap_or_else(|| schema::guess(kind))
     }
 
     /// Stores an object as it is given, in `default` if it needs a namespace and names none.

@@ -20,9 +20,9 @@ use super::{
     subscribers::{Subscribers, qualified},
     watch::{Query, Sink},
 };
-use crate::{
-    hooks::ownership::{SEAL, Seal},
-    object::{Object, json},
+use crate::object::{
+    Object, json,
+    marks::{SEAL, Seal},
 };
 
 /// What a store's objects are to us, which decides how they are indexed and whom they wake.

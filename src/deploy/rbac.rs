@@ -9,7 +9,7 @@ use crate::{
     diagnostic::Diagnostic,
     directory::Directory,
     object::{Kind, json},
-    rule::{self, Rule},
+    rule::Rule,
     schema,
     template::{Scope, ValueTemplate, from_shared},
 };
@@ -151,19 +151,15 @@ impl Derivation<'_> {
     }
 
     fn resource(&mut self, kind: &Kind) -> Resource {
-        let group = kind.group().to_owned();
-        if let Some(builtin) = schema::builtin(&kind.api_version, &kind.kind) {
-            return Resource { group, plural: builtin.plural.to_owned(), is_namespaced: builtin.namespaced };
-        }
-        if let Some(crd) = self.directory.all_crds().find(|crd| rule::crd_version(crd, kind).is_some()) {
-            let plural = json::text(&crd["spec"]["names"]["plural"]).to_owned();
-            return Resource { group, plural, is_namespaced: crd["spec"]["scope"] != "Cluster" };
-        }
-        let plural = schema::plural(&kind.kind);
-        self.notes.insert(format!(
-            "{kind} has no CRD here, so it is taken to be namespaced, with the plural `{plural}`; if not, add its CRD to crds/"
-        ));
-        Resource { group, plural, is_namespaced: true }
+        let resource = schema::describe(self.directory.all_crds(), kind).unwrap_or_else(|| {
+            let guessed = schema::guess(kind);
+            self.notes.insert(format!(
+                "{kind} has no CRD here, so it is taken to be namespaced, with the plural `{}`; if not, add its CRD to crds/",
+                guessed.plural
+            ));
+            guessed
+        });
+        Resource { group: kind.group().to_owned(), plural: resource.plural, is_namespaced: resource.namespaced }
     }
 
     /// Where the objects of a child or input may be.

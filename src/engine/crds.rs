@@ -7,8 +7,8 @@ use crate::{
         ApiError, Change, Write,
         api::{self, Api},
     },
-    object::{Kind, Object, json},
-    plan::{decide, managers::MANAGER},
+    object::{Kind, Object, json, marks::MANAGER},
+    plan::decide,
     schema,
 };
 

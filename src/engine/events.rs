@@ -7,9 +7,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     cluster::{Change, Write, api::Api},
-    object::{Kind, Object, json},
+    object::{Kind, Object, json, marks::MANAGER},
     pass::Problem,
-    plan::managers::MANAGER,
 };
 
 /// Beyond this many unsent Events, problems are only logged.

@@ -8,8 +8,8 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::{
     cluster::{Change, Result, Write, api::Api},
-    object::{Key, Kind, Object, json},
-    plan::{desire::identity, managers::MANAGER},
+    object::{Key, Kind, Object, json, marks::MANAGER},
+    plan::desire::identity,
 };
 
 const DURATION: Duration = Duration::from_secs(15);

@@ -8,8 +8,8 @@ use serde_json::{Value as Json, json};
 
 use crate::{
     cluster::{ApiError, Change, Result, Write, api::Api},
-    object::{Key, Kind, Object, json},
-    plan::{desire::identity, managers::MANAGER},
+    object::{Key, Kind, Object, json, marks::MANAGER},
+    plan::desire::identity,
     rule::{Rule, default_finalizer},
 };
 

@@ -21,8 +21,10 @@ use crate::{
         store::{Health, Role},
         watches::{Query, Watched},
     },
-    hooks::ownership::{LABEL, Seal},
-    object::json,
+    object::{
+        json,
+        marks::{LABEL, Seal},
+    },
     pass::{Mode, Options},
     rule::Rule,
 };

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{ChildReport, Halt, Mode, Pass, Problem, converge::Target, report::Rendered};
 use crate::{
     object::{Key, Object},
-    plan::{State, desire},
+    plan::State,
     rule::Child,
     template::{Error, Scope, Value, from_json, from_shared},
 };
@@ -190,9 +190,15 @@ impl<'a> Pass<'a> {
         }
         let is_namespaced = self.cluster.resource(&child.kind).await?.namespaced;
         let place = || self.rule.document.key_place(&["children", &child.id]);
-        let namespace =
-            desire::namespace(child.namespace.as_ref(), &child.kind, is_namespaced, &self.parent, scope, place)?;
-        let key = child.kind.key(&namespace, &desire::name(child.name.as_ref(), &self.parent, scope)?);
+        let namespace = crate::eval::names::namespace(
+            child.namespace.as_ref(),
+            &child.kind,
+            is_namespaced,
+            &self.parent,
+            scope,
+            place,
+        )?;
+        let key = child.kind.key(&namespace, &crate::eval::names::name(child.name.as_ref(), &self.parent, scope)?);
         let is_unwanted = child.when_reads_live && !is_wanted(&scope.with("live", show(self.sealed_at(&key))))?;
         Ok(Some(key).filter(|_| !is_unwanted))
     }
@@ -203,7 +209,8 @@ impl<'a> Pass<'a> {
 
     /// `blocked` says why no child may be touched in this pass.
     pub(super) async fn take_turn(&mut self, child: &'a Child, blocked: Option<&str>) -> Turn {
-        let is_due = child.cleanup.is_some() == self.parent.is_terminating() || self.options.mode == Mode::Render;
+        let is_due =
+            child.policy.cleanup.is_some() == self.parent.is_terminating() || self.options.mode == Mode::Render;
         let named = if is_due { self.name_all(child).await } else { Vec::new() };
         if let Some(reason) = blocked.map(str::to_owned).or_else(|| self.gate(child, !named.is_empty())) {
             return self.wait(child, named, &reason, blocked.is_some());
@@ -241,7 +248,7 @@ impl<'a> Pass<'a> {
         };
         let mut instances: Vec<Instance> =
             named.into_iter().map(|named| waiting(named.ok().map(|(key, _)| key))).collect();
-        if instances.is_empty() && (is_blocked || (!sealed.is_empty() && child.keep.is_none())) {
+        if instances.is_empty() && (is_blocked || (!sealed.is_empty() && child.policy.keep.is_none())) {
             instances.push(waiting(None));
         }
         Turn { instances, is_open: false }

@@ -9,15 +9,21 @@ use super::{
 };
 use crate::{
     cluster::Change,
-    hooks::ownership::{self, Claimant, FIELDS, Keep, Marks, Seal, Standing},
-    object::{Key, Kind, Object, json, json::fingerprint},
+    hooks::ownership::{self, Claimant, Standing},
+    object::{
+        Key, Kind, Object, json,
+        json::fingerprint,
+        marks::{self, FIELDS, Keep, Marks, Seal},
+    },
     plan::{
         State, clash,
         decide::{self, Decision},
-        desire::{self, Desired},
-        generate, managers, ready,
+        desire::Desired,
+        managers,
+        policy::{Foreign, Update},
+        ready,
     },
-    rule::{Child, Foreign, Update},
+    rule::Child,
     template::{Error, Scope},
 };
 
@@ -62,10 +68,12 @@ impl Pass<'_> {
         (instance.state, instance.message) = match outcome {
             Ok((state, message)) if message.is_empty() => (state, message),
             Ok((state, message)) => (state, self.clean(&message)),
-            Err(Halt::Refused(error)) if error.is_namespace_terminating() && target.child.cleanup.is_some() => {
+            Err(Halt::Refused(error)) if error.is_namespace_terminating() && target.child.policy.cleanup.is_some() => {
                 (State::Held, SKIPPED.to_owned())
             }
-            Err(Halt::Refused(error)) if error.is_about_immutable_field() && target.child.update == Update::Apply => {
+            Err(Halt::Refused(error))
+                if error.is_about_immutable_field() && target.child.policy.update == Update::Apply =>
+            {
                 let (state, message) = self.stop(error.into(), target.child.is_sensitive());
                 (state, format!("{message} (to replace the object on such a change, set `update: recreate`)"))
             }
@@ -95,7 +103,7 @@ impl Pass<'_> {
                 // To be woken when the name comes free.
                 self.cluster.read(&child.kind, key).await?.ok_or(Halt::Stale)?;
             }
-            return Ok(match child.foreign {
+            return Ok(match child.policy.foreign {
                 Foreign::Conflict => (State::Conflict, format!("{key} already exists and {reason}")),
                 Foreign::Use => {
                     instance.live = Some(live);
@@ -158,7 +166,7 @@ impl Pass<'_> {
             return Err(place.error("an owner must be in the same namespace, or cluster-scoped").into());
         }
         // A clean-up must outlast a foreground deletion of its parent, so it is swept up afterwards instead.
-        let outlives_parent = child.keep == Some(Keep::Always) || child.cleanup.is_some();
+        let outlives_parent = child.policy.keep == Some(Keep::Always) || child.policy.cleanup.is_some();
         let owner = target.owner.or(Some(&self.parent).filter(|parent| reaches(parent) && !outlives_parent));
         let seal = Seal {
             rule: self.rule.name.to_string(),
@@ -167,9 +175,9 @@ impl Pass<'_> {
             parent_uid: self.parent.uid().to_owned(),
             object: key.clone(),
             owner_uid: owner.map(|owner| owner.uid().to_owned()),
-            keep: child.keep,
+            keep: child.policy.keep,
         };
-        Ok(Marks { seal, owner_reference: owner.map(ownership::reference_to) })
+        Ok(Marks { seal, owner_reference: owner.map(marks::reference_to) })
     }
 
     pub(super) async fn render(
@@ -179,11 +187,11 @@ impl Pass<'_> {
         instance: &mut Instance,
     ) -> Result<Desired, Halt> {
         let (child, scope, now) = (target.child, target.scope_with(live), self.now);
-        let (mut values, orders) = generate::collect(child, live, &scope, now)?;
+        let (mut values, orders) = crate::eval::generate::collect(child, live, &scope, now)?;
         self.generate(orders, &mut values).await?;
         values.iter().for_each(|value| self.redactor.note_text(&value.text));
         values.renew_at.into_iter().for_each(|time| self.wake_at(time));
-        let desired = desire::desire(child, &target.key, &scope, &values)?;
+        let desired = crate::eval::body::render(child, &target.key, &scope, &values)?;
         if child.kind.is_secret() {
             self.redactor.note(&Object::new(desired.body.clone()));
         }
@@ -219,7 +227,7 @@ impl Pass<'_> {
         instance: &mut Instance,
     ) -> Result<Outcome, Halt> {
         let (child, marks, id) = (target.child, self.marks(target)?, fingerprint(&target.key));
-        let is_frozen = child.update == Update::Never && child.in_place.is_empty();
+        let is_frozen = child.policy.update == Update::Never && child.policy.in_place.is_empty();
         let desired = match is_frozen {
             // To mark it needs no render, but to take over its fields does.
             true if Seal::of(&live).is_none() && child.generate.is_empty() => {
@@ -229,7 +237,7 @@ impl Pass<'_> {
             false => Some(self.render(target, Some(&live), instance).await?),
         };
         let desired = desired.as_ref();
-        let decision = decide::decide(child, desired, &marks, &live);
+        let decision = decide::decide(&child.policy, desired, &marks, &live);
         if decision == Decision::Settled
             || (decision == Decision::Repair && self.memory.is_futile(id, ownership_state(desired, &live)))
         {
@@ -244,31 +252,31 @@ impl Pass<'_> {
         if let Some(outcome) = self.pause_fight(target, content, &format!("keeps being changed{rival}")) {
             return Ok(outcome);
         }
-        let whole = child.update == Update::Apply || decision == Decision::Suspect;
-        let mut body = decide::update_body(child, desired, &marks, &live, whole);
+        let whole = child.policy.update == Update::Apply || decision == Decision::Suspect;
+        let mut body = decide::update_body(&child.policy, desired, &marks, &live, whole);
         if !managers::drops_nothing_posted(&live, &body) {
             live = self.take_fields(desired, &marks, live).await?;
-            body = decide::update_body(child, desired, &marks, &live, whole);
+            body = decide::update_body(&child.policy, desired, &marks, &live, whole);
         }
         if decision == Decision::Suspect && self.needs_replacing(target, &body, &live).await? {
             return self.replace(target, &marks, &live, instance).await;
         }
-        let patch = decide::patch_around_repeats(child, desired, &marks, &live);
+        let patch = decide::patch_around_repeats(&child.policy, desired, &marks, &live);
         let mut applied = self.update(&live, patch.map_or_else(|| Change::Apply(body.clone()), Change::Merge)).await;
         if let Err(Halt::Refused(error)) = &applied
             && let Some(patch) = decide::clear_siblings(error.forbidden_fields(), &body, &live)
-                .filter(|_| child.update == Update::Apply)
+                .filter(|_| child.policy.update == Update::Apply)
                 .or_else(|| clash::restore_items(error.duplicate_fields(), &body, &live))
             && let Ok(cleared) = self.update(&live, Change::JsonPatch(patch)).await
         {
             live = self.take_fields(desired, &marks, cleared).await?;
-            body = decide::update_body(child, desired, &marks, &live, whole);
+            body = decide::update_body(&child.policy, desired, &marks, &live, whole);
             applied = self.update(&live, Change::Apply(body)).await;
         }
         let live = applied?;
         self.memory.wrote(id, content, self.now);
         // The reply is taken as settled, so that a case which `decide` misjudges cannot loop.
-        let is_misjudged = decide::decide(child, desired, &marks, &live) == Decision::Repair;
+        let is_misjudged = decide::decide(&child.policy, desired, &marks, &live) == Decision::Repair;
         self.memory.set_futile(id, is_misjudged.then(|| ownership_state(desired, &live)));
         self.written(target, live, instance).await
     }

@@ -3,7 +3,12 @@
 use std::collections::HashMap;
 
 use super::{Halt, Pass};
-use crate::{cluster::Change, hooks::ownership::Seal, object::Object, plan::decide, rule::default_finalizer};
+use crate::{
+    cluster::Change,
+    object::{Object, marks::Seal},
+    plan::decide,
+    rule::default_finalizer,
+};
 
 impl Pass<'_> {
     /// Whether `name` is or was this rule's.
@@ -48,7 +53,7 @@ impl Pass<'_> {
         let (parent, mut patch) = (self.parent.clone(), decide::guard(&self.parent));
         patch["metadata"]["finalizers"] = names.into();
         // Not as `operule`, whose applies would remove it if this parent is another rule's child.
-        let manager = crate::plan::status::manager(&self.rule.name);
+        let manager = crate::object::marks::rule_manager(&self.rule.name);
         let reply = self.send_as(&manager, &parent.kind(), &parent.key(), Change::Merge(patch)).await?;
         self.set_parent(reply.ok_or(Halt::Stale)?);
         Ok(())

@@ -7,7 +7,7 @@ use tokio::sync::Semaphore;
 
 use super::{Halt, Pass};
 use crate::{
-    plan::generate::{Order, Values},
+    eval::generate::{Order, Values},
     template::Error,
 };
 

@@ -6,7 +6,6 @@ use super::{Halt, Pass, Problem};
 use crate::{
     cluster::{Poll, Selection},
     object::{Kind, Object, duration, json, selector::Selector},
-    plan::desire,
     rule::{Input, InputSource},
     template::{Error, Value, ValueTemplate, from_shared},
 };
@@ -41,7 +40,7 @@ impl Pass<'_> {
         let show = |object: &Object| from_shared(object.shared());
         let (objects, value): (Vec<Object>, Value) = match &input.source {
             InputSource::Object { kind, name, .. } => {
-                let name = desire::name(Some(name), &self.parent, &self.scope)?;
+                let name = crate::eval::names::name(Some(name), &self.parent, &self.scope)?;
                 let object =
                     self.cluster.read(kind, &kind.key(&self.input_namespace(input, kind).await?, &name)).await?;
                 (object.iter().cloned().collect(), object.as_ref().map(show).unwrap_or_default())
@@ -77,7 +76,7 @@ impl Pass<'_> {
         let template =
             input.namespace().filter(|template| is_namespaced || template.literal().is_none_or(|text| text != "*"));
         let place = || self.rule.document.key_place(&["inputs", &input.id]);
-        let namespace = desire::namespace(template, kind, is_namespaced, &self.parent, &self.scope, place)?;
+        let namespace = crate::eval::names::namespace(template, kind, is_namespaced, &self.parent, &self.scope, place)?;
         // A parent's author must not be able to turn "this namespace" into "all".
         match template
             .filter(|template| namespace == "*" && template.literal().is_none() && !self.is_from_params(template))

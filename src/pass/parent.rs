@@ -9,7 +9,7 @@ use crate::{
     object::{Object, json, json::fingerprint},
     plan::{
         decide, desire,
-        status::{self, Condition, Field, Wanted},
+        status::{Condition, Field, Wanted},
     },
     rule::Patch,
     template::Error,
@@ -43,7 +43,7 @@ impl Pass<'_> {
             .flat_map(|patch| self.patch_targets(patch).into_iter().map(move |live| (patch, live)));
         let mut errors: Vec<Error> =
             patches.filter_map(|(patch, live)| self.render_patch(patch, &live).err()).collect();
-        let (wanted, status_errors) = status::evaluate(self.rule, &self.scope);
+        let (wanted, status_errors) = crate::eval::status::evaluate(self.rule, &self.scope);
         let given = |(name, field)| if let Field::Set(value) = field { Some((name, value)) } else { None };
         self.report.status = wanted.fields.into_iter().filter_map(given).collect();
         errors.extend(status_errors);
@@ -82,7 +82,7 @@ impl Pass<'_> {
         }
         let mut body = merge.clone();
         json::merge_patch(json::slot(&mut body, &["metadata"]), &decide::guard(live)["metadata"]);
-        let manager = status::manager(&self.rule.name);
+        let manager = crate::object::marks::rule_manager(&self.rule.name);
         let reply = self.send_as(&manager, &live.kind(), &live.key(), Change::Merge(body)).await?.ok_or(Halt::Stale)?;
         self.memory.wrote(target, content, self.now);
         self.memory
@@ -127,7 +127,7 @@ impl Pass<'_> {
     }
 
     fn wanted_status(&mut self) -> Wanted {
-        let (mut wanted, errors) = status::evaluate(self.rule, &self.scope);
+        let (mut wanted, errors) = crate::eval::status::evaluate(self.rule, &self.scope);
         errors.into_iter().for_each(|error| self.note(error.into(), "StatusInvalid"));
         if self.rule.crd.is_some() {
             wanted.fields.entry("observedGeneration".to_owned()).or_insert(Field::Set(self.parent.generation().into()));
@@ -139,7 +139,8 @@ impl Pass<'_> {
     }
 
     pub(super) async fn write_status(&mut self) -> Result<(), Halt> {
-        let (wanted, manager, parent) = (self.wanted_status(), status::manager(&self.rule.name), self.parent.clone());
+        let (wanted, manager, parent) =
+            (self.wanted_status(), crate::object::marks::rule_manager(&self.rule.name), self.parent.clone());
         let (observed, target) = (parent.generation(), fingerprint(&"status"));
         // With a fixed time, so that equal states give equal patches.
         let pending =

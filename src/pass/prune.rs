@@ -5,9 +5,11 @@ use std::collections::HashSet;
 use super::{Halt, Mode, Pass, children::Turn, converge::Target};
 use crate::{
     cluster::{self, Change, Cluster, Write},
-    hooks::ownership::{Keep, Seal},
-    object::{Key, Object},
-    plan::{State, decide, managers::MANAGER},
+    object::{
+        Key, Object,
+        marks::{Keep, MANAGER, Seal},
+    },
+    plan::{State, decide},
     rule::{Child, Rule},
 };
 
@@ -84,7 +86,7 @@ impl Pass<'_> {
         let Some((at, (child, turn))) = turns().enumerate().find(|(_, (child, _))| child.id == id) else {
             return keep.is_none() && self.turns.iter().all(|turn| is_written(turn) && turn.is_open);
         };
-        if child.keep.is_some() || !turn.is_open || !turn.knows_all_names() {
+        if child.policy.keep.is_some() || !turn.is_open || !turn.knows_all_names() {
             return false;
         }
         let is_renamed = child.each.is_none() && !turn.instances.is_empty();
@@ -120,7 +122,7 @@ pub async fn sweep(
         |seal: &Seal| rule.children.iter().any(|child| child.adopt.is_some() && seal.object.is_of(&child.kind));
     let is_left_behind = |(seal, object): &(Seal, Object)| {
         let keeps = seal.keep == Some(Keep::Always)
-            || rule.children.iter().any(|child| child.id == seal.id && child.keep == Some(Keep::Always));
+            || rule.children.iter().any(|child| child.id == seal.id && child.policy.keep == Some(Keep::Always));
         let is_earlier = seal.parent == *parent && Some(seal.parent_uid.as_str()) != current;
         // A parent that was restored or made again may still get round to adopting it.
         let may_be_adopted = current.is_some() && adopts(seal);

@@ -10,9 +10,12 @@ use super::{
 };
 use crate::{
     cluster::{self, ApiError, Change, Write},
-    hooks::{ownership::Marks, recreate},
-    object::Object,
-    plan::{State, decide, managers::MANAGER},
+    hooks::recreate,
+    object::{
+        Object,
+        marks::{MANAGER, Marks},
+    },
+    plan::{State, decide},
 };
 
 impl Pass<'_> {
@@ -23,7 +26,7 @@ impl Pass<'_> {
     }
 
     pub(super) async fn needs_replacing(&self, target: &Target<'_>, body: &Json, live: &Object) -> Result<bool, Halt> {
-        let changeable = [target.child.in_place.as_slice(), &target.child.create_only];
+        let changeable = [target.child.policy.in_place.as_slice(), &target.child.policy.create_only];
         match self.dry_run(target, Change::Apply(body.clone())).await {
             Ok(applied) => Ok(applied.is_some_and(|applied| recreate::differs(live, &applied, &changeable))),
             Err(error) if error.is_stale() => Err(Halt::Stale),
@@ -42,7 +45,7 @@ impl Pass<'_> {
                     && refusal.causes.iter().all(|cause| recreate::is_held_by(&cause.message, live))
             }
             403 if refusal.message.contains("exceeded quota") => {
-                let copied = self.dry_run(target, Change::Post(decide::copy_of(target.child, live))).await;
+                let copied = self.dry_run(target, Change::Post(decide::copy_of(&target.child.policy, live))).await;
                 copied.is_err_and(|copy| recreate::would_fit(&refusal.message, &copy.message))
             }
             _ => false,

@@ -11,9 +11,11 @@ use super::{
 };
 use crate::{
     cluster::{Change, Write},
-    hooks::ownership::{self, Keep},
-    object::{Object, json},
-    plan::{State, decide, desire, managers::MANAGER},
+    object::{
+        Object, json,
+        marks::{self, Keep, MANAGER},
+    },
+    plan::{State, decide, desire},
     rule::Child,
 };
 
@@ -34,7 +36,7 @@ impl<'a> Pass<'a> {
         self.may_adopt = refusal.is_none() && self.rule.when.is_none_or(|when| self.scope.is_true(when) == Ok(true));
         let mut is_cleaning = false;
         for child in &self.rule.children {
-            let turn = match child.cleanup {
+            let turn = match child.policy.cleanup {
                 Some(_) => self.clean_up(child, refusal.as_deref(), &mut is_cleaning).await,
                 None => self.find_remaining(child).await,
             };
@@ -71,7 +73,7 @@ impl<'a> Pass<'a> {
             self.set_parent(noted);
         }
         for (_, object) in self.sealed.clone().iter().filter(|(seal, _)| *seal.rule == *self.rule.name) {
-            let mut patch = ownership::unmark();
+            let mut patch = marks::unmark();
             json::merge_patch(&mut patch["metadata"], &decide::guard(object)["metadata"]);
             self.update(object, Change::Merge(patch)).await?;
         }
@@ -79,8 +81,11 @@ impl<'a> Pass<'a> {
     }
 
     async fn clean_up(&mut self, child: &'a Child, refusal: Option<&str>, is_cleaning: &mut bool) -> Turn {
-        let deadline =
-            self.parent.deleted_at().zip(child.cleanup).and_then(|(start, timeout)| start.checked_add(timeout).ok());
+        let deadline = self
+            .parent
+            .deleted_at()
+            .zip(child.policy.cleanup)
+            .and_then(|(start, timeout)| start.checked_add(timeout).ok());
         let Some(deadline) = deadline.filter(|deadline| *deadline > self.now) else {
             return Turn {
                 instances: vec![Instance::new(None, (State::Held, "its time is up".to_owned()))],
@@ -121,7 +126,7 @@ impl<'a> Pass<'a> {
     /// The child's objects that must go: those that are sealed, and a predecessor's at its names, if those are known.
     async fn find_remaining(&mut self, child: &'a Child) -> Turn {
         let mut turn = Turn { instances: Vec::new(), is_open: true };
-        if child.keep == Some(Keep::Always) {
+        if child.policy.keep == Some(Keep::Always) {
             return turn;
         }
         let sealed = self.sealed.iter().filter(|(seal, object)| seal.id == child.id && self.must_go(seal, object));
@@ -160,7 +165,7 @@ impl<'a> Pass<'a> {
         Ok(self.foreign_because(target, &live).await?.is_none().then_some(live))
     }
 
-    fn must_go(&self, seal: &ownership::Seal, object: &Object) -> bool {
+    fn must_go(&self, seal: &marks::Seal, object: &Object) -> bool {
         // What another child owns goes only with that child, which may have been cut loose.
         let owner = seal.owner_uid.as_ref().filter(|uid| **uid != seal.parent_uid);
         let owner_goes = owner
@@ -178,7 +183,7 @@ impl<'a> Pass<'a> {
         let mut due: Vec<Object> = departed.map(|(_, object)| object.clone()).collect();
         let (mut is_needed, mut is_empty) = (vec![false; children.len()], due.is_empty());
         for (at, (child, turn)) in
-            children.iter().zip(&self.turns).enumerate().rev().filter(|(_, (child, _))| child.cleanup.is_none())
+            children.iter().zip(&self.turns).enumerate().rev().filter(|(_, (child, _))| child.policy.cleanup.is_none())
         {
             if !is_needed[at] {
                 due.extend(turn.instances.iter().filter_map(|instance| instance.live.clone()));

@@ -5,11 +5,12 @@ use serde_json::{Value as Json, json};
 use super::{
     desire::{Desired, identity},
     managers,
+    policy::{Policy, Update},
 };
-use crate::{
-    hooks::ownership::{HASH, Marks},
-    object::{Object, fields, json, path},
-    rule::{Child, Update},
+use crate::object::{
+    Object, fields, json,
+    marks::{HASH, Marks},
+    path,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -24,21 +25,21 @@ pub enum Decision {
 }
 
 /// `desired` is `None` for a child that is never updated, and so was not rendered.
-pub fn decide(child: &Child, desired: Option<&Desired>, marks: &Marks, live: &Object) -> Decision {
+pub fn decide(policy: &Policy, desired: Option<&Desired>, marks: &Marks, live: &Object) -> Decision {
     let Some(desired) = desired else { return if marks.are_on(live) { Decision::Settled } else { Decision::Update } };
     let stored = live.annotation(HASH).unwrap_or_default();
-    if child.update == Update::Recreate && stored.split('.').nth(1) != desired.hash.split('.').nth(1) {
+    if policy.update == Update::Recreate && stored.split('.').nth(1) != desired.hash.split('.').nth(1) {
         return Decision::Suspect;
     }
-    if stored != desired.hash || !marks.are_on(live) || (desired.has_new_values && child.update == Update::Apply) {
+    if stored != desired.hash || !marks.are_on(live) || (desired.has_new_values && policy.update == Update::Apply) {
         return Decision::Update;
     }
-    let mut kept = match child.update {
+    let mut kept = match policy.update {
         Update::Apply => desired.body.clone(),
-        _ if child.in_place.is_empty() => in_place(child, Some(desired), live, json!({})),
-        _ => in_place(child, Some(desired), live, cut_down(live)),
+        _ if policy.in_place.is_empty() => in_place(policy, Some(desired), live, json!({})),
+        _ => in_place(policy, Some(desired), live, cut_down(live)),
     };
-    path::cut(&child.create_only, &mut kept);
+    path::cut(&policy.create_only, &mut kept);
     for identity in [&["apiVersion"][..], &["kind"], &["metadata", "name"], &["metadata", "namespace"]] {
         json::remove(&mut kept, identity);
     }
@@ -55,20 +56,20 @@ fn cut_down(live: &Object) -> Json {
 }
 
 /// `base` with what is kept up to date in place laid over it.
-fn in_place(child: &Child, desired: Option<&Desired>, live: &Object, mut base: Json) -> Json {
+fn in_place(policy: &Policy, desired: Option<&Desired>, live: &Object, mut base: Json) -> Json {
     if let Some(desired) = desired {
-        path::overlay(&child.in_place, &desired.body, &mut base);
-        if child.update == Update::Recreate {
+        path::overlay(&policy.in_place, &desired.body, &mut base);
+        if policy.update == Update::Recreate {
             json::slot(&mut base, &["metadata"]).clone_from(&desired.body["metadata"]);
         }
     }
-    json::merge_patch(&mut base, &identity(&child.kind, &live.key()));
+    json::merge_patch(&mut base, &identity(&live.kind(), &live.key()));
     base
 }
 
 /// The body that would create `live` again as we made it.
-pub fn copy_of(child: &Child, live: &Object) -> Json {
-    in_place(child, None, live, cut_down(live))
+pub fn copy_of(policy: &Policy, live: &Object) -> Json {
+    in_place(policy, None, live, cut_down(live))
 }
 
 /// The body that creates the child.
@@ -80,15 +81,15 @@ pub fn new_body(desired: &Desired, marks: &Marks) -> Json {
 
 /// The body that updates `live`, and no other object or version. With `whole` false, only what is updated in place
 /// changes; the rest of our fields are sent as they are, because an apply drops what it leaves out.
-pub fn update_body(child: &Child, desired: Option<&Desired>, marks: &Marks, live: &Object, whole: bool) -> Json {
+pub fn update_body(policy: &Policy, desired: Option<&Desired>, marks: &Marks, live: &Object, whole: bool) -> Json {
     let ours = || cut_down(live);
     let mut body = match desired.filter(|_| whole) {
         Some(desired) => desired.with_generated(),
-        None => in_place(child, desired, live, ours()),
+        None => in_place(policy, desired, live, ours()),
     };
-    if !child.create_only.is_empty() {
+    if !policy.create_only.is_empty() {
         // The live value while it is ours, since leaving it out would reset it; nothing once another has taken it.
-        path::overlay(&child.create_only, &ours(), &mut body);
+        path::overlay(&policy.create_only, &ours(), &mut body);
     }
     marks.put_on(&mut body, desired.map(|desired| desired.hash.as_str()), Some(live));
     json::merge_patch(&mut body, &guard(live));
@@ -97,11 +98,11 @@ pub fn update_body(child: &Child, desired: Option<&Desired>, marks: &Marks, live
 
 /// The merge patch that stands in for [`update_body`] when a `never` child was adopted with repeated list keys, since
 /// an apply would drop the repeats.
-pub fn patch_around_repeats(child: &Child, desired: Option<&Desired>, marks: &Marks, live: &Object) -> Option<Json> {
-    if child.update != Update::Never || !fields::has_repeats(live, &*managers::our_set(live)?) {
+pub fn patch_around_repeats(policy: &Policy, desired: Option<&Desired>, marks: &Marks, live: &Object) -> Option<Json> {
+    if policy.update != Update::Never || !fields::has_repeats(live, &*managers::our_set(live)?) {
         return None;
     }
-    let mut wanted = in_place(child, desired, live, live.to_json());
+    let mut wanted = in_place(policy, desired, live, live.to_json());
     marks.put_on(&mut wanted, desired.map(|desired| desired.hash.as_str()), Some(live));
     let mut patch = json::merge_diff(live, &wanted).unwrap_or_else(|| json!({}));
     json::merge_patch(&mut patch, &guard(live));

@@ -5,10 +5,8 @@ use std::borrow::Cow;
 use serde_json::{Value as Json, json};
 
 use super::post::Sent;
-use crate::object::{Object, fields, json};
+use crate::object::{Object, fields, json, marks::MANAGER};
 
-/// The field manager of every child.
-pub const MANAGER: &str = "operule";
 /// Gets all the fields of an object that had no managers when it was first applied to.
 const UNTRACKED: &str = "before-first-apply";
 

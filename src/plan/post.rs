@@ -10,8 +10,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value as Json;
 
 use crate::{
-    hooks::ownership::FIELDS,
-    object::{Kind, Object, json},
+    object::{Kind, Object, json, marks::FIELDS},
     schema,
 };
 

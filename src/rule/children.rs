@@ -5,10 +5,10 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use serde_json::{Map, Value as Json};
 
-use super::{Child, Generate, Input, Update, compile::Compiler, format};
+use super::{Child, Generate, Input, compile::Compiler, format};
 use crate::{
-    hooks::ownership::Keep,
-    object::{duration, json, path::JsonPath},
+    object::{duration, json, marks::Keep, path::JsonPath},
+    plan::policy::{Policy, Update},
     template::{Mode, PieceId},
 };
 
@@ -42,22 +42,28 @@ impl Compiler<'_> {
                 .filter_map(|(n, other)| self.earlier(other, earlier, &["children", id, "after", &n.to_string()]))
                 .collect(),
             ready: self.optional_expr(child.ready.as_ref(), &at("ready")),
-            // A clean-up runs once, and what it was rendered from may be gone by its next pass.
-            update: if child.cleanup.is_some() { Update::Never } else { child.update.unwrap_or_default() },
-            in_place: self.json_paths(&child.in_place, &at("inPlace")),
-            create_only: self.json_paths(&child.create_only, &at("createOnly")),
+            policy: self.policy(id, child),
             generate: generate
                 .filter_map(|(n, entry)| self.generate(entry, &["children", id, "generate", &n.to_string()]))
                 .collect(),
             owner: child.owner.as_ref().and_then(|owner| self.earlier(owner, earlier, &at("owner"))),
             adopt: self.optional_expr(child.adopt.as_ref(), &at("adopt")),
             supersedes: None,
+        }
+    }
+
+    fn policy(&mut self, id: &str, child: &format::Child) -> Policy {
+        let at = |field| ["children", id, field];
+        let timeout_at = ["children", id, "cleanup", "timeout"];
+        Policy {
+            // A clean-up runs once, and what it was rendered from may be gone by its next pass.
+            update: if child.cleanup.is_some() { Update::Never } else { child.update.unwrap_or_default() },
+            in_place: self.json_paths(&child.in_place, &at("inPlace")),
+            create_only: self.json_paths(&child.create_only, &at("createOnly")),
             foreign: child.foreign.unwrap_or_default(),
             keep: child.keep,
-            cleanup: child
-                .cleanup
-                .as_ref()
-                .map(|cleanup| self.timeout(cleanup, &["children", id, "cleanup", "timeout"])),
+            cleanup: child.cleanup.as_ref().map(|cleanup| self.timeout(cleanup, &timeout_at)),
+            generates: !child.generate.is_empty(),
         }
     }
 
@@ -138,10 +144,10 @@ impl Compiler<'_> {
     fn check_combinations(&mut self, child: &Child, written: &format::Child, earlier: &[Child]) {
         let generates = !written.generate.is_empty();
         let renews = written.generate.iter().any(|entry| entry.contains_key("renewBefore"));
-        let is_cleanup = child.cleanup.is_some();
+        let is_cleanup = child.policy.cleanup.is_some();
         let faults = [
             (
-                !child.in_place.is_empty() && child.update == Update::Apply,
+                !child.policy.in_place.is_empty() && child.policy.update == Update::Apply,
                 ("inPlace", "under `update: apply` every field is updated in place", "remove it, or set `update`"),
             ),
             (
@@ -153,11 +159,11 @@ impl Compiler<'_> {
                 ),
             ),
             (
-                generates && child.update == Update::Recreate,
+                generates && child.policy.update == Update::Recreate,
                 ("update", "recreating this child would lose its generated values", "use `apply` or `never`"),
             ),
             (
-                renews && child.update == Update::Never,
+                renews && child.policy.update == Update::Never,
                 ("update", "a child that is never updated cannot be renewed", "use `apply`, or remove `renewBefore`"),
             ),
             (
@@ -169,7 +175,7 @@ impl Compiler<'_> {
                 ("owner", "the owner must be one object", "name a child without `each`"),
             ),
             (
-                child.owner.is_some() && child.keep == Some(Keep::Always),
+                child.owner.is_some() && child.policy.keep == Some(Keep::Always),
                 ("keep", "a child goes when its `owner` does", "remove `owner` or `keep`"),
             ),
             (
@@ -177,7 +183,7 @@ impl Compiler<'_> {
                 ("update", "a `cleanup` child is never updated", "remove `update`"),
             ),
             (
-                child.needs().any(|other| earlier[other].cleanup.is_some() != is_cleanup),
+                child.needs().any(|other| earlier[other].policy.cleanup.is_some() != is_cleanup),
                 ("after", "`cleanup` children and the others cannot wait for each other", "use `when` and `children`"),
             ),
         ];

@@ -9,7 +9,7 @@ use super::{Case, Check, Input, InputSource, Patch, Reads, Rule, Setting, format
 use crate::{
     diagnostic::{Diagnostic, Source},
     hooks::Generators,
-    object::{Kind, duration, json, selector},
+    object::{Kind, crd, duration, json, selector},
     template::{Library, Mode, PieceId, Scope, ValueTemplate, from_shared},
     yaml::Document,
 };
@@ -157,6 +157,7 @@ impl Compiler<'_> {
             revision: String::new(),
             parent: self.kind(&written.parent.api_version, &written.parent.kind, &["parent"]),
             crd: self.crd(&written.parent),
+            schemas: BTreeMap::new(),
             when: self.optional_expr(written.when.as_ref(), &["when"]),
             params: Arc::new(params),
             lets: Arc::new(lets),
@@ -173,9 +174,13 @@ impl Compiler<'_> {
             fields_read: Vec::new(),
             library: Arc::new(std::mem::take(&mut self.library)),
         };
+        let crds = || rule.crd.iter().chain(self.context.crds.iter().map(|crd| &crd.value));
+        let schemas = rule.kinds().filter_map(|kind| Some((kind.clone(), crd::schema(crds(), kind)?.clone())));
+        rule.schemas = schemas.collect();
+        let schemas: Vec<&Json> = rule.schemas.values().collect();
         let order: Vec<&String> = rule.children.iter().map(|child| &child.id).collect();
         let templates: BTreeMap<_, _> = rule.library.sources().map(|source| (&source.name, &source.text)).collect();
-        let content = serde_json::json!([self.document.value, order, templates, *rule.params]);
+        let content = serde_json::json!([self.document.value, order, templates, *rule.params, schemas]);
         rule.revision = json::sha256(content.to_string().as_bytes())[..12].to_owned();
         (rule, finalizer)
     }

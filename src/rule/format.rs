@@ -7,7 +7,11 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings, js
 use serde::Deserialize;
 use serde_json::{Map, Value as Json};
 
-use crate::{hooks::ownership::Keep, schema::ShortSchema};
+use crate::{
+    object::marks::Keep,
+    plan::policy::{Foreign, Update},
+    schema::ShortSchema,
+};
 
 /// The JSON Schema of a rule.
 pub static SCHEMA: LazyLock<Json> = LazyLock::new(|| {
@@ -196,28 +200,6 @@ pub struct Child {
     pub keep: Option<Keep>,
     /// Creates this child only once the parent is being deleted. The others stay until it is ready.
     pub cleanup: Option<Cleanup>,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub enum Update {
-    /// Changes to rendered fields are undone; others' additions stay.
-    #[default]
-    Apply,
-    /// The object is deleted and created again.
-    Recreate,
-    /// The object is left as it was created.
-    Never,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub enum Foreign {
-    /// Report a conflict.
-    #[default]
-    Conflict,
-    /// Count their object as ready, and show it in `children`.
-    Use,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -4,10 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value as Json;
 
-use super::{Child, FieldRead, Input, InputSource, Reads, Rule, crd_schema};
+use super::{Child, FieldRead, Input, InputSource, Reads, Rule};
 use crate::{
     diagnostic::{Diagnostic, Place},
-    object::{Kind, json},
+    object::{Kind, crd, json},
     schema,
     template::{PieceId, Reference, ValueTemplate},
     yaml::Document,
@@ -123,7 +123,7 @@ impl<'a> Checker<'a> {
                 }
             }
         }
-        let schema = crd_schema(rule.crd.iter().chain(crds.iter().map(|crd| &crd.value)), &rule.parent);
+        let schema = crd::schema(rule.crd.iter().chain(crds.iter().map(|crd| &crd.value)), &rule.parent);
         let (errors, fields_read) = (Vec::new(), Vec::new());
         Self {
             rule,

@@ -1,14 +1,15 @@
 //! Reads the API server's audit log, to tell who asked for what.
 
-use std::collections::{HashMap, HashSet};
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
-use std::path::PathBuf;
+use std::{
+    collections::{HashMap, HashSet},
+    fs::File,
+    io::{self, BufRead, BufReader, Seek, SeekFrom},
+    path::PathBuf,
+};
 
 use serde_json::{Value, json};
 
-use super::Error;
-use super::credentials::CONTROLLER_USER;
+use super::{Error, credentials::CONTROLLER_USER};
 
 /// One request to the API server. Parts that it does not have are empty.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,18 +1,22 @@
 //! Downloads the official releases of Kubernetes and etcd, and checks them against their published SHA-256 sums.
 
-use std::env::consts::{ARCH, OS};
-use std::error::Error as _;
-use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
-use std::time::Duration;
+use std::{
+    env::consts::{ARCH, OS},
+    error::Error as _,
+    fs::{self, File, Permissions},
+    io::{self, Write},
+    os::unix::fs::PermissionsExt,
+    path::Path,
+    time::Duration,
+};
 
 use aws_lc_rs::digest::{Context, SHA256};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::Error;
-use super::binaries::{API_SERVER, CONTROLLER_MANAGER, ETCD, KUBECTL};
+use super::{
+    Error,
+    binaries::{API_SERVER, CONTROLLER_MANAGER, ETCD, KUBECTL},
+};
 
 pub(super) const ETCD_VERSION: &str = "3.6.5";
 const STALL_TIMEOUT: Duration = Duration::from_secs(30);

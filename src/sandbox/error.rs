@@ -1,7 +1,6 @@
 //! What can go wrong with a sandbox.
 
-use std::io;
-use std::path::Path;
+use std::{io, path::Path};
 
 /// Why a sandbox could not be installed, started or read. Each message includes its cause.
 #[derive(Debug, thiserror::Error)]

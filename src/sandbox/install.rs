@@ -1,14 +1,14 @@
 //! Installs the servers and kubectl into the user's cache.
 
-use std::env;
-use std::fs::{self, File, TryLockError};
-use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::{
+    env,
+    fs::{self, File, TryLockError},
+    io::ErrorKind,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
-use super::Error;
-use super::binaries::Binaries;
-use super::download::Releases;
+use super::{Error, binaries::Binaries, download::Releases};
 
 const DEFAULT_VERSION: &str = "1.34.3";
 

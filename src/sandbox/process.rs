@@ -3,12 +3,13 @@
 //! Each is guarded by a small shell that reads a pipe. The kernel closes our end however we die, so no destructor
 //! or signal handler has to run. The shells have process groups of their own, out of reach of the terminal's Ctrl-C.
 
-use std::fs::{self, File, Permissions};
-use std::io::{self, PipeWriter};
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::{
+    fs::{self, File, Permissions},
+    io::{self, PipeWriter},
+    os::unix::{fs::PermissionsExt, process::CommandExt},
+    path::{Path, PathBuf},
+    process::{Child, Command, ExitStatus, Stdio},
+};
 
 use super::Error;
 

@@ -1,18 +1,22 @@
 //! How each server is started, and how to tell that it is ready.
 
-use std::fs;
-use std::net::{Ipv4Addr, TcpListener};
-use std::ops::Range;
-use std::path::PathBuf;
-use std::time::{Duration, Instant};
-
-use super::binaries::{API_SERVER, Binaries, CONTROLLER_MANAGER, ETCD};
-use super::credentials::{
-    ACCOUNT_PUBLIC_KEY, ACCOUNT_SIGNING_KEY, CONTROLLER_KUBECONFIG, Credentials, SERVING_CERTIFICATE, SERVING_KEY,
-    TOKENS,
+use std::{
+    fs,
+    net::{Ipv4Addr, TcpListener},
+    ops::Range,
+    path::PathBuf,
+    time::{Duration, Instant},
 };
-use super::process::{Directory, Server};
-use super::{Error, Options, audit};
+
+use super::{
+    Error, Options, audit,
+    binaries::{API_SERVER, Binaries, CONTROLLER_MANAGER, ETCD},
+    credentials::{
+        ACCOUNT_PUBLIC_KEY, ACCOUNT_SIGNING_KEY, CONTROLLER_KUBECONFIG, Credentials, SERVING_CERTIFICATE, SERVING_KEY,
+        TOKENS,
+    },
+    process::{Directory, Server},
+};
 
 /// Below the ports that systems give to outgoing connections, one of which could take ours during a restart.
 const PORTS: Range<u16> = 15_000..30_000;

@@ -13,8 +13,8 @@ use super::{
 use crate::{
     diagnostic::Diagnostic,
     directory::{self, Directory, Loader, bundle_of, files},
-    object::{Kind, Object, duration, json},
-    rule::{Setting, crd_version, shape},
+    object::{Kind, Object, crd, duration, json},
+    rule::{Setting, shape},
     schema,
     yaml::{self, Document},
 };
@@ -198,7 +198,7 @@ fn unknown_kinds(scenario: &Scenario) -> Errors {
         let kind = kind_of(document);
         let is_defined = schema::builtin(&kind.api_version, &kind.kind).is_some()
             || kind.is("apiextensions.k8s.io", "CustomResourceDefinition")
-            || scenario.directory.all_crds().any(|crd| crd_version(crd, &kind).is_some());
+            || crd::find(scenario.directory.all_crds(), &kind).is_some();
         if !is_defined && !kinds.contains(&kind) {
             let error = document.place(&["kind"]).error(format!("neither Kubernetes nor the rules have `{kind}`"));
             errors.push(error.suggest(&kind.to_string(), kinds.iter().map(Kind::to_string)));

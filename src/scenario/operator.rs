@@ -10,8 +10,7 @@ use super::{reference::Reference, stage::Stage};
 use crate::{
     cluster::{self, Cluster},
     directory::Directory,
-    hooks::ownership::Seal,
-    object::Key,
+    object::{Key, marks::Seal},
     pass::{self, Memory, Options, Report},
     plan::State,
     rule::Rule,

@@ -14,8 +14,10 @@ use serde_json::Value as Json;
 use super::{garbage, store::Store};
 use crate::{
     cluster::{Cluster, Poll, Result, Selection, Write},
-    hooks::ownership::{LABEL, Seal},
-    object::{Key, Kind, Object, Resource, json},
+    object::{
+        Key, Kind, Object, Resource, json,
+        marks::{LABEL, Seal},
+    },
 };
 
 /// 2030-01-01T00:00:00Z.

@@ -1,17 +1,21 @@
 //! The stable kinds that every API server has.
 
-use k8s_openapi::api::{
-    admissionregistration, apps, authentication, authorization, autoscaling, batch, certificates, coordination, core,
-    discovery, events, flowcontrol, networking, node, policy, rbac, scheduling, storage,
+use k8s_openapi::{
+    ClusterResourceScope, NamespaceResourceScope, Resource,
+    api::{
+        admissionregistration, apps, authentication, authorization, autoscaling, batch, certificates, coordination,
+        core, discovery, events, flowcontrol, networking, node, policy, rbac, scheduling, storage,
+    },
+    apiextensions_apiserver::pkg::apis::apiextensions,
+    kube_aggregator::pkg::apis::apiregistration,
 };
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions;
-use k8s_openapi::kube_aggregator::pkg::apis::apiregistration;
-use k8s_openapi::{ClusterResourceScope, NamespaceResourceScope, Resource};
 use schemars::JsonSchema;
 use serde_json::Value;
 
-use super::finding::closest;
-use super::kubernetes::{Host, MakeSchema, structural};
+use super::{
+    finding::closest,
+    kubernetes::{Host, MakeSchema, structural},
+};
 
 /// A built-in kind.
 #[derive(Debug, Clone, Copy)]

@@ -4,9 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::finding::Finding;
-use super::node::Type;
-use super::path::schema_at;
+use super::{finding::Finding, node::Type, path::schema_at};
 
 /// A column of `kubectl get`.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]

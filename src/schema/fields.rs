@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use super::finding::{Finding, below, closest, did_you_mean};
-use super::node::PRESERVE_UNKNOWN;
-use super::short::Fields;
-use super::syntax::{self, Container};
-use super::{kubernetes, markers};
+use super::{
+    finding::{Finding, below, closest, did_you_mean},
+    kubernetes, markers,
+    node::PRESERVE_UNKNOWN,
+    short::Fields,
+    syntax::{self, Container},
+};
 
 const PLAIN_TYPES: &[&str] = &["string", "integer", "float", "number", "boolean", "object"];
 

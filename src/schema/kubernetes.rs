@@ -1,7 +1,9 @@
 //! The schemas of Kubernetes' own types, made structural, and the names by which a short schema embeds them.
 
-use k8s_openapi::api::{apps, autoscaling, batch, core, discovery, networking, policy, rbac};
-use k8s_openapi::apimachinery::pkg::{api::resource, apis::meta, runtime, util::intstr};
+use k8s_openapi::{
+    api::{apps, autoscaling, batch, core, discovery, networking, policy, rbac},
+    apimachinery::pkg::{api::resource, apis::meta, runtime, util::intstr},
+};
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 

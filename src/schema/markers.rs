@@ -2,12 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::fields::Field;
-use super::finding::Finding;
-use super::immutable;
-use super::node::{self, Type};
-use super::syntax::Marker;
-use super::validate::validate_part;
+use super::{
+    fields::Field,
+    finding::Finding,
+    immutable,
+    node::{self, Type},
+    syntax::Marker,
+    validate::validate_part,
+};
 
 const MARKERS: &[&str] = &[
     "required",

@@ -1,7 +1,6 @@
 //! The names of a custom kind, checked as the API server checks them.
 
-use super::builtin::is_builtin_group;
-use super::finding::Finding;
+use super::{builtin::is_builtin_group, finding::Finding};
 
 /// The lower-case English plural of a kind.
 pub fn plural(kind: &str) -> String {

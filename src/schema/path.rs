@@ -2,8 +2,10 @@
 
 use serde_json::Value;
 
-use super::finding::Finding;
-use super::node::{self, Type};
+use super::{
+    finding::Finding,
+    node::{self, Type},
+};
 
 /// Whether an object of this schema can have a field at `path`. The finding's path ends at the first step that cannot.
 pub fn check_path(schema: &Value, path: &[&str]) -> Result<(), Finding> {

@@ -2,8 +2,10 @@
 
 use serde_json::{Map, Value, json};
 
-use super::node::{self, Type};
-use super::validate::validate_part;
+use super::{
+    node::{self, Type},
+    validate::validate_part,
+};
 
 /// Tried in turn against a string's `pattern` and `format`.
 const TEXTS: &[&str] = &[

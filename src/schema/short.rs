@@ -1,17 +1,19 @@
 //! A rule's `parent.schema`, and the CustomResourceDefinition that it stands for.
 
-use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::columns::{Column, Scale, printer_columns};
-use super::fields::{Builder, Field, is_too_deep, too_large};
-use super::finding::Finding;
-use super::node::{self, Type};
-use super::{immutable, names, syntax};
+use super::{
+    columns::{Column, Scale, printer_columns},
+    fields::{Builder, Field, is_too_deep, too_large},
+    finding::Finding,
+    immutable, names,
+    node::{self, Type},
+    syntax,
+};
 
 /// etcd takes 1.5 MiB in one request, and the API server adds to what it is given.
 const LARGEST_SCHEMA: usize = 1 << 20;

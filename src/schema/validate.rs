@@ -6,8 +6,10 @@ use base64::Engine;
 use regex::Regex;
 use serde_json::{Map, Value};
 
-use super::finding::{Finding, closest, did_you_mean, quoted};
-use super::node::{self, Type};
+use super::{
+    finding::{Finding, closest, did_you_mean, quoted},
+    node::{self, Type},
+};
 
 static QUANTITY: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(node::QUANTITY_PATTERN).ok());
 

@@ -2,8 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::original::{self, owner};
-use super::setup::{Profile::*, *};
+use super::{
+    original::{self, owner},
+    setup::{Profile::*, *},
+};
 use crate::support::{Test, assert_match, condition, name, uid};
 
 in_both_profiles!(

@@ -2,8 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::original::{self, assert_same_set, field, index_variable, owner};
-use super::setup::{Profile::*, *};
+use super::{
+    original::{self, assert_same_set, field, index_variable, owner},
+    setup::{Profile::*, *},
+};
 use crate::support::{Mark, assert_match, condition, uid, yaml};
 
 const RESTRICTED: &str = "metadata: {labels: {pod-security.kubernetes.io/enforce: restricted}}";

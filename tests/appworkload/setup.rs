@@ -1,7 +1,9 @@
 //! A control plane for each profile, and the workloads that the cases start from.
 
-use std::sync::LazyLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{
+    LazyLock,
+    atomic::{AtomicUsize, Ordering},
+};
 
 use serde_json::{Value, json};
 

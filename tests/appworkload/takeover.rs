@@ -2,8 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::original::{self, MANAGER, index_variable, owner};
-use super::setup::{Profile::*, *};
+use super::{
+    original::{self, MANAGER, index_variable, owner},
+    setup::{Profile::*, *},
+};
 use crate::support::{Mark, Test, assert_match, name, uid};
 
 /// What the original leaves: a workload, its StatefulSet with pods, and its budget.

@@ -1,8 +1,7 @@
 //! What the generated Secret holds.
 
 use aws_lc_rs::signature::{KeyPair, RSA_PKCS1_2048_8192_SHA256, RsaKeyPair, UnparsedPublicKey};
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
+use base64::{Engine, prelude::BASE64_STANDARD};
 use x509_parser::prelude::{GeneralName, Pem, X509Certificate};
 
 use super::*;

@@ -5,8 +5,10 @@ use std::process::Command;
 use aws_lc_rs::agreement::{PrivateKey, X25519};
 use serde_json::{Value, json};
 
-use super::cluster::{KIND, start};
-use super::scratch::{CONFIG, Scratch};
+use super::{
+    cluster::{KIND, start},
+    scratch::{CONFIG, Scratch},
+};
 use crate::support::Output;
 
 /// The value of `public-key` or `secret-key` in a ConfigMap's certificate.

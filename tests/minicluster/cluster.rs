@@ -1,7 +1,6 @@
 //! MiniClusters on the shared control plane, which runs Kubernetes' own Job controller.
 
-use std::io::Write;
-use std::sync::LazyLock;
+use std::{io::Write, sync::LazyLock};
 
 use serde_json::{Value, json};
 

@@ -2,9 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::certificate::key;
-use super::cluster::{KIND, start};
-use super::scratch::Scratch;
+use super::{
+    certificate::key,
+    cluster::{KIND, start},
+    scratch::Scratch,
+};
 use crate::support::{Test, assert_match, condition, uid};
 
 fn end_pod(t: &Test, job: &str, index: u32, phase: &str) {

@@ -1,10 +1,12 @@
 //! Runs a pod's scripts under bash, with a scratch directory for their root and stand-ins for Flux.
 
-use std::fs;
-use std::os::unix::fs::{PermissionsExt, symlink};
-use std::path::PathBuf;
-use std::process::{Command, Stdio};
-use std::sync::LazyLock;
+use std::{
+    fs,
+    os::unix::fs::{PermissionsExt, symlink},
+    path::PathBuf,
+    process::{Command, Stdio},
+    sync::LazyLock,
+};
 
 use regex::Regex;
 use serde_json::Value;

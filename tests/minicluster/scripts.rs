@@ -4,8 +4,10 @@ use std::fs;
 
 use serde_json::json;
 
-use super::cluster::{rendered, start};
-use super::scratch::{CONFIG, Scratch};
+use super::{
+    cluster::{rendered, start},
+    scratch::{CONFIG, Scratch},
+};
 use crate::support::{Test, assert_match, yaml};
 
 const COMPLETE: &str = "/mnt/flux/flux-operator-complete.txt";

@@ -1,12 +1,10 @@
 //! How text from the spec behaves in the scripts: hooks are shell, commands are expanded, and the rest stays text.
 
-use std::fs;
-use std::process::Command;
+use std::{fs, process::Command};
 
 use serde_json::{Value, json};
 
-use super::cluster::rendered;
-use super::scratch::Scratch;
+use super::{cluster::rendered, scratch::Scratch};
 use crate::support::{Output, read_yaml, repository};
 
 /// Shell that breaks if it is indented, wrapped carelessly, cut into lines or read as a template.

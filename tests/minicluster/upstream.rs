@@ -4,8 +4,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use super::cluster::start;
-use super::scratch::Scratch;
+use super::{cluster::start, scratch::Scratch};
 use crate::support::{Output, assert_same_crd, condition, read_yaml, upstream};
 
 #[test]

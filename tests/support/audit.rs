@@ -2,8 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::wait::retry;
-use super::{Request, Test};
+use super::{Request, Test, wait::retry};
 
 const SILENCE: Duration = Duration::from_secs(1);
 

@@ -1,7 +1,6 @@
 //! The bundles' CRDs, and how they compare with those of the original operators.
 
-use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::{collections::BTreeSet, path::PathBuf};
 
 use serde_json::{Value, json};
 

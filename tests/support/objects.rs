@@ -1,14 +1,16 @@
 //! One test's namespace, and the objects in it.
 
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::operator::Log;
-use super::plane::{Resource, api_root, qualified_kind, serial};
-use super::{Doc, Plane, Refusal, name, uid};
+use super::{
+    Doc, Plane, Refusal, name,
+    operator::Log,
+    plane::{Resource, api_root, qualified_kind, serial},
+    uid,
+};
 
 const JSON: &str = "application/json";
 const MERGE_PATCH: &str = "application/merge-patch+json";

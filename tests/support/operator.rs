@@ -1,16 +1,17 @@
 //! The `operule` binary as a child process, and rules directories for it.
 
-use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
-use std::sync::Arc;
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+    sync::Arc,
+};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::{NamedTempFile, TempDir};
 
-use super::Test;
-use super::wait::retry;
+use super::{Test, wait::retry};
 
 const RULE_RUNNING: &str = "rule running";
 
@@ -19,8 +20,10 @@ pub fn repository() -> &'static Path {
 }
 
 /// The binary, to be run in the repository's root and out of reach of the developer's cluster and proxy.
+/// `OPERULE_BINARY` names another build, to see a test fail without its fix.
 pub fn operule_command() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_operule"));
+    let binary = std::env::var_os("OPERULE_BINARY").unwrap_or_else(|| env!("CARGO_BIN_EXE_operule").into());
+    let mut command = Command::new(binary);
     command.current_dir(repository()).stdin(Stdio::null());
     for variable in ["KUBECONFIG", "KUBERNETES_SERVICE_HOST", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"] {
         command.env_remove(variable).env_remove(variable.to_lowercase());

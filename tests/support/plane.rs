@@ -1,8 +1,12 @@
 //! A control plane, and blocking requests to it as its administrator.
 
-use std::collections::HashMap;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, LazyLock};
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc, LazyLock,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
 
 use operule::sandbox::{Options, Sandbox, node};
 use parking_lot::Mutex;

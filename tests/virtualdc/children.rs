@@ -2,8 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::runner::{Reply, Runner, jobs};
-use super::site::*;
+use super::{
+    runner::{Reply, Runner, jobs},
+    site::*,
+};
 use crate::support::{Mark, assert_match, condition, read_yaml, uid, upstream, yaml};
 
 fn pod_for(template: &str, spec: &str, flags: &[&str]) -> Value {

@@ -4,8 +4,10 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::runner::{Reply, Runner, jobs};
-use super::site::*;
+use super::{
+    runner::{Reply, Runner, jobs},
+    site::*,
+};
 use crate::support::{assert_match, uid};
 
 const STRANGE_POD: &str =

@@ -4,8 +4,10 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::runner::{Reply, Runner, jobs};
-use super::site::*;
+use super::{
+    runner::{Reply, Runner, jobs},
+    site::*,
+};
 use crate::support::{Mark, Operator, condition};
 
 const JOBS: &str = "PodJobCompleted";

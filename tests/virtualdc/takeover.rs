@@ -2,8 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::runner::{Reply, Runner, jobs};
-use super::site::*;
+use super::{
+    runner::{Reply, Runner, jobs},
+    site::*,
+};
 use crate::support::{RulesDir, assert_match, condition, uid};
 
 const ORIGINAL: &str = "nyamber-controller";

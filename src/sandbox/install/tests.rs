@@ -1,14 +1,15 @@
 //! Installs from releases that the tests serve on loopback.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use http_body_util::Full;
 use hyper::body::Bytes;
 use parking_lot::Mutex;
 
-use super::super::download::{ETCD_VERSION, architecture};
-use super::*;
+use super::{
+    super::download::{ETCD_VERSION, architecture},
+    *,
+};
 
 type Files = HashMap<String, Vec<u8>>;
 

@@ -10,21 +10,14 @@ use crate::{
     diagnostic::Place,
     hooks::{Generated, Generator},
     object::Object,
+    plan::desire::GeneratedValue,
     rule::Child,
     template::{Error, Scope},
 };
 
-pub struct Value {
-    pub key: String,
-    pub text: String,
-    /// As it stands in `data`, which for a Secret is base64.
-    pub stored: String,
-    pub is_new: bool,
-}
-
 #[derive(Default)]
 pub struct Values {
-    values: Vec<Value>,
+    values: Vec<GeneratedValue>,
     /// When the first of them is due for renewal.
     pub renew_at: Option<Timestamp>,
 }
@@ -39,8 +32,12 @@ pub struct Order {
 }
 
 impl Values {
-    pub fn iter(&self) -> impl Iterator<Item = &Value> {
+    pub fn iter(&self) -> impl Iterator<Item = &GeneratedValue> {
         self.values.iter()
+    }
+
+    pub fn as_slice(&self) -> &[GeneratedValue] {
+        &self.values
     }
 
     pub fn for_templates(&self) -> Json {
@@ -69,7 +66,12 @@ pub fn collect(
         let kept = |key: &String| {
             let stored = live?["data"][key].as_str()?.to_owned();
             let bytes = if is_secret { BASE64_STANDARD.decode(&stored).ok()? } else { stored.clone().into_bytes() };
-            Some(Value { key: key.clone(), text: String::from_utf8_lossy(&bytes).into_owned(), stored, is_new: false })
+            Some(GeneratedValue {
+                key: key.clone(),
+                text: String::from_utf8_lossy(&bytes).into_owned(),
+                stored,
+                is_new: false,
+            })
         };
         let kept = order.keys.iter().map(kept).collect::<Option<_>>().map(|kept| order.with_renewal(kept));
         match kept.filter(|kept| kept.renew_at.is_none_or(|due| due > now)) {
@@ -81,7 +83,7 @@ pub fn collect(
 }
 
 impl Order {
-    fn with_renewal(&self, values: Vec<Value>) -> Values {
+    fn with_renewal(&self, values: Vec<GeneratedValue>) -> Values {
         let current: Generated = values.iter().map(|value| (value.key.clone(), value.text.clone())).collect();
         let renew_at = self.generator.renew_at(&self.arguments, &current).and_then(|due| due.try_into().ok());
         Values { values, renew_at }
@@ -97,7 +99,7 @@ impl Order {
         let value = |key: &String| {
             let text = made.remove(key).ok_or_else(|| fault(format!("the hook made no `{key}`")))?;
             let stored = if self.is_secret { BASE64_STANDARD.encode(&text) } else { text.clone() };
-            Ok(Value { key: key.clone(), text, stored, is_new: true })
+            Ok(GeneratedValue { key: key.clone(), text, stored, is_new: true })
         };
         Ok(self.with_renewal(self.keys.iter().map(value).collect::<Result<_, Error>>()?))
     }

@@ -1,0 +1,40 @@
+//! The name and namespace that a child or an input gives.
+
+use crate::{
+    diagnostic::Place,
+    object::{Kind, Object, is_valid_name},
+    template::{Error, Scope, ValueTemplate},
+};
+
+/// The namespace that a child or input names, or else the parent's. Empty for a cluster-scoped kind.
+pub fn namespace(
+    template: Option<&ValueTemplate>,
+    kind: &Kind,
+    is_namespaced: bool,
+    parent: &Object,
+    scope: &Scope,
+    place: impl Fn() -> Place,
+) -> Result<String, Error> {
+    let given = template.map(|template| template.text(scope)).transpose()?.flatten();
+    let fault = |message: String| template.map_or_else(&place, |template| template.place.clone()).error(message);
+    match (given, is_namespaced) {
+        (None, false) => Ok(String::new()),
+        (Some(_), false) => Err(fault(format!("a {} has no namespace", kind.kind)).help("remove `namespace`").into()),
+        (Some(given), true) if is_valid_name(&given) => Ok(given),
+        (Some(given), true) => Err(fault(format!("{given:?} is not a namespace's name")).into()),
+        (None, true) if parent.namespace().is_empty() => {
+            Err(fault("the parent has no namespace to pass on".to_owned()).help("give `namespace`").into())
+        }
+        (None, true) => Ok(parent.namespace().to_owned()),
+    }
+}
+
+/// The name that a child or input gives, or else the parent's.
+pub fn name(template: Option<&ValueTemplate>, parent: &Object, scope: &Scope) -> Result<String, Error> {
+    let Some(template) = template else { return Ok(parent.name().to_owned()) };
+    match template.text(scope)? {
+        Some(name) if is_valid_name(&name) => Ok(name),
+        Some(name) => Err(template.place.error(format!("{name:.80?} is not an object's name")).into()),
+        None => Ok(parent.name().to_owned()),
+    }
+}

@@ -1,0 +1,64 @@
+//! How a child's objects are treated: the part of a rule that needs no template.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::object::{Kind, marks::Keep, path::JsonPath};
+
+#[derive(Debug, Clone, Default)]
+pub struct Policy {
+    pub update: Update,
+    pub in_place: Vec<JsonPath>,
+    pub create_only: Vec<JsonPath>,
+    pub foreign: Foreign,
+    pub keep: Option<Keep>,
+    /// The timeout of a `cleanup` child.
+    pub cleanup: Option<Duration>,
+    /// Whether generators fill some of its keys.
+    pub generates: bool,
+}
+
+impl Policy {
+    /// Whether deleting such an object loses what no render can bring back.
+    pub fn holds_data(&self, kind: &Kind) -> bool {
+        self.generates || kind_holds_data(kind)
+    }
+
+    /// Whether its data must be kept out of messages.
+    pub fn is_sensitive(&self, kind: &Kind) -> bool {
+        self.generates || kind.is_secret()
+    }
+}
+
+/// Whether deleting an object of this kind deletes data with it.
+pub fn kind_holds_data(kind: &Kind) -> bool {
+    matches!(
+        (kind.group(), kind.kind.as_str()),
+        ("", "PersistentVolumeClaim" | "PersistentVolume" | "Namespace")
+            | ("apiextensions.k8s.io", "CustomResourceDefinition")
+    )
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Update {
+    /// Changes to rendered fields are undone; others' additions stay.
+    #[default]
+    Apply,
+    /// The object is deleted and created again.
+    Recreate,
+    /// The object is left as it was created.
+    Never,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Foreign {
+    /// Report a conflict.
+    #[default]
+    Conflict,
+    /// Count their object as ready, and show it in `children`.
+    Use,
+}
