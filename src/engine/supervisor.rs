@@ -8,6 +8,7 @@ use std::{
 
 use jiff::Timestamp;
 use tokio::sync::{Semaphore, watch};
+use tokio_util::sync::CancellationToken;
 
 use super::{
     Engine,
@@ -38,6 +39,8 @@ pub struct Binding {
     /// The kinds that have left the rule. Their stores are the last of `stores.children`.
     pub departed: Vec<ChildKind>,
     pub options: Options,
+    /// Cancelled as soon as this revision of the rule is no longer the bound one.
+    pub is_replaced: CancellationToken,
 }
 
 impl Binding {
@@ -214,7 +217,13 @@ impl<'a> Supervisor<'a> {
                 parents: self.connection.watches.store(query, Role::Parents),
                 children: current.iter().chain(&departed).map(|child| self.watch_children(child)).collect(),
             };
-            bindings.insert(rule.name.clone(), Arc::new(Binding { rule, stores, departed, options }));
+            let is_replaced = same.map(|old| old.is_replaced.clone()).unwrap_or_default();
+            bindings.insert(rule.name.clone(), Arc::new(Binding { rule, stores, departed, options, is_replaced }));
+        }
+        for (name, old) in &self.bindings {
+            if bindings.get(name).is_none_or(|new| new.is_replaced != old.is_replaced) {
+                old.is_replaced.cancel();
+            }
         }
         self.bindings = bindings;
         let was_removed =
