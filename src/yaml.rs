@@ -123,10 +123,11 @@ pub fn to_string(value: &Json) -> String {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
     use serde_json::json;
 
     use super::*;
-    use crate::testing::random_json;
+    use crate::testing;
 
     fn error(text: &str) -> String {
         documents(&Source::new("f.yaml", text)).unwrap_err().to_string()
@@ -173,12 +174,18 @@ mod tests {
         assert_eq!(items.iter().map(|item| item.place(&["a"]).position().0).collect::<Vec<_>>(), [6, 7]);
     }
 
-    #[test]
-    fn what_is_written_reads_back_the_same() {
-        for seed in 0..500 {
-            let value = json!({"v": random_json(&mut fastrand::Rng::with_seed(seed), 3)});
-            assert_eq!(from_str(&to_string(&value)).unwrap(), value, "seed {seed}");
+    proptest! {
+        #![proptest_config(testing::config(500))]
+
+        #[test]
+        fn what_is_written_reads_back_the_same(value in testing::json()) {
+            let value = json!({"v": value});
+            prop_assert_eq!(from_str(&to_string(&value)).unwrap(), value);
         }
+    }
+
+    #[test]
+    fn text_that_would_read_as_another_type_is_quoted() {
         assert_eq!(to_string(&json!({"a": ["yes", "0644"]})), "a:\n- \"yes\"\n- \"0644\"\n");
     }
 }

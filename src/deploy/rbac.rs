@@ -210,9 +210,7 @@ impl Derivation<'_> {
 
 /// The text of a value that is the same for every parent.
 fn fixed_text(rule: &Rule, template: &ValueTemplate) -> Option<String> {
-    let is_fixed = template.pieces().into_iter().map(|piece| rule.library.usage(piece)).all(|usage| {
-        usage.dependencies.is_empty() && usage.references.iter().all(|reference| reference.path[0] == "params")
-    });
+    let is_fixed = template.reads_only_params(&rule.library);
     let scope = Scope::new(rule.library.clone(), rule.lets.clone(), jiff::Timestamp::UNIX_EPOCH);
     scope.set("params", from_shared(rule.params.clone()));
     is_fixed.then(|| template.text(&scope).ok().flatten()).flatten()

@@ -146,6 +146,7 @@ impl Compiler<'_> {
         let params = params::resolve(name, &written.params, self.context.settings, self.document, &mut self.errors);
         let lets = self.by_id("let", &written.lets).into_iter();
         let lets = lets.map(|(id, value)| (id.to_owned(), self.value(value, &["let", id]))).collect();
+        self.library.declare_lets(&lets);
         let inputs = self.by_id("inputs", &written.inputs).into_iter();
         let inputs: Vec<Input> = inputs.filter_map(|(id, input)| self.input(id, input)).collect();
         let patches = self.in_order("patches", &written.patches).into_iter();

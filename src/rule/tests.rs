@@ -14,6 +14,7 @@ fn load(rest: &str, settings: &[&str]) -> Result<Rule, Vec<String>> {
         let text = match name {
             "outer.j2" => "{% include 'inner.j2' %}",
             "inner.j2" => "{{ given }}",
+            "macros.j2" => "{% macro image() %}{{ spec.image }}{% endmacro %}",
             _ => "a: 1\nb: {{ given }}{{ spec.imag }}",
         };
         Ok(Source::new(name, text))
@@ -120,4 +121,27 @@ fn comments_do_not_change_the_revision_and_settings_do() {
     };
     assert_eq!(revision("", &[]), revision("\n# note", &[]));
     assert_ne!(revision("", &[]), revision("", &["r.a=2"]));
+}
+
+#[test]
+fn a_value_reads_only_params_if_no_parent_can_reach_it() {
+    let reads_only_params = |namespace: &str, lets: &str| {
+        let params = "params: {a: {default: x}}";
+        let rule = format!("{params}\nlet: {{{lets}}}\nchildren: {{a: {{{MAP}, namespace: \"{namespace}\"}}}}");
+        let rule = load(&rule, &[]).unwrap();
+        rule.children[0].namespace.as_ref().unwrap().reads_only_params(&rule.library)
+    };
+    for fixed in ["x", "{{ 'x' }}", "{{ params.a }}-{{ params.a | lower }}", "{% set b = params.a %}{{ b }}"] {
+        assert!(reads_only_params(fixed, ""), "{fixed}");
+    }
+    for open in [
+        "{{ params.a ~ spec.image }}",
+        "{{ params[spec.image] }}",
+        "{% set params = spec %}{{ params.image }}",
+        "{{ render('inner.j2', given=params.a) }}",
+        "{% from 'macros.j2' import image %}{{ image() }}",
+    ] {
+        assert!(!reads_only_params(open, ""), "{open}");
+    }
+    assert!(!reads_only_params("{{ params.image }}", "params: '{{ spec }}'"));
 }

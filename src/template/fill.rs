@@ -7,7 +7,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value as Json;
 
 use super::{
-    Mode,
+    Library, Mode,
     budget::Budget,
     convert::{flat_copy, is_omit, to_json, to_text},
     fault,
@@ -46,6 +46,7 @@ pub fn register(environment: &mut Environment<'static>) {
 
 /// A render's output, which holds markers where the values go.
 pub struct Output<'a> {
+    pub library: &'a Library,
     pub piece: &'a Piece,
     pub text: String,
     pub holes: Holes,
@@ -88,7 +89,7 @@ impl Output<'_> {
             let fail = |cause: String| self.piece.site_error(site, &cause);
             let text = to_text(value).map_err(fail)?;
             self.budget.write(text.len()).map_err(|limit| fail(format!("is too large: {limit}")))?;
-            match self.piece.mode == Mode::Url && !self.reads_only_params(site) {
+            match self.piece.mode == Mode::Url && !self.prints_a_parameter(site) {
                 true if text == "." || text == ".." => Err(fail("is a dot segment, which no URL can hold".to_owned())),
                 true => Ok(utf8_percent_encode(&text, RESERVED_IN_URL).to_string()),
                 false => Ok(text),
@@ -96,13 +97,17 @@ impl Output<'_> {
         })
     }
 
-    fn reads_only_params(&self, site: usize) -> bool {
+    /// Whether a `{{ }}` prints a parameter, which may hold any part of a URL.
+    fn prints_a_parameter(&self, site: usize) -> bool {
+        let source = &self.piece.origin.text;
         let range = self.piece.rewritten.sites.get(site).cloned().unwrap_or_default();
-        let mut inside = self.piece.usage.references.iter().filter(|used| range.contains(&used.range.start)).peekable();
+        let Some(first) = self.piece.usage.references_in(&range).next() else { return false };
         // A local variable may hold anything, so a template that has tags trusts only a bare parameter.
-        let is_plain = |used: &super::Reference| self.piece.origin.text[range.clone()].trim().len() == used.range.len();
-        let has_tags = self.piece.origin.text.contains("{%");
-        inside.peek().is_some() && inside.all(|used| used.path[0] == "params" && (!has_tags || is_plain(used)))
+        let is_bare = source[range.clone()].trim().len() == first.range.len();
+        if source.contains("{%") && !is_bare {
+            return false;
+        }
+        self.library.reads_only_params(self.piece, &range)
     }
 
     /// The value of an output that is one expression, with the number of its `{{ }}`.

@@ -5,7 +5,7 @@ use std::{collections::HashMap, ops::Range, sync::Arc};
 use minijinja::{AutoEscape, Environment, UndefinedBehavior, syntax::SyntaxConfig};
 
 use super::{
-    Mode, Usage, attributes, budget, convert, fill, filters,
+    Lets, Mode, Usage, attributes, budget, convert, fill, filters,
     piece::{Origin, Piece},
     scope, strict,
 };
@@ -26,6 +26,8 @@ pub struct Library {
     pub(super) environment: Environment<'static>,
     pieces: Vec<Piece>,
     files: HashMap<String, PieceId>,
+    /// A `let` named `params` hides the parameters behind something that a parent may set.
+    params_are_shadowed: bool,
     /// Faults of the pieces added so far. A library with any must not run.
     pub errors: Vec<Diagnostic>,
 }
@@ -49,7 +51,7 @@ impl Default for Library {
         strict::register(&mut environment);
         filters::register(&mut environment);
         scope::register(&mut environment);
-        Self { environment, pieces: Vec::new(), files: HashMap::new(), errors: Vec::new() }
+        Self { environment, pieces: Vec::new(), files: HashMap::new(), params_are_shadowed: false, errors: Vec::new() }
     }
 }
 
@@ -72,6 +74,20 @@ impl Library {
 
     pub fn usages(&self) -> impl Iterator<Item = &Usage> {
         self.pieces.iter().map(|piece| &piece.usage)
+    }
+
+    /// Notes the rule's `let` values, which hide the built-in names that they share.
+    pub fn declare_lets(&mut self, lets: &Lets) {
+        self.params_are_shadowed = lets.get("params").is_some_and(|value| !value.pieces().is_empty());
+    }
+
+    /// Whether all that `range` of a piece reads from outside is the administrator's parameters.
+    ///
+    /// This guards privileges, so it errs towards no: a `let`, a global function or another template is not looked into.
+    pub(super) fn reads_only_params(&self, piece: &Piece, range: &Range<usize>) -> bool {
+        let uses_a_template = piece.usage.dependencies.iter().any(|used| range.contains(&used.range.start));
+        let mut references = piece.usage.references_in(range);
+        !uses_a_template && references.all(|used| used.path[0] == "params" && !self.params_are_shadowed)
     }
 
     /// Where a piece was written.

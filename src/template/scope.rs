@@ -201,7 +201,7 @@ impl Scope {
             return Err(error);
         }
         budget.write(text.0.len()).map_err(over_budget)?;
-        Ok(Output { piece, text: String::from_utf8(text.0).unwrap_or_default(), holes, budget })
+        Ok(Output { library, piece, text: String::from_utf8(text.0).unwrap_or_default(), holes, budget })
     }
 
     fn let_value(&self, name: &str, template: &ValueTemplate) -> Result<Value, Error> {

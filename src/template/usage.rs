@@ -43,6 +43,12 @@ pub struct Usage {
     pub computed_names: Vec<Range<usize>>,
 }
 
+impl Usage {
+    pub fn references_in(&self, range: &Range<usize>) -> impl Iterator<Item = &Reference> {
+        self.references.iter().filter(|used| range.contains(&used.range.start))
+    }
+}
+
 pub fn bytes(span: Span) -> Range<usize> {
     span.start_offset as usize..span.end_offset as usize
 }

@@ -70,6 +70,14 @@ impl ValueTemplate {
         }
     }
 
+    /// Whether only the rule and its parameters decide the value, so that no parent's author can.
+    pub fn reads_only_params(&self, library: &Library) -> bool {
+        self.pieces().into_iter().all(|id| {
+            let piece = library.piece(id);
+            library.reads_only_params(piece, &(0..piece.origin.text.len()))
+        })
+    }
+
     /// The value, if it is a scalar that holds no template.
     pub fn literal(&self) -> Option<&Json> {
         match &self.shape {
