@@ -1,4 +1,6 @@
 //! Loads a rules directory.
+//!
+//! A file that cannot be read is never taken for one that is not there, and an error in one rule leaves the others loaded.
 
 mod crds;
 pub mod files;
@@ -10,6 +12,7 @@ use std::{
     sync::Arc,
 };
 
+use jiff::Timestamp;
 use serde_json::Value as Json;
 
 use self::files::Snapshot;
@@ -23,6 +26,8 @@ use crate::{
 
 /// Shown for one rule.
 const MAX_ERRORS: usize = 100;
+/// Of a directory that keeps changing.
+const MOST_READINGS: usize = 10;
 
 /// Where the rules are, and how the administrator set them up.
 #[derive(Debug, Clone)]
@@ -51,6 +56,21 @@ pub struct Broken {
     pub errors: Vec<Diagnostic>,
 }
 
+impl Broken {
+    fn file(file: &str, error: Diagnostic) -> Self {
+        Self { file: file.to_owned(), rule: None, errors: vec![error] }
+    }
+
+    pub fn is_in(&self, folder: &str) -> bool {
+        Path::new(&self.file).starts_with(folder)
+    }
+
+    /// Whether this is the rule of that name, or the file that it was in, or a folder around that file.
+    pub fn holds(&self, rule: &str, file: &str) -> bool {
+        self.rule.as_deref() == Some(rule) || Path::new(file).starts_with(&self.file)
+    }
+}
+
 #[derive(Default)]
 pub struct Directory {
     pub rules: Vec<Arc<Rule>>,
@@ -63,6 +83,14 @@ pub struct Directory {
     pub names: BTreeSet<String>,
     /// `--rule` and `--set` arguments that name no rule.
     pub strays: Vec<Diagnostic>,
+    /// The files of `crds/` that load, but look half saved. No rule runs that may need one.
+    pub unfinished: Vec<Broken>,
+    /// The `--values` files.
+    pub values: Vec<Arc<Source>>,
+    /// From `--values` and then `--set`.
+    pub settings: Vec<Setting>,
+    /// The paths of the files in `rules/`, `templates/` and `crds/`.
+    files: Vec<String>,
 }
 
 /// The bundle that a file belongs to: `a` for `rules/a.yaml` and for `rules/a/b.yaml`.
@@ -80,12 +108,24 @@ impl Loader {
     pub fn read(&self) -> Result<Sources, Diagnostic> {
         // Two equal readings show that no checkout or ConfigMap update was half-way through.
         let mut sources = self.read_once();
-        for _ in 0..10 {
-            if std::mem::replace(&mut sources, self.read_once()) == sources {
+        for _ in 0..MOST_READINGS {
+            let again = self.read_once();
+            if again == sources {
                 break;
             }
+            sources = again;
         }
         sources
+    }
+
+    /// When any of the directory's files was last written. ConfigMaps arrive whole, so they count as saved long ago.
+    pub fn last_saved(&self, directory: &Directory) -> Timestamp {
+        if packed::is_packed(&self.root) {
+            return Timestamp::UNIX_EPOCH;
+        }
+        let paths = directory.files.iter().map(|file| self.root.join(file)).chain(self.values_files.iter().cloned());
+        let times = paths.filter_map(|path| Timestamp::try_from(path.metadata().ok()?.modified().ok()?).ok());
+        times.max().unwrap_or(Timestamp::UNIX_EPOCH)
     }
 
     fn read_once(&self) -> Result<Sources, Diagnostic> {
@@ -94,44 +134,70 @@ impl Loader {
     }
 
     pub fn compile(&self, sources: Sources) -> Result<Directory, Diagnostic> {
-        let mut settings = Vec::new();
+        let mut directory = Directory::default();
         for source in &sources.values {
-            for document in yaml::documents(source)? {
-                settings.extend(Setting::read(&document)?);
-            }
+            directory.settings.extend(read_values(source)?);
         }
-        settings.extend(self.settings.iter().cloned());
-        Ok(self.compile_rules(&sources.snapshot, &settings))
+        directory.settings.extend(self.settings.iter().cloned());
+        directory.values = sources.values;
+        directory.files = sources.snapshot.sources().map(|source| source.name.clone()).collect();
+        directory.add_crds(&sources.snapshot);
+        self.add_rules(&mut directory, &sources.snapshot);
+        Ok(directory)
     }
 
     fn selects(&self, file: &str, rule: Option<&str>) -> bool {
         self.only.is_empty() || self.only.iter().any(|name| name == bundle_of(file) || Some(name.as_str()) == rule)
     }
 
-    fn compile_rules(&self, snapshot: &Snapshot, settings: &[Setting]) -> Directory {
-        let mut directory = Directory::default();
-        for (file, source) in snapshot.folder("crds") {
-            match source.clone().and_then(|source| read_crds(&source)) {
-                Ok(crds) => directory.crds.extend(crds),
-                Err(error) => directory.broken.push(Broken { file: file.clone(), rule: None, errors: vec![error] }),
-            }
-        }
-        let (mut documents, mut unreadable) = (Vec::new(), Vec::new());
+    fn add_rules(&self, directory: &mut Directory, snapshot: &Snapshot) {
+        let mut documents = Vec::new();
+        let mut unreadable = Vec::new();
         for (file, source) in snapshot.folder("rules") {
             match source.clone().and_then(|source| read_rules(&source)) {
                 Ok(read) => documents.extend(read),
-                Err(error) => unreadable.push(Broken { file: file.clone(), rule: None, errors: vec![error] }),
+                Err(error) => unreadable.push(Broken::file(file, error)),
             }
         }
         directory.names = documents.iter().filter_map(name_of).map(str::to_owned).collect();
+        self.compile_rules(directory, &documents, snapshot);
+        directory.refuse_rival_schemas();
+
+        let is_found = |name: &String| {
+            directory.names.contains(name) || snapshot.folder("rules").any(|(file, _)| bundle_of(file) == name)
+        };
+        let missing: Vec<&String> = self.only.iter().filter(|name| !is_found(name)).collect();
+        // An unreadable file may hold any rule, so while there is one no name is called unknown.
+        if unreadable.is_empty() {
+            let mut strays = Vec::new();
+            for name in &missing {
+                strays.push(Diagnostic::new(format!("there is no rule `{name}`")).suggest(name, &directory.names));
+            }
+            for setting in directory.stray_settings() {
+                strays.push(setting.error("names no rule").suggest(&setting.rule, &directory.names));
+            }
+            directory.strays = strays;
+        }
+        for broken in unreadable {
+            directory.names.insert(bundle_of(&broken.file).to_owned());
+            if self.selects(&broken.file, None) || !missing.is_empty() {
+                directory.broken.push(broken);
+            }
+        }
+    }
+
+    fn compile_rules(&self, directory: &mut Directory, documents: &[Document], snapshot: &Snapshot) {
         let templates = &|name: &str| snapshot.template(name);
+        let settings = &directory.settings;
         let context = rule::Context { templates, crds: &directory.crds, settings, generators: &self.generators };
-        for document in documents.iter().filter(|document| self.selects(&document.source.name, name_of(document))) {
+        for document in documents {
             let name = name_of(document);
-            let twin = documents
-                .iter()
-                .find(|other| name.is_some() && name_of(other) == name && !std::ptr::eq(*other, document));
-            let compiled = match twin {
+            if !self.selects(&document.source.name, name) {
+                continue;
+            }
+            let is_twin =
+                |other: &&Document| name.is_some() && name_of(other) == name && !std::ptr::eq(*other, document);
+            let compiled = match documents.iter().find(is_twin) {
                 Some(twin) => {
                     let message = format!("a rule in {} has the same name", twin.source.name);
                     Err(vec![document.place(&["metadata", "name"]).error(message).help("rename or remove one of them")])
@@ -145,42 +211,21 @@ impl Loader {
                         let more = errors.split_off(MAX_ERRORS).len();
                         errors.push(document.place(&["metadata"]).error(format!("this rule has {more} more errors")));
                     }
-                    directory.broken.push(Broken {
-                        file: document.source.name.clone(),
-                        rule: name.map(str::to_owned),
-                        errors,
-                    });
+                    let file = document.source.name.clone();
+                    directory.broken.push(Broken { file, rule: name.map(str::to_owned), errors });
                 }
             }
         }
-        directory.refuse_rival_schemas();
-        let is_found = |name: &String| {
-            directory.names.contains(name) || snapshot.folder("rules").any(|(file, _)| bundle_of(file) == name)
-        };
-        let missing: Vec<&String> = self.only.iter().filter(|name| !is_found(name)).collect();
-        // An unreadable file may hold any rule, so while there is one no name is called unknown.
-        if unreadable.is_empty() {
-            let unknown =
-                |name: &&String| Diagnostic::new(format!("there is no rule `{name}`")).suggest(name, &directory.names);
-            let strays = settings.iter().filter(|setting| !directory.names.contains(&setting.rule));
-            let strays = strays.map(|setting| setting.error("names no rule").suggest(&setting.rule, &directory.names));
-            directory.strays = missing.iter().map(unknown).chain(strays).collect();
-        }
-        directory.names.extend(unreadable.iter().map(|broken| bundle_of(&broken.file).to_owned()));
-        directory
-            .broken
-            .extend(unreadable.into_iter().filter(|broken| self.selects(&broken.file, None) || !missing.is_empty()));
-        directory
     }
 
     /// The objects in `folder` (`examples` or `install`) that go with the loaded rules: those in `NAME.yaml` or under
     /// `NAME/`, for the name of each rule and of its bundle.
     pub fn objects(&self, folder: &str, rules: &[Arc<Rule>]) -> (Vec<Document>, Vec<Diagnostic>) {
         let names: BTreeSet<&str> = rules.iter().flat_map(|rule| [&rule.name, bundle_of(rule.file())]).collect();
-        let (mut objects, mut errors) = (Vec::new(), Vec::new());
-        for (_, source) in files::read_folder(&self.root, Path::new(folder), |file| {
-            names.contains(bundle_of(file)) && files::is_data(file)
-        }) {
+        let is_wanted = |file: &str| names.contains(bundle_of(file)) && files::is_data(file);
+        let mut objects = Vec::new();
+        let mut errors = Vec::new();
+        for source in files::read_folder(&self.root, Path::new(folder), is_wanted).into_values() {
             match source.and_then(|source| read_objects(&source)) {
                 Ok(read) => objects.extend(read),
                 Err(error) => errors.push(error),
@@ -191,11 +236,29 @@ impl Loader {
 }
 
 impl Directory {
+    fn add_crds(&mut self, snapshot: &Snapshot) {
+        for (file, source) in snapshot.folder("crds") {
+            match source.clone().and_then(|source| read_crds(&source)) {
+                Ok(crds) => {
+                    if let Some(error) = unfinished(file, &crds) {
+                        self.unfinished.push(Broken::file(file, error));
+                    }
+                    self.crds.extend(crds);
+                }
+                Err(error) => self.broken.push(Broken::file(file, error)),
+            }
+        }
+    }
+
+    /// The settings for rules that are not written here.
+    pub fn stray_settings(&self) -> impl Iterator<Item = &Setting> {
+        self.settings.iter().filter(|setting| !self.names.contains(&setting.rule))
+    }
+
     /// Only one CRD of a name can be installed, and the cluster would drop the fields of the other.
     fn refuse_rival_schemas(&mut self) {
         let has_rival = |rule: &Arc<Rule>| {
-            let is_rival =
-                |crd: &Json, other: &Json| other["metadata"]["name"] == crd["metadata"]["name"] && other != crd;
+            let is_rival = |crd: &Json, other: &Json| Crd::new(other).name() == Crd::new(crd).name() && other != crd;
             rule.crd.as_ref().is_some_and(|crd| self.all_crds().any(|other| is_rival(crd, other)))
         };
         let (refused, kept): (Vec<_>, Vec<_>) = self.rules.iter().cloned().partition(has_rival);
@@ -218,22 +281,48 @@ impl Directory {
 
     /// The CRDs that go with the loaded rules: those of their bundles and of the kinds that they name, each once.
     pub fn needed_crds(&self) -> Vec<&Json> {
-        let is_needed = |crd: &&Document| {
-            self.rules.iter().any(|rule| {
-                let mut kinds = rule
-                    .child_kinds()
-                    .into_iter()
-                    .chain([&rule.parent])
-                    .chain(rule.inputs.iter().filter_map(|input| input.kind()));
-                bundle_of(rule.file()) == bundle_of(&crd.source.name)
-                    || kinds.any(|kind| Crd::new(&crd.value).version_of(kind).is_some())
-            })
-        };
+        let is_needed = |crd: &&Document| self.rules.iter().any(|rule| goes_with(crd, rule));
         let short = self.rules.iter().filter_map(|rule| rule.crd.as_ref());
         let mut seen = BTreeSet::new();
         let all = short.chain(self.crds.iter().filter(is_needed).map(|crd| &crd.value));
-        all.filter(|crd| seen.insert(json::text(&crd["metadata"]["name"]))).collect()
+        all.filter(|crd| seen.insert(Crd::new(crd).name())).collect()
     }
+}
+
+/// Whether a CRD of `crds/` is of the rule's bundle, or defines a kind that the rule names.
+pub fn goes_with(document: &Document, rule: &Rule) -> bool {
+    let crd = Crd::new(&document.value);
+    bundle_of(rule.file()) == bundle_of(&document.source.name)
+        || rule.kinds().any(|kind| crd.version_of(kind).is_some())
+}
+
+/// Says so if a file of `crds/` lacks what every CRD has.
+fn unfinished(file: &str, crds: &[Document]) -> Option<Diagnostic> {
+    if crds.is_empty() {
+        return Some(Diagnostic::new(format!("{file} holds no CRD")).help("to remove a CRD, remove its file"));
+    }
+    let is_whole = |document: &Document| {
+        let crd = Crd::new(&document.value);
+        let is_named = !crd.group().is_empty() && !crd.kind_name().is_empty();
+        let has_schemas = crd.versions().all(|version| version.schema().is_some_and(Json::is_object));
+        is_named && crd.versions().next().is_some() && has_schemas
+    };
+    let error =
+        crds.iter().find(|document| !is_whole(document))?.key_place(&["spec"]).error("this CRD is not complete");
+    Some(error.help("it needs a group, a kind, and at least one version, each with a schema"))
+}
+
+fn read_values(source: &Arc<Source>) -> Result<Vec<Setting>, Diagnostic> {
+    let documents = yaml::documents(source)?;
+    if documents.is_empty() {
+        let error = source.place(0..0).error(format!("{} holds no values", source.name));
+        return Err(error.help("to leave every parameter at its default, write `{}`"));
+    }
+    let mut settings = Vec::new();
+    for document in &documents {
+        settings.extend(Setting::read(document)?);
+    }
+    Ok(settings)
 }
 
 fn name_of(rule: &Document) -> Option<&str> {
@@ -242,13 +331,11 @@ fn name_of(rule: &Document) -> Option<&str> {
 
 fn read_rules(source: &Arc<Source>) -> Result<Vec<Document>, Diagnostic> {
     let documents: Vec<Document> = yaml::documents(source)?.into_iter().flat_map(Document::items).collect();
-    match documents.is_empty() {
-        true => Err(source
-            .place(0..0)
-            .error(format!("{} holds no rule", source.name))
-            .help("to remove a rule, remove its file")),
-        false => Ok(documents),
+    if documents.is_empty() {
+        let error = source.place(0..0).error(format!("{} holds no rule", source.name));
+        return Err(error.help("to remove a rule, remove its file"));
     }
+    Ok(documents)
 }
 
 /// The Kubernetes objects in a file.

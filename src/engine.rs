@@ -7,6 +7,7 @@ pub mod lease;
 pub mod ledger;
 pub mod metrics;
 mod queue;
+mod revision;
 mod scheduler;
 pub mod server;
 mod supervisor;

@@ -17,6 +17,8 @@ mod inputs;
 mod ownership;
 #[path = "engine/reload.rs"]
 mod reload;
+#[path = "engine/revisions.rs"]
+mod revisions;
 #[path = "engine/status.rs"]
 mod status;
 #[path = "engine/updates.rs"]

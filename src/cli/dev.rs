@@ -20,7 +20,7 @@ use crate::{
     cluster::Task,
     diagnostic::Diagnostic,
     directory::Loader,
-    engine::crds,
+    engine::crds::Installation,
     sandbox::{self, Sandbox},
 };
 
@@ -56,7 +56,7 @@ impl Dev {
 
     async fn develop(self, loader: Loader) -> Outcome {
         let directory = run::load_some(&loader)?;
-        let all_loaded = directory.broken.is_empty();
+        let all_loaded = directory.broken.is_empty() && directory.unfinished.is_empty();
         let sandbox = match self.cluster.context {
             Some(_) => None,
             None => Some(Sandbox::start(sandbox::Options::default()).await?),
@@ -66,9 +66,14 @@ impl Dev {
             .map(|sandbox| ClusterArgs { kubeconfig: Some(sandbox.kubeconfig().to_owned()), context: None });
         let cluster = local.unwrap_or(self.cluster).connect().await?;
         let mut examples = Examples::new(cluster.api.clone(), loader.clone(), cluster.namespace.clone());
-        // Before the controllers start: the garbage collector looks for new kinds only every 30 s.
+        // Before the controllers start: the garbage collector looks for new kinds only every 30 s. A CRD that is
+        // there already is left to the engine, which changes it only together with its rule, and reports all errors.
         for crd in directory.needed_crds() {
-            crds::install(&cluster.api, crd).await.ok();
+            if let Ok(installation) = Installation::plan(&cluster.api, crd).await
+                && installation.creates()
+            {
+                installation.carry_out(&cluster.api).await.ok();
+            }
         }
         let mut _node = None;
         if let Some(sandbox) = &sandbox {

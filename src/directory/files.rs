@@ -1,6 +1,12 @@
 //! Reads the files of a rules directory.
 
-use std::{collections::BTreeMap, fs::File, io::Read, path::Path, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    io::{ErrorKind, Read},
+    path::Path,
+    sync::Arc,
+};
 
 use walkdir::WalkDir;
 
@@ -26,10 +32,18 @@ impl Snapshot {
     /// Reads a directory, or the ConfigMaps that it was packed into.
     pub fn read(root: &Path) -> Result<Self, Diagnostic> {
         let is_wanted = |file: &str| if file.starts_with("templates/") { file.ends_with(".j2") } else { is_data(file) };
-        if root.join("rules").is_dir() {
-            return Ok(Self(
-                FOLDERS.iter().flat_map(|folder| read_folder(root, Path::new(folder), is_wanted)).collect(),
-            ));
+        let rules = root.join("rules");
+        match rules.metadata() {
+            Ok(metadata) if metadata.is_dir() => {
+                let files = FOLDERS.iter().flat_map(|folder| read_folder(root, Path::new(folder), is_wanted));
+                return Ok(Self(files.collect()));
+            }
+            Err(cause)
+                if rules.is_symlink() || !matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                return Err(unreadable(&rules.display().to_string(), &cause));
+            }
+            _ => {}
         }
         if !packed::is_packed(root) {
             let error = Diagnostic::new(format!("there is no rules/ folder in {}", root.display()));
@@ -50,40 +64,61 @@ impl Snapshot {
 
     /// Looks only among the files that were read, so no name can leave `templates/`.
     pub fn template(&self, name: &str) -> Contents {
-        self.0.get(&format!("templates/{name}")).cloned().unwrap_or_else(|| {
-            let known = self.folder("templates").filter_map(|(file, _)| file.strip_prefix("templates/"));
-            let known: Vec<&str> = known.collect();
-            let error = Diagnostic::new(format!("there is no template `{name}` among the *.j2 files of templates/"));
-            let same_file = known.iter().find(|known| known.rsplit('/').next() == name.rsplit('/').next());
-            Err(error.suggest(same_file.unwrap_or(&name), &known))
-        })
+        let path = format!("templates/{name}");
+        if let Some(contents) = self.0.get(&path) {
+            return contents.clone();
+        }
+        let mut known = Vec::new();
+        for (file, contents) in self.folder("templates") {
+            let is_unreadable_folder = contents.is_err() && Path::new(&path).starts_with(file);
+            if is_unreadable_folder {
+                return contents.clone();
+            }
+            known.extend(file.strip_prefix("templates/"));
+        }
+        let error = Diagnostic::new(format!("there is no template `{name}` among the *.j2 files of templates/"));
+        let same_file = known.iter().find(|known| known.rsplit('/').next() == name.rsplit('/').next());
+        Err(error.suggest(same_file.unwrap_or(&name), &known))
     }
 }
 
-/// The wanted files at any depth of `root/folder`, but for dot files and editor backups. A missing folder is empty.
+/// The wanted files at any depth of `root/folder`, but for dot files and editor backups. A missing folder is empty. One
+/// that cannot be read is an error under its own name.
 pub fn read_folder(root: &Path, folder: &Path, is_wanted: impl Fn(&str) -> bool) -> BTreeMap<String, Contents> {
+    let top = root.join(folder);
     let name_of = |path: &Path| path.strip_prefix(root).unwrap_or(path).to_string_lossy().into_owned();
-    let is_hidden =
-        |path: &Path| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(['.', '#', '~']));
-    let walk = WalkDir::new(root.join(folder)).follow_links(true).into_iter();
+    let walk = WalkDir::new(&top).follow_links(true).into_iter();
     let mut files = BTreeMap::new();
     for entry in walk.filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry.path())) {
         match entry {
-            Ok(entry) if entry.file_type().is_file() && is_wanted(&name_of(entry.path())) => {
+            Ok(entry) => {
                 let name = name_of(entry.path());
-                files.insert(name.clone(), read(entry.path(), &name));
+                if entry.file_type().is_file() && is_wanted(&name) {
+                    files.insert(name.clone(), read(entry.path(), &name));
+                }
             }
-            Ok(_) => {}
             Err(error) => {
-                let cause = error.io_error().filter(|cause| cause.kind() != std::io::ErrorKind::NotFound);
-                if let Some((cause, path)) = cause.zip(error.path()).filter(|(_, path)| !is_hidden(path)) {
-                    files
-                        .insert(name_of(path), Err(Diagnostic::new(format!("cannot read {}: {cause}", name_of(path)))));
+                // An error without a cause is a loop of links, whose files are read by their shorter paths.
+                let Some(cause) = error.io_error() else { continue };
+                let path = error.path().unwrap_or(&top);
+                let name = name_of(path);
+                // A link that leads nowhere may stand for a wanted file or for a folder.
+                let is_lost_link = path.is_symlink() && (is_wanted(&name) || path.extension().is_none());
+                if !is_hidden(path) && (cause.kind() != ErrorKind::NotFound || is_lost_link) {
+                    files.insert(name.clone(), Err(unreadable(&name, cause)));
                 }
             }
         }
     }
     files
+}
+
+fn is_hidden(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(['.', '#', '~']))
+}
+
+fn unreadable(name: &str, cause: &std::io::Error) -> Diagnostic {
+    Diagnostic::new(format!("cannot read {name}: {cause}"))
 }
 
 pub fn read(path: &Path, name: &str) -> Contents {
@@ -93,6 +128,6 @@ pub fn read(path: &Path, name: &str) -> Contents {
 pub fn read_from(input: std::io::Result<impl Read>, name: &str) -> Contents {
     let mut bytes = Vec::new();
     let read = input.and_then(|input| input.take(yaml::MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
-    read.map_err(|cause| Diagnostic::new(format!("cannot read {name}: {cause}")))?;
+    read.map_err(|cause| unreadable(name, &cause))?;
     Ok(Source::new(name, yaml::decode(name, &bytes)?))
 }

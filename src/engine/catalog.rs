@@ -1,34 +1,78 @@
-//! Follows the rules directory, and keeps the last good version of each rule.
+//! Follows the rules directory, and offers a revision of each rule. The supervisor decides when one runs.
+//!
+//! A revision is offered only if all that it is made of could be read: the rule, its templates, its parameters and its
+//! CRDs. While any of that is in doubt, the earlier offer stays, marked as withdrawn. A rule counts as removed only
+//! while no broken or unreadable file may hold it. Each error is shown once, and counted for as long as it lasts.
+
+mod changes;
+mod doubts;
 
 use std::{
-    collections::{BTreeSet, HashMap},
-    path::{Path, PathBuf},
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
     sync::Arc,
-    time::Duration,
 };
 
-use notify::{EventKind, RecursiveMode, Watcher};
-use serde_json::Value as Json;
-use tokio::sync::{Notify, watch};
+use jiff::Timestamp;
+use tokio::sync::watch;
 
-use super::metrics::Metrics;
+pub use self::changes::Changes;
+use self::doubts::Doubts;
+use super::{metrics::Metrics, revision::Revision};
 use crate::{
     diagnostic::Diagnostic,
-    directory::{Broken, Directory, Loader, files::FOLDERS},
+    directory::{Directory, Loader, files::FOLDERS},
     rule::Rule,
 };
 
-/// A save is several events; this much quiet ends it.
-const QUIET: Duration = Duration::from_millis(20);
-/// Network file systems send no events.
-const RESCAN: Duration = Duration::from_secs(10);
+/// The latest revision of a rule that loaded.
+#[derive(Clone)]
+pub struct Offer {
+    pub revision: Arc<Revision>,
+    /// Since when the files have said this.
+    pub seen: Timestamp,
+    /// When they stopped saying it, or anything else that could run.
+    pub withdrawn: Option<Timestamp>,
+}
+
+/// A rule that was offered once, and is no longer.
+#[derive(Clone)]
+pub struct Removal {
+    pub file: String,
+    /// `None` while a broken file may hold the rule again.
+    pub since: Option<Timestamp>,
+}
 
 #[derive(Default)]
 pub struct RuleSet {
+    /// The rules of `offers`.
     pub rules: Vec<Arc<Rule>>,
-    /// The names of all rules that are written in the directory or still run.
+    /// The names of all rules that are written in the directory or offered.
     pub known: Arc<BTreeSet<String>>,
-    pub crds: Vec<Json>,
+    pub offers: BTreeMap<Arc<str>, Offer>,
+    pub removals: BTreeMap<Arc<str>, Removal>,
+}
+
+impl RuleSet {
+    fn has_same_rules(&self, other: &Self) -> bool {
+        let is_in_other = |(name, offer): (&Arc<str>, &Offer)| {
+            other.offers.get(name).is_some_and(|twin| twin.revision.is_same(&offer.revision))
+        };
+        self.known == other.known && self.offers.len() == other.offers.len() && self.offers.iter().all(is_in_other)
+    }
+
+    /// What is left to offer when nothing can be read.
+    fn all_withdrawn(&self, now: Timestamp) -> Self {
+        let mut offers = self.offers.clone();
+        for offer in offers.values_mut() {
+            offer.withdrawn.get_or_insert(now);
+        }
+        let mut removals = self.removals.clone();
+        for removal in removals.values_mut() {
+            removal.since = None;
+        }
+        Self { rules: self.rules.clone(), known: self.known.clone(), offers, removals }
+    }
 }
 
 /// Shows an error in the user's files.
@@ -38,26 +82,25 @@ pub struct Catalog {
     loader: Arc<Loader>,
     current: watch::Sender<Arc<RuleSet>>,
     complain: Complain,
-    /// So that each error is shown once.
-    shown: Vec<Diagnostic>,
-    broken_files: BTreeSet<String>,
-    /// For each rule that runs in its last good version, the broken file that is taken to hold it.
-    kept_for: HashMap<Arc<str>, String>,
+    /// The errors of the last load, so that each is shown once.
+    shown: BTreeSet<String>,
+    /// Those of the last load that could read the directory.
+    doubts: Doubts,
     metrics: Arc<Metrics>,
 }
 
 impl Catalog {
     pub fn new(loader: Loader, directory: Directory, complain: Complain, metrics: Arc<Metrics>) -> Self {
+        let saved = loader.last_saved(&directory).min(Timestamp::now());
         let mut catalog = Self {
             loader: Arc::new(loader),
             current: watch::Sender::default(),
             complain,
-            shown: Vec::new(),
-            broken_files: BTreeSet::new(),
-            kept_for: HashMap::new(),
+            shown: BTreeSet::new(),
+            doubts: Doubts::default(),
             metrics,
         };
-        catalog.take(Ok(directory));
+        catalog.take(Ok(directory), saved);
         catalog
     }
 
@@ -67,125 +110,109 @@ impl Catalog {
 
     /// Runs until it is dropped.
     pub async fn follow(mut self) {
-        let mut folders: Vec<PathBuf> = FOLDERS.iter().map(|folder| self.loader.root.join(folder)).collect();
-        folders.extend(self.loader.values_files.iter().cloned());
-        let (mut changes, mut last) = (Changes::new(&self.loader.root, folders), None);
+        let mut paths: Vec<PathBuf> = FOLDERS.iter().map(|folder| self.loader.root.join(folder)).collect();
+        paths.extend(self.loader.values_files.iter().cloned());
+        let mut changes = Changes::new(&self.loader.root, paths);
+        let mut last_read = None;
         loop {
-            let (loader, before) = (self.loader.clone(), last.take());
+            let loader = self.loader.clone();
+            let before = last_read.take();
             let reload = move || {
                 let sources = loader.read();
-                let loaded = (before.as_ref() != Some(&sources))
-                    .then(|| sources.clone().and_then(|sources| loader.compile(sources)));
-                (sources, loaded)
+                if before.as_ref() == Some(&sources) {
+                    return (sources, None);
+                }
+                let loaded = sources.clone().and_then(|sources| loader.compile(sources));
+                (sources, Some(loaded))
             };
             if let Ok((sources, loaded)) = tokio::task::spawn_blocking(reload).await {
-                last = Some(sources);
-                loaded.into_iter().for_each(|loaded| self.take(loaded));
+                last_read = Some(sources);
+                if let Some(loaded) = loaded {
+                    self.take(loaded, Timestamp::now());
+                }
             }
             changes.next().await;
         }
     }
 
-    fn take(&mut self, loaded: Result<Directory, Diagnostic>) {
-        let errors: Vec<Diagnostic> = match &loaded {
-            Ok(directory) => directory.errors().chain(&directory.strays).cloned().collect(),
-            Err(error) => vec![error.clone()],
-        };
-        let is_new = |error: &&Diagnostic| !self.shown.iter().any(|shown| shown.to_string() == error.to_string());
-        let news = errors.iter().filter(is_new).inspect(|error| (self.complain)(error)).count();
-        self.metrics.loaded(errors.len(), news > 0);
-        self.shown = errors;
-        let Ok(mut directory) = loaded else { return };
+    fn take(&mut self, loaded: Result<Directory, Diagnostic>, now: Timestamp) {
         let before = self.current.borrow().clone();
-        let broken_before = std::mem::replace(
-            &mut self.broken_files,
-            directory.broken.iter().map(|broken| broken.file.clone()).collect(),
-        );
-        let kept_before = std::mem::take(&mut self.kept_for);
-        for old in &before.rules {
-            let is_it = |broken: &&Broken| broken.file == old.file() || broken.rule.as_deref() == Some(&old.name);
-            // A file that broke just as the rule vanished may be that rule under another name.
-            let may_hide_it = |broken: &&Broken| {
-                let is_unknown = !before
-                    .rules
-                    .iter()
-                    .any(|rule| broken.rule.as_deref() == Some(&rule.name) || broken.file == rule.file());
-                let is_new = !broken_before.contains(&broken.file) || kept_before.get(&old.name) == Some(&broken.file);
-                broken.file.starts_with("rules/") && is_unknown && is_new
-            };
-            let has_loaded = directory.rules.iter().any(|rule| rule.name == old.name);
-            if let Some(broken) =
-                directory.broken.iter().find(|broken| !has_loaded && (is_it(broken) || may_hide_it(broken)))
-            {
-                if news > 0 {
-                    tracing::warn!(rule = &*old.name, "the last good version keeps running");
+        let after = match &loaded {
+            Ok(directory) if !doubts::has_misspelt_setting(directory, &before) => self.offer(directory, &before, now),
+            _ => before.all_withdrawn(now),
+        };
+        let errors: Vec<&Diagnostic> = match &loaded {
+            Ok(directory) => {
+                let unfinished = directory.unfinished.iter().flat_map(|file| &file.errors);
+                directory.errors().chain(unfinished).chain(&directory.strays).collect()
+            }
+            Err(error) => vec![error],
+        };
+        if self.show(&errors) {
+            for (name, offer) in &after.offers {
+                if offer.withdrawn.is_some() {
+                    tracing::warn!(rule = &**name, "the last good version keeps running");
                 }
-                self.kept_for.insert(old.name.clone(), broken.file.clone());
-                directory.names.insert(old.name.to_string());
-                directory.rules.push(old.clone());
             }
         }
-        directory.rules.sort_by(|a, b| a.name.cmp(&b.name));
-        let crds = directory.needed_crds().into_iter().cloned().collect();
-        let after = RuleSet { rules: directory.rules, known: Arc::new(directory.names), crds };
-        let revisions =
-            |set: &RuleSet| set.rules.iter().map(|rule| (rule.name.clone(), rule.revision.clone())).collect::<Vec<_>>();
-        if revisions(&before) != revisions(&after) || before.known != after.known || before.crds != after.crds {
+        if !before.has_same_rules(&after) {
             self.metrics.rules_changed(&after.rules);
-            self.current.send_replace(Arc::new(after));
         }
-    }
-}
-
-/// Says when files may have changed.
-pub struct Changes {
-    root: PathBuf,
-    paths: Vec<PathBuf>,
-    changed: Arc<Notify>,
-    watcher: Option<notify::RecommendedWatcher>,
-}
-
-impl Changes {
-    /// `paths` are folders of `root`, or files anywhere.
-    pub fn new(root: &Path, paths: Vec<PathBuf>) -> Self {
-        let changed = Arc::new(Notify::new());
-        let notifier = changed.clone();
-        let watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
-            if !event.is_ok_and(|event| matches!(event.kind, EventKind::Access(_))) {
-                notifier.notify_one();
-            }
-        });
-        let watcher =
-            watcher.inspect_err(|error| tracing::warn!(%error, "cannot watch files; looking every {RESCAN:?} instead"));
-        let mut changes = Self { root: root.to_owned(), paths, changed, watcher: watcher.ok() };
-        changes.watch();
-        changes
+        self.current.send_replace(Arc::new(after));
     }
 
-    /// Watches folders and not files, since editors and the kubelet replace files; and anew after each change, since a
-    /// checkout replaces folders.
-    fn watch(&mut self) {
-        let Some(watcher) = &mut self.watcher else { return };
-        let mut folders = BTreeSet::from([self.root.clone()]);
-        for entry in self.paths.iter().flat_map(|path| walkdir::WalkDir::new(path).follow_links(true)).flatten() {
-            // A link's target changes where it really is.
-            let places = [Some(entry.path().to_owned()), entry.path().canonicalize().ok()];
-            let folder = |path: PathBuf| if entry.file_type().is_dir() { path } else { path.with_file_name(".") };
-            folders.extend(places.into_iter().flatten().map(folder));
-        }
-        for folder in folders.iter().filter_map(|folder| folder.canonicalize().ok()).collect::<BTreeSet<_>>() {
-            watcher.watch(&folder, RecursiveMode::NonRecursive).ok();
-        }
-    }
-
-    pub async fn next(&mut self) {
-        tokio::time::timeout(RESCAN, self.changed.notified()).await.ok();
-        // Bounded, so that a busy file beside the rules cannot hold a reload off.
-        for _ in 0..25 {
-            if tokio::time::timeout(QUIET, self.changed.notified()).await.is_err() {
-                break;
+    /// True if any of the errors is new.
+    fn show(&mut self, errors: &[&Diagnostic]) -> bool {
+        let mut has_news = false;
+        for error in errors {
+            if !self.shown.contains(&error.to_string()) {
+                (self.complain)(error);
+                has_news = true;
             }
         }
-        self.watch();
+        self.shown = errors.iter().map(ToString::to_string).collect();
+        self.metrics.loaded(errors.len(), has_news);
+        has_news
+    }
+
+    fn offer(&mut self, directory: &Directory, before: &RuleSet, now: Timestamp) -> RuleSet {
+        let revisions = Revision::all(directory);
+        let doubts = Doubts::find(directory, &revisions, before, &self.doubts);
+        let mut offers = BTreeMap::new();
+        for revision in revisions {
+            let name = revision.rule.name.clone();
+            let earlier = before.offers.get(&name);
+            if let Some(doubt) = doubts.about(&name) {
+                if earlier.is_none() && self.doubts.about(&name) != Some(doubt) {
+                    tracing::warn!(rule = &*name, cause = %doubt, "the rule is idle");
+                }
+                continue;
+            }
+            let seen = match earlier {
+                Some(earlier) if earlier.withdrawn.is_none() && earlier.revision.is_same(&revision) => earlier.seen,
+                _ => now,
+            };
+            offers.insert(name, Offer { revision: Arc::new(revision), seen, withdrawn: None });
+        }
+        let mut removals = before.removals.clone();
+        for (name, earlier) in &before.offers {
+            if doubts.about(name).is_some() {
+                let withdrawn = earlier.withdrawn.or(Some(now));
+                offers.insert(name.clone(), Offer { withdrawn, ..earlier.clone() });
+            } else {
+                removals.insert(name.clone(), Removal { file: earlier.revision.rule.file().to_owned(), since: None });
+            }
+        }
+        removals.retain(|name, _| !offers.contains_key(name));
+        for (name, removal) in &mut removals {
+            let may_be_back = directory.names.contains(&**name)
+                || directory.broken.iter().any(|broken| broken.holds(name, &removal.file));
+            removal.since = if may_be_back { None } else { removal.since.or(Some(now)) };
+        }
+        self.doubts = doubts;
+        let mut known = directory.names.clone();
+        known.extend(offers.keys().map(ToString::to_string));
+        let rules = offers.values().map(|offer| offer.revision.rule.clone()).collect();
+        RuleSet { rules, known: Arc::new(known), offers, removals }
     }
 }

@@ -7,7 +7,7 @@ use crate::{
         ApiError, Change, Write,
         api::{self, Api},
     },
-    object::{Kind, Object, json, marks::MANAGER},
+    object::{Kind, Object, crd::Crd, json, marks::MANAGER},
     plan::decide,
     schema,
 };
@@ -15,7 +15,7 @@ use crate::{
 /// On the CRDs that Operule installed, with the hash of what it installed.
 const MARK: &str = "operule.dev/crd-hash";
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
     Api(#[from] ApiError),
@@ -35,40 +35,95 @@ pub fn marked(crd: &Json) -> Json {
     crd
 }
 
-pub async fn install(api: &Api, crd: &Json) -> Result<(), Error> {
-    let wanted = Object::new(marked(crd));
-    let (kind, key, mut body) = (wanted.kind(), wanted.key(), wanted.to_json());
-    let change = match api.get(&kind, &key).await? {
-        None => Change::Create(body),
-        Some(live) if live.annotation(MARK).is_none() => {
-            tracing::info!(crd = key.name, "CRD left as it is, since Operule did not install it");
-            return Ok(());
-        }
-        Some(live) if live.annotation(MARK) == wanted.annotation(MARK) => return Ok(()),
-        Some(live) => {
-            let losses = schema::breaking_changes(&live, &wanted);
-            if !losses.is_empty() && has_objects(api, &live).await? {
-                return Err(Error::Breaking(losses));
+/// What it takes to bring one CRD in the cluster up to date.
+pub struct Installation {
+    wanted: Object,
+    step: Step,
+}
+
+enum Step {
+    Create,
+    /// With the guard that holds the write back if the CRD has changed since.
+    Update(Json),
+    UpToDate,
+    NotOurs,
+}
+
+impl Installation {
+    /// Writes nothing. Fails if the change would harm objects that exist.
+    pub async fn plan(api: &Api, crd: &Json) -> Result<Self, Error> {
+        let wanted = Object::new(marked(crd));
+        let step = match api.get(&wanted.kind(), &wanted.key()).await? {
+            None => Step::Create,
+            Some(live) if live.annotation(MARK).is_none() => Step::NotOurs,
+            Some(live) if live.annotation(MARK) == wanted.annotation(MARK) => Step::UpToDate,
+            Some(live) => {
+                let losses = schema::breaking_changes(&live, &wanted);
+                if !losses.is_empty() && has_objects(api, &live).await? {
+                    return Err(Error::Breaking(losses));
+                }
+                Step::Update(decide::guard(&live))
             }
-            json::merge_patch(&mut body, &decide::guard(&live));
-            Change::Apply(body)
+        };
+        Ok(Self { wanted, step })
+    }
+
+    /// A plan that the server has also accepted in a dry run.
+    pub async fn tried(api: &Api, crd: &Json) -> Result<Self, Error> {
+        let installation = Self::plan(api, crd).await?;
+        if let Some(change) = installation.change() {
+            let kind = installation.wanted.kind();
+            let key = installation.wanted.key();
+            api.write(&Write { kind: &kind, key: &key, change, manager: MANAGER, dry_run: true }).await?;
         }
-    };
-    api.write(&Write { kind: &kind, key: &key, change, manager: MANAGER, dry_run: false }).await?;
-    tracing::info!(crd = key.name, "CRD installed");
-    Ok(())
+        Ok(installation)
+    }
+
+    pub fn creates(&self) -> bool {
+        matches!(self.step, Step::Create)
+    }
+
+    /// The CRD, if it is going to be written.
+    pub fn written(&self) -> Option<&Json> {
+        match self.step {
+            Step::Create | Step::Update(_) => Some(&self.wanted),
+            Step::UpToDate | Step::NotOurs => None,
+        }
+    }
+
+    fn change(&self) -> Option<Change> {
+        match &self.step {
+            Step::Create => Some(Change::Create(self.wanted.to_json())),
+            Step::Update(guard) => {
+                let mut body = self.wanted.to_json();
+                json::merge_patch(&mut body, guard);
+                Some(Change::Apply(body))
+            }
+            Step::UpToDate | Step::NotOurs => None,
+        }
+    }
+
+    pub async fn carry_out(&self, api: &Api) -> Result<(), ApiError> {
+        let kind = self.wanted.kind();
+        let key = self.wanted.key();
+        if let Some(change) = self.change() {
+            api.write(&Write { kind: &kind, key: &key, change, manager: MANAGER, dry_run: false }).await?;
+            tracing::info!(crd = key.name, "CRD installed");
+        } else if matches!(self.step, Step::NotOurs) {
+            tracing::info!(crd = key.name, "CRD left as it is, since Operule did not install it");
+        }
+        Ok(())
+    }
+}
+
+pub async fn install(api: &Api, crd: &Json) -> Result<(), Error> {
+    let installation = Installation::plan(api, crd).await?;
+    Ok(installation.carry_out(api).await?)
 }
 
 /// The kinds that `crd` serves.
 pub fn kinds(crd: &Json) -> impl Iterator<Item = Kind> {
-    let spec = &crd["spec"];
-    let served = json::items(&spec["versions"]).iter().filter(|version| version["served"] == true);
-    served.map(|version| {
-        Kind::new(
-            &format!("{}/{}", json::text(&spec["group"]), json::text(&version["name"])),
-            json::text(&spec["names"]["kind"]),
-        )
-    })
+    Crd::new(crd).served_versions().map(|version| version.kind())
 }
 
 /// Where that cannot be found out, they are taken to exist.

@@ -1,8 +1,12 @@
 //! One ConfigMap that records each rule's kinds and finalizers before their first use, so that they can still be found
 //! once they have left the rule.
+//!
+//! Each write is guarded by the version that was read, so an entry that another writer added is never lost. The ledger
+//! is read once and then remembered, which assumes that only the leader writes it often.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
@@ -15,6 +19,7 @@ use crate::{
 
 /// On every ledger; its value is the version of the format.
 pub const LABEL: &str = "operule.dev/ledger";
+const MOST_TRIES: usize = 5;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -59,6 +64,12 @@ impl Entry {
         self.finalizers.extend(other.finalizers);
     }
 
+    pub fn covers(&self, other: &Self) -> bool {
+        other.parents.is_subset(&self.parents)
+            && other.children.is_subset(&self.children)
+            && other.finalizers.is_subset(&self.finalizers)
+    }
+
     pub fn all_finalizers(&self, rule: &str) -> BTreeSet<String> {
         self.finalizers.iter().cloned().chain([default_finalizer(rule)]).collect()
     }
@@ -86,49 +97,70 @@ pub async fn find_all(api: &Api, namespace: &str) -> Result<Vec<Object>> {
 
 pub fn merged(ledgers: &[Object]) -> Entries {
     let mut all = Entries::new();
-    ledgers.iter().flat_map(entries).for_each(|(rule, entry)| all.entry(rule).or_default().add(entry));
+    for (rule, entry) in ledgers.iter().flat_map(entries) {
+        all.entry(rule).or_default().add(entry);
+    }
     all
 }
 
 pub struct Ledger {
     api: Api,
     pub key: Key,
-    /// As last read or written; `None` before that.
-    stored: Option<Option<Object>>,
+    /// As last read or written; `None` if there is none.
+    stored: Option<Object>,
+    /// Whether `stored` can be relied on.
+    is_read: bool,
 }
 
 impl Ledger {
     pub fn new(api: Api, namespace: &str, name: &str) -> Self {
-        Self { api, key: kind().key(namespace, name), stored: None }
+        Self { api, key: kind().key(namespace, name), stored: None, is_read: false }
+    }
+
+    pub async fn read(&mut self) -> Result<Entries> {
+        if !self.is_read {
+            self.stored = self.api.get(&kind(), &self.key).await?;
+            self.is_read = true;
+        }
+        Ok(self.stored.as_ref().map(entries).unwrap_or_default())
+    }
+
+    /// When the ledger that was last read was made.
+    pub fn created(&self) -> Option<Timestamp> {
+        json::text(&self.stored.as_ref()?["metadata"]["creationTimestamp"]).parse().ok()
     }
 
     /// Returns the entries afterwards. Writes only if `edit` changes something.
     pub async fn update(&mut self, edit: impl Fn(&mut Entries)) -> Result<Entries> {
-        for _ in 0..5 {
-            let stored = match self.stored.take() {
-                Some(stored) => stored,
-                None => self.api.get(&kind(), &self.key).await?,
-            };
-            let before = stored.as_ref().map(entries).unwrap_or_default();
+        let mut failure = ApiError::default();
+        for _ in 0..MOST_TRIES {
+            let before = self.read().await?;
             let mut after = before.clone();
             edit(&mut after);
-            match if after == before { Ok(stored) } else { self.write(stored, &after).await } {
-                Err(error) if error.is_stale() || (error.is_gone() && !error.message.contains("namespaces")) => {}
-                written => {
-                    self.stored = Some(written?);
+            if after == before {
+                return Ok(after);
+            }
+            self.is_read = false;
+            match self.write(&after).await {
+                Ok(written) => {
+                    self.stored = written;
+                    self.is_read = true;
                     return Ok(after);
                 }
+                // Someone has changed or deleted it. If there was none, it is the namespace that is missing.
+                Err(error) if error.is_stale() || (error.is_gone() && self.stored.is_some()) => failure = error,
+                Err(error) => return Err(error),
             }
         }
-        Err(ApiError::new(409, "another writer keeps changing it"))
+        Err(failure)
     }
 
-    async fn write(&self, stored: Option<Object>, entries: &Entries) -> Result<Option<Object>> {
-        let mut body = stored.as_ref().map_or_else(|| identity(&kind(), &self.key), Object::to_json);
+    async fn write(&self, entries: &Entries) -> Result<Option<Object>> {
+        let mut body = self.stored.as_ref().map_or_else(|| identity(&kind(), &self.key), Object::to_json);
         json::merge_patch(&mut body, &json!({"metadata": {"labels": {LABEL: "1"}}}));
         body["data"] =
             entries.iter().map(|(rule, entry)| (rule.clone(), Json::from(json!(entry).to_string()))).collect();
-        let change = if stored.is_some() { Change::Replace(body) } else { Change::Post(body) };
+        let change = if self.stored.is_some() { Change::Replace(body) } else { Change::Post(body) };
         self.api.write(&Write { kind: &kind(), key: &self.key, change, manager: MANAGER, dry_run: false }).await
     }
 }

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use prometheus_client::{
     metrics::{
         counter::Counter,
@@ -31,6 +32,21 @@ pub struct Metrics {
     reloads: Family<Labels, Counter>,
     load_errors: Gauge,
     leader: Gauge,
+    reload: Mutex<Reload>,
+}
+
+/// What the catalog and the supervisor have each said. `revisions` and `load_errors` show both together.
+#[derive(Default)]
+struct Reload {
+    loaded: Vec<Labels>,
+    /// `None` unless this process leads.
+    running: Option<Vec<Labels>>,
+    file_errors: usize,
+    refusals: usize,
+}
+
+fn revisions_of(rules: &[Arc<Rule>]) -> Vec<Labels> {
+    rules.iter().map(|rule| with(&rule.name, "revision", &rule.revision)).collect()
 }
 
 fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
@@ -60,15 +76,26 @@ impl Default for Metrics {
             parents: add(all, "parents", "Parents, by the state that their last pass left them in", Family::default()),
             writes: add(all, "writes", "Writes that the API server accepted", Family::default()),
             running: add(all, "rule_running", "1 while a rule runs on the leader, 0 while it waits", Family::default()),
-            revisions: add(all, "rule_info", "The loaded revision of each rule", Family::default()),
+            revisions: add(
+                all,
+                "rule_info",
+                "The revision of each rule that runs; on a standby, that is loaded",
+                Family::default(),
+            ),
             reloads: add(
                 all,
                 "reloads",
                 "Loads that changed the rules (ok) or found new errors (error)",
                 Family::default(),
             ),
-            load_errors: add(all, "load_errors", "Errors in the rules directory as it is now", Gauge::default()),
+            load_errors: add(
+                all,
+                "load_errors",
+                "Errors in the rules directory as it is now, and versions that cannot run",
+                Gauge::default(),
+            ),
             leader: add(all, "leader", "1 while this process is the one that writes", Gauge::default()),
+            reload: Mutex::default(),
             registry,
         }
     }
@@ -76,6 +103,8 @@ impl Default for Metrics {
 
 impl Metrics {
     pub fn encode(&self) -> String {
+        // So that no scrape sees the revisions half replaced.
+        let _reload = self.reload.lock();
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &self.registry).ok();
         text
@@ -84,20 +113,43 @@ impl Metrics {
     pub fn set_leader(&self, leads: bool) {
         self.leader.set(leads.into());
         if !leads {
-            [&self.parents, &self.queue_depth, &self.running].into_iter().for_each(Family::clear);
+            self.parents.clear();
+            self.queue_depth.clear();
+            self.running.clear();
         }
     }
 
     pub(super) fn loaded(&self, errors: usize, has_new_errors: bool) {
-        self.load_errors.set(errors as i64);
+        self.update_reload(|reload| reload.file_errors = errors);
         self.reloads.get_or_create(&vec![("result", "error".to_owned())]).inc_by(has_new_errors.into());
     }
 
     pub(super) fn rules_changed(&self, rules: &[Arc<Rule>]) {
         self.reloads.get_or_create(&vec![("result", "ok".to_owned())]).inc();
+        self.update_reload(|reload| reload.loaded = revisions_of(rules));
+    }
+
+    pub(super) fn supervised(&self, running: &[Arc<Rule>], refusals: usize) {
+        self.update_reload(|reload| {
+            reload.running = Some(revisions_of(running));
+            reload.refusals = refusals;
+        });
+    }
+
+    pub(super) fn unsupervised(&self) {
+        self.update_reload(|reload| {
+            reload.running = None;
+            reload.refusals = 0;
+        });
+    }
+
+    fn update_reload(&self, change: impl FnOnce(&mut Reload)) {
+        let mut reload = self.reload.lock();
+        change(&mut reload);
+        self.load_errors.set((reload.file_errors + reload.refusals) as i64);
         self.revisions.clear();
-        for rule in rules {
-            self.revisions.get_or_create(&with(&rule.name, "revision", &rule.revision)).set(1);
+        for labels in reload.running.as_ref().unwrap_or(&reload.loaded) {
+            self.revisions.get_or_create(labels).set(1);
         }
     }
 

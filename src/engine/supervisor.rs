@@ -1,4 +1,15 @@
-//! Prepares the cluster for each version of the rules (CRDs, the ledger, watches) and hands them to the scheduler.
+//! Decides which revision of each rule runs, and hands it to the scheduler.
+//!
+//! A rule, its parameters and its CRDs change together or not at all. Each round takes three steps: [`hold`] keeps back
+//! what may be half saved, [`prepare`] makes the cluster ready for the rest, and [`bind`] gives what then runs its watches.
+//! A revision that stops at either of the first two leaves the one before it running, or its rule idle if there is none.
+//! The cause is logged once, and the revision is tried again.
+//!
+//! What runs is kept in memory only, and only while this process leads: another leader may have moved on since.
+
+mod bind;
+mod hold;
+mod prepare;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -7,249 +18,192 @@ use std::{
 };
 
 use jiff::Timestamp;
-use tokio::sync::{Semaphore, watch};
-use tokio_util::sync::CancellationToken;
+use tokio::sync::watch;
 
+pub use self::bind::Binding;
+use self::{
+    bind::Binder,
+    hold::{Situation, Wait},
+    prepare::{Preparation, Refusal},
+};
 use super::{
     Engine,
-    catalog::RuleSet,
-    crds,
-    ledger::{ChildKind, Entries, Entry, Ledger},
+    catalog::{Offer, RuleSet},
+    ledger::Ledger,
 };
 use crate::{
-    cluster::{
-        live::{Connection, RuleStores},
-        store::{Health, Role},
-        watches::{Query, Watched},
-    },
-    object::{
-        json,
-        marks::{LABEL, Seal},
-    },
-    pass::{Mode, Options},
-    rule::Rule,
+    backoff::Backoff,
+    cluster::{ApiError, live::Connection},
 };
 
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const RETRY: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(30) };
+const LONGEST_REST: Duration = Duration::from_secs(3600);
 
-/// A rule with all that its passes need.
-pub struct Binding {
-    pub rule: Arc<Rule>,
-    pub stores: RuleStores,
-    /// The kinds that have left the rule. Their stores are the last of `stores.children`.
-    pub departed: Vec<ChildKind>,
-    pub options: Options,
-    /// Cancelled as soon as this revision of the rule is no longer the bound one.
-    pub is_replaced: CancellationToken,
-}
-
-impl Binding {
-    /// Why its passes cannot run yet; empty while its watches are only listing.
-    pub fn obstacle(&self) -> Option<String> {
-        let current = self.stores.children.len() - self.departed.len();
-        let children = self.stores.children.iter().enumerate().map(|(at, store)| match store.health() {
-            // A child whose kind is missing fails by itself, and a departed kind holds up nothing.
-            Health::Failed(error) if error.is_not_installed() || at >= current => Health::Ready,
-            health => health,
-        });
-        std::iter::once(self.stores.parents.health()).chain(children).find_map(|health| match health {
-            Health::Ready => None,
-            Health::Listing => Some(String::new()),
-            Health::Failed(error) => Some(error.message),
-        })
-    }
-
-    fn departed_stores(&self) -> impl Iterator<Item = (&ChildKind, &Watched)> {
-        self.departed.iter().rev().zip(self.stores.children.iter().rev())
-    }
-}
+/// By the name of their rule.
+type Offers = BTreeMap<Arc<str>, Offer>;
 
 pub struct Supervisor<'a> {
     engine: &'a Engine,
-    connection: &'a Connection,
     ledger: Ledger,
-    bindings: BTreeMap<Arc<str>, Arc<Binding>>,
-    /// The CRDs that need no further try.
-    settled_crds: BTreeSet<u64>,
-    /// So that a lasting problem is logged once.
-    logged: BTreeSet<String>,
-    is_starting: bool,
-    generator_seats: Arc<Semaphore>,
+    binder: Binder<'a>,
+    running: Offers,
+    /// What the last round found and has logged.
+    waits: BTreeMap<Arc<str>, Wait>,
+    refusals: BTreeMap<Arc<str>, Refusal>,
+    ledger_error: Option<ApiError>,
+    /// The rules that are offered and not bound, whose metrics the scheduler therefore does not keep.
+    idle: BTreeSet<Arc<str>>,
 }
 
 impl<'a> Supervisor<'a> {
     pub fn new(engine: &'a Engine, connection: &'a Connection) -> Self {
-        let ledger = Ledger::new(engine.api.clone(), &engine.share.home, &engine.share.object_name("ledger"));
         Self {
             engine,
-            connection,
-            ledger,
-            bindings: BTreeMap::new(),
-            settled_crds: BTreeSet::new(),
-            logged: BTreeSet::new(),
-            is_starting: true,
-            generator_seats: Arc::new(Semaphore::new(engine.workers.div_ceil(2))),
+            ledger: Ledger::new(engine.api.clone(), &engine.share.home, &engine.share.object_name("ledger")),
+            binder: Binder::new(engine, connection),
+            running: Offers::new(),
+            waits: BTreeMap::new(),
+            refusals: BTreeMap::new(),
+            ledger_error: None,
+            idle: BTreeSet::new(),
         }
     }
 
     pub async fn run(mut self, bound: watch::Sender<Vec<Arc<Binding>>>) {
-        let (mut rules, mut pause) = (self.engine.rules.clone(), Duration::ZERO);
+        let mut rules = self.engine.rules.clone();
+        let mut retries: u32 = 0;
         loop {
             let set = rules.borrow_and_update().clone();
-            let mut is_done = self.install_crds(&set).await;
-            let emptied = self.emptied_kinds();
-            match self.ledger.update(|entries| record(entries, &set, &emptied)).await {
-                Ok(entries) => {
-                    self.bind(&set, &entries);
-                    bound.send_replace(self.bindings.values().cloned().collect());
-                    is_done &= self
-                        .bindings
-                        .values()
-                        .all(|binding| binding.departed.is_empty() || binding.options.mode == Mode::Retired);
-                }
-                Err(error) => {
-                    is_done = false;
-                    if self.is_news(&error.message) {
-                        tracing::error!(ledger = %self.ledger.key, %error, "cannot keep the ledger, so new rules and kinds wait");
-                    }
-                }
+            let outcome = self.round(&set).await;
+            self.report_ledger(outcome.err());
+            self.update_metrics(&set);
+            bound.send_replace(self.binder.bindings());
+
+            let mut rest = self.time_to_next_wait_end();
+            if self.ledger_error.is_some() || !self.refusals.is_empty() || self.binder.has_departed_kinds() {
+                rest = rest.min(RETRY.pause(retries));
+                retries = retries.saturating_add(1);
             }
-            pause = (pause * 2).clamp(Duration::from_millis(250), LONGEST_PAUSE);
             tokio::select! {
-                Ok(()) = rules.changed() => pause = Duration::ZERO,
-                () = tokio::time::sleep(if is_done { Duration::from_secs(3600) } else { pause }) => {}
+                Ok(()) = rules.changed() => retries = 0,
+                () = tokio::time::sleep(rest) => {}
             }
         }
     }
 
-    fn is_news(&mut self, message: &str) -> bool {
-        self.logged.insert(message.to_owned())
+    /// Fails, with nothing changed, if the ledger cannot be read.
+    async fn round(&mut self, set: &RuleSet) -> Result<(), ApiError> {
+        let entries = self.ledger.read().await?;
+        let situation = Situation {
+            running: &self.running,
+            set,
+            entries: &entries,
+            ledger_created: self.ledger.created(),
+            prune_delay: self.engine.prune_delay,
+            now: Timestamp::now(),
+        };
+        let decision = situation.decide();
+        self.report_waits(decision.waits);
+        for name in &decision.ends {
+            self.running.remove(name);
+        }
+        self.follow_rewordings(set);
+
+        let emptied = self.binder.emptied_kinds();
+        let preparation = Preparation::new(self.engine, &self.running, decision.starts, entries);
+        let prepared = preparation.run(&mut self.ledger, &emptied).await;
+        self.running.extend(prepared.starts);
+        self.report_refusals(prepared.refusals);
+
+        let mut known = (*set.known).clone();
+        known.extend(self.running.keys().map(ToString::to_string));
+        self.binder.bind(&self.running, &Arc::new(known), &prepared.entries);
+        Ok(())
     }
 
-    /// True if no CRD needs another try.
-    async fn install_crds(&mut self, set: &RuleSet) -> bool {
-        let mut settled = BTreeSet::new();
-        for crd in set.crds.iter().filter(|_| self.engine.installs_crds) {
-            let id = json::fingerprint(crd);
-            let installed =
-                if self.settled_crds.contains(&id) { Ok(()) } else { crds::install(&self.engine.api, crd).await };
-            match installed {
-                Ok(()) => drop(settled.insert(id)),
-                Err(error) if self.is_news(&format!("{id} {error}")) => {
-                    tracing::error!(crd = json::text(&crd["metadata"]["name"]), %error, "cannot install the CRD");
-                }
-                Err(_) => {}
+    /// An edit that changes no meaning still moves lines, and is the text that the next edit is compared with.
+    fn follow_rewordings(&mut self, set: &RuleSet) {
+        for (name, running) in &mut self.running {
+            if let Some(offer) = set.offers.get(name)
+                && offer.revision.is_same(&running.revision)
+            {
+                running.revision = offer.revision.clone();
             }
         }
-        self.settled_crds = settled;
-        !self.engine.installs_crds || self.settled_crds.len() == set.crds.len()
     }
 
-    /// The departed kinds of which nothing is left to prune.
-    fn emptied_kinds(&mut self) -> Vec<(Arc<str>, ChildKind)> {
-        let mut emptied = Vec::new();
-        for binding in self.bindings.values().cloned().collect::<Vec<_>>() {
-            let (name, current) = (&binding.rule.name, Entry::of(&binding.rule).children);
-            let is_stray = |seal: Seal| {
-                let is_at_home = seal.object.namespace == seal.parent.namespace || seal.object.namespace.is_empty();
-                *seal.rule == **name
-                    && !current.iter().any(|kept| seal.object.is_of(&kept.kind) && (kept.any_namespace || is_at_home))
-            };
-            for (departed, store) in binding.departed_stores() {
-                let is_empty = match store.health() {
-                    Health::Ready => !store.names().iter().filter_map(|name| Seal::of(&store.get(name)?)).any(is_stray),
-                    Health::Failed(error) if error.is_not_installed() => true,
-                    Health::Failed(error) if self.is_news(&format!("{name} {error}")) => {
-                        tracing::warn!(rule = &**name, kind = %departed.kind, %error, "cannot prune a kind that left the rule");
-                        false
-                    }
-                    _ => false,
-                };
-                // A pass of the rule's earlier version may still be making one.
-                if is_empty && binding.options.hold_departed_until < Timestamp::now() {
-                    emptied.push((name.clone(), departed.clone()));
-                }
+    fn time_to_next_wait_end(&self) -> Duration {
+        let next = self.waits.values().filter_map(|wait| wait.until).min();
+        match next {
+            // Without the ledger no wait can end, so its end must not cut the back-off short.
+            Some(next) if self.ledger_error.is_none() => {
+                let left = Duration::try_from(next.duration_since(Timestamp::now())).unwrap_or_default();
+                left.min(LONGEST_REST)
+            }
+            _ => LONGEST_REST,
+        }
+    }
+
+    fn meanwhile(&self, rule: &str) -> &'static str {
+        if self.running.contains_key(rule) { "the last good version keeps running" } else { "the rule is idle" }
+    }
+
+    fn report_waits(&mut self, waits: BTreeMap<Arc<str>, Wait>) {
+        for (name, wait) in &waits {
+            if self.waits.get(name) == Some(wait) {
+                continue;
+            }
+            let meanwhile = self.meanwhile(name);
+            let awaited = if wait.until.is_some() { "the prune delay" } else { "the files to load" };
+            tracing::info!(rule = &**name, cause = %wait.reason, "the reload waits for {awaited}; {meanwhile}");
+        }
+        self.waits = waits;
+    }
+
+    fn report_refusals(&mut self, refusals: BTreeMap<Arc<str>, Refusal>) {
+        for (name, refusal) in &refusals {
+            if self.refusals.get(name) == Some(refusal) {
+                continue;
+            }
+            let meanwhile = self.meanwhile(name);
+            if refusal.is_error() {
+                tracing::error!(rule = &**name, cause = %refusal, "this version cannot run; {meanwhile}");
+            } else {
+                tracing::warn!(rule = &**name, cause = %refusal, "this version cannot run yet; {meanwhile}");
             }
         }
-        emptied
+        self.refusals = refusals;
     }
 
-    fn bind(&mut self, set: &RuleSet, entries: &Entries) {
-        let held = Timestamp::now().checked_add(self.engine.prune_delay).unwrap_or(Timestamp::MAX);
-        let removed = self.bindings.values().filter(|old| !set.rules.iter().any(|rule| rule.name == old.rule.name));
-        let has_finalizer = |old: &&Arc<Binding>| !old.options.former_finalizers.is_empty();
-        for old in removed.clone().filter(|old| old.options.mode != Mode::Retired) {
-            tracing::info!(rule = &*old.rule.name, "rule removed; its children stay");
+    fn report_ledger(&mut self, error: Option<ApiError>) {
+        if error != self.ledger_error
+            && let Some(error) = &error
+        {
+            tracing::error!(ledger = %self.ledger.key, %error, "cannot keep the ledger, so new rules and kinds wait");
         }
-        let retired = removed.filter(has_finalizer).map(|old| (old.rule.clone(), Mode::Retired));
-        let mut bindings = BTreeMap::new();
-        for (rule, mode) in set.rules.iter().map(|rule| (rule.clone(), Mode::Normal)).chain(retired) {
-            let entry = entries.get(&*rule.name).cloned().unwrap_or_default();
-            let same = self
-                .bindings
-                .get(&rule.name)
-                .filter(|old| old.rule.revision == rule.revision && old.options.mode == mode);
-            let fresh = if self.is_starting { Timestamp::UNIX_EPOCH } else { held };
-            let could_be_renamed = |(name, old): &(&String, &Entry)| {
-                !set.known.contains(*name)
-                    && old.parents.contains(&rule.parent)
-                    && !old.children.is_empty()
-                    && old.children.is_subset(&entry.children)
-            };
-            let options = Options {
-                former_names: entries.iter().filter(could_be_renamed).map(|(name, _)| name.clone()).collect(),
-                mode,
-                known_rules: set.known.clone(),
-                former_finalizers: entry.finalizers.iter().cloned().collect(),
-                hold_deletions_until: same.map_or(fresh, |old| old.options.hold_deletions_until),
-                hold_departed_until: same.map_or(held, |old| old.options.hold_departed_until),
-                generator_seats: Some(self.generator_seats.clone()),
-            };
-            let current = Entry::of(&rule).children;
-            let departed: Vec<ChildKind> = entry.children.difference(&current).cloned().collect();
-            let share = &self.engine.share;
-            let query = Query {
-                kind: rule.parent.clone(),
-                namespace: share.namespace.clone(),
-                selector: share.selector.clone(),
-            };
-            let stores = RuleStores {
-                parents: self.connection.watches.store(query, Role::Parents),
-                children: current.iter().chain(&departed).map(|child| self.watch_children(child)).collect(),
-            };
-            let is_replaced = same.map(|old| old.is_replaced.clone()).unwrap_or_default();
-            bindings.insert(rule.name.clone(), Arc::new(Binding { rule, stores, departed, options, is_replaced }));
-        }
-        for (name, old) in &self.bindings {
-            if bindings.get(name).is_none_or(|new| new.is_replaced != old.is_replaced) {
-                old.is_replaced.cancel();
+        self.ledger_error = error;
+    }
+
+    fn update_metrics(&mut self, set: &RuleSet) {
+        let metrics = &self.engine.metrics;
+        let rules: Vec<_> = self.running.values().map(|offer| offer.revision.rule.clone()).collect();
+        let refused = self.refusals.values().filter(|refusal| refusal.is_error()).count();
+        metrics.supervised(&rules, refused + usize::from(self.ledger_error.is_some()));
+
+        for name in &self.idle {
+            if !set.offers.contains_key(name) {
+                metrics.forget(name);
             }
         }
-        self.bindings = bindings;
-        let was_removed =
-            |(name, entry): &(&String, &Entry)| !set.known.contains(*name) && !entry.finalizers.is_empty();
-        for (name, _) in entries.iter().filter(|_| self.is_starting).filter(was_removed) {
-            tracing::warn!(
-                rule = name,
-                "this rule is gone, but parents may have its finalizer: free them with `operule release {name}`"
-            );
+        self.idle = set.offers.keys().filter(|name| !self.running.contains_key(*name)).cloned().collect();
+        for name in &self.idle {
+            metrics.rule_runs(name, false);
         }
-        self.is_starting = false;
-    }
-
-    fn watch_children(&self, child: &ChildKind) -> Watched {
-        let namespace = if child.any_namespace { String::new() } else { self.engine.share.namespace.clone() };
-        self.connection
-            .watches
-            .store(Query { kind: child.kind.clone(), namespace, selector: LABEL.to_owned() }, Role::Children)
     }
 }
 
-fn record(entries: &mut Entries, set: &RuleSet, emptied: &[(Arc<str>, ChildKind)]) {
-    for (rule, kind) in emptied {
-        entries.get_mut(&**rule).map(|entry| entry.children.remove(kind));
-    }
-    for rule in &set.rules {
-        entries.entry(rule.name.to_string()).or_default().add(Entry::of(rule));
+impl Drop for Supervisor<'_> {
+    fn drop(&mut self) {
+        self.engine.metrics.unsupervised();
     }
 }

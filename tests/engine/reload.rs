@@ -102,11 +102,13 @@ fn a_file_written_in_two_halves_deletes_nothing() {
     t.create(widget("w", "{}"));
     t.wait("Secret", "w");
     let whole = dir.read(RULE_FILE);
-    for (loads, text) in [(2, &whole[..whole.find("  b:").unwrap()]), (3, &whole)] {
-        fs::write(dir.file(RULE_FILE), text).unwrap();
-        operator.wait_log_count("rule running", loads);
-        t.settle();
-    }
+    let mark = t.settle();
+    fs::write(dir.file(RULE_FILE), &whole[..whole.find("  b:").unwrap()]).unwrap();
+    operator.wait_log("it takes away `children.b` of the rule");
+    t.assert_silent_since(mark);
+    fs::write(dir.file(RULE_FILE), whole).unwrap();
+    t.assert_silent_since(mark);
+    assert_eq!(operator.log().matches("rule running").count(), 1);
     assert_no_delete(&t);
 }
 

@@ -1,0 +1,263 @@
+//! Gives each running rule the watches and options that its passes need.
+//!
+//! A kind stays watched for as long as the ledger lists it, so that children of a kind that left the rule are still
+//! pruned. A removed rule that may have put finalizers on its parents stays bound, as retired, to see them off.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use jiff::Timestamp;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use super::{Offers, hold::after};
+use crate::{
+    cluster::{
+        live::{Connection, RuleStores},
+        store::{Health, Role},
+        watches::{Query, Watched},
+    },
+    engine::{
+        Engine,
+        ledger::{ChildKind, Entries, Entry},
+    },
+    object::marks::{LABEL, Seal},
+    pass::{Mode, Options},
+    rule::Rule,
+};
+
+/// A rule with all that its passes need.
+pub struct Binding {
+    pub rule: Arc<Rule>,
+    pub stores: RuleStores,
+    /// The kinds that have left the rule. Their stores are the last of `stores.children`.
+    pub departed: Vec<ChildKind>,
+    pub options: Options,
+    /// Cancelled as soon as this revision of the rule is no longer the bound one.
+    pub is_replaced: CancellationToken,
+    tenure: Tenure,
+}
+
+/// What stays the same for as long as one revision is bound.
+#[derive(Clone, Copy)]
+struct Tenure {
+    /// The rule was removed, and only sees its terminating parents off.
+    is_retired: bool,
+    bound_at: Timestamp,
+    hold_deletions_until: Timestamp,
+    hold_departed_until: Timestamp,
+}
+
+impl Binding {
+    /// Why its passes cannot run yet; empty while its watches are only listing.
+    pub fn obstacle(&self) -> Option<String> {
+        let current = self.stores.children.len() - self.departed.len();
+        let children = self.stores.children.iter().enumerate().map(|(at, store)| match store.health() {
+            // A child whose kind is missing fails by itself, and a departed kind holds up nothing.
+            Health::Failed(error) if error.is_not_installed() || at >= current => Health::Ready,
+            health => health,
+        });
+        std::iter::once(self.stores.parents.health()).chain(children).find_map(|health| match health {
+            Health::Ready => None,
+            Health::Listing => Some(String::new()),
+            Health::Failed(error) => Some(error.message),
+        })
+    }
+
+    fn departed_stores(&self) -> impl Iterator<Item = (&ChildKind, &Watched)> {
+        self.departed.iter().rev().zip(self.stores.children.iter().rev())
+    }
+
+    /// Whether `store` holds a child of this rule that no watch of the rule's present kinds would see.
+    fn has_leftovers(&self, store: &Watched) -> bool {
+        let current = Entry::of(&self.rule).children;
+        let is_leftover = |seal: Seal| {
+            let is_at_home = seal.object.namespace == seal.parent.namespace || seal.object.namespace.is_empty();
+            let is_seen = |kept: &ChildKind| seal.object.is_of(&kept.kind) && (kept.any_namespace || is_at_home);
+            *seal.rule == *self.rule.name && !current.iter().any(is_seen)
+        };
+        store.names().iter().filter_map(|name| Seal::of(&store.get(name)?)).any(is_leftover)
+    }
+}
+
+pub struct Binder<'a> {
+    engine: &'a Engine,
+    connection: &'a Connection,
+    bindings: BTreeMap<Arc<str>, Arc<Binding>>,
+    /// The departed kinds that cannot be listed and have been reported, each with its rule.
+    reported: BTreeSet<(Arc<str>, ChildKind)>,
+    is_starting: bool,
+    generator_seats: Arc<Semaphore>,
+}
+
+impl<'a> Binder<'a> {
+    pub fn new(engine: &'a Engine, connection: &'a Connection) -> Self {
+        Self {
+            engine,
+            connection,
+            bindings: BTreeMap::new(),
+            reported: BTreeSet::new(),
+            is_starting: true,
+            generator_seats: Arc::new(Semaphore::new(engine.workers.div_ceil(2))),
+        }
+    }
+
+    pub fn bindings(&self) -> Vec<Arc<Binding>> {
+        self.bindings.values().cloned().collect()
+    }
+
+    /// Whether a running rule has a kind that is yet to be struck off the ledger.
+    pub fn has_departed_kinds(&self) -> bool {
+        self.bindings.values().any(|binding| !binding.departed.is_empty() && !binding.tenure.is_retired)
+    }
+
+    /// The departed kinds of which nothing is left to prune, each with its rule.
+    pub fn emptied_kinds(&mut self) -> Vec<(Arc<str>, ChildKind)> {
+        let mut emptied = Vec::new();
+        for (name, binding) in &self.bindings {
+            // Until then, a pass of the rule's earlier version may still be making one.
+            let is_settled = after(binding.tenure.bound_at, self.engine.prune_delay) < Timestamp::now();
+            for (departed, store) in binding.departed_stores() {
+                let is_empty = match store.health() {
+                    Health::Ready => !binding.has_leftovers(store),
+                    Health::Listing => false,
+                    Health::Failed(error) if error.is_not_installed() => true,
+                    Health::Failed(error) => {
+                        if self.reported.insert((name.clone(), departed.clone())) {
+                            tracing::warn!(rule = &**name, kind = %departed.kind, %error, "cannot prune a kind that left the rule");
+                        }
+                        false
+                    }
+                };
+                if is_empty && is_settled {
+                    emptied.push((name.clone(), departed.clone()));
+                }
+            }
+        }
+        emptied
+    }
+
+    /// `known` are the names of the rules whose seals are respected.
+    pub fn bind(&mut self, running: &Offers, known: &Arc<BTreeSet<String>>, entries: &Entries) {
+        let mut bindings = BTreeMap::new();
+        for (name, offer) in running {
+            let rule = &offer.revision.rule;
+            let old = self.bindings.get(name);
+            let (tenure, is_replaced) = match old {
+                Some(old) if old.rule.revision == rule.revision && !old.tenure.is_retired => {
+                    (old.tenure, old.is_replaced.clone())
+                }
+                _ => (self.new_tenure(offer.seen), CancellationToken::new()),
+            };
+            bindings.insert(name.clone(), self.binding(rule, tenure, is_replaced, known, entries));
+        }
+        for (name, old) in self.bindings.iter().filter(|(name, _)| !running.contains_key(*name)) {
+            let (tenure, is_replaced) = if old.tenure.is_retired {
+                (old.tenure, old.is_replaced.clone())
+            } else {
+                tracing::info!(rule = &**name, "rule removed; its children stay");
+                (Tenure { is_retired: true, ..self.new_tenure(Timestamp::now()) }, CancellationToken::new())
+            };
+            if !old.options.former_finalizers.is_empty() {
+                bindings.insert(name.clone(), self.binding(&old.rule, tenure, is_replaced, known, entries));
+            }
+        }
+        for (name, old) in &self.bindings {
+            if bindings.get(name).is_none_or(|new| new.is_replaced != old.is_replaced) {
+                old.is_replaced.cancel();
+            }
+        }
+        self.bindings = bindings;
+        if self.is_starting {
+            warn_of_removed_rules(known, entries);
+        }
+        self.is_starting = false;
+    }
+
+    /// Deletions wait from when the files were `seen`, so a revision that was held back does not wait twice.
+    fn new_tenure(&self, seen: Timestamp) -> Tenure {
+        let now = Timestamp::now();
+        let delay = self.engine.prune_delay;
+        let (hold_deletions_until, hold_departed_until) = if self.is_starting {
+            (Timestamp::UNIX_EPOCH, after(now, delay))
+        } else {
+            (after(seen, delay), after(seen, delay))
+        };
+        Tenure { is_retired: false, bound_at: now, hold_deletions_until, hold_departed_until }
+    }
+
+    fn binding(
+        &self,
+        rule: &Arc<Rule>,
+        tenure: Tenure,
+        is_replaced: CancellationToken,
+        known: &Arc<BTreeSet<String>>,
+        entries: &Entries,
+    ) -> Arc<Binding> {
+        let entry = entries.get(&*rule.name).cloned().unwrap_or_default();
+        let current = Entry::of(rule).children;
+        let departed: Vec<ChildKind> = entry.children.difference(&current).cloned().collect();
+        let stores = RuleStores {
+            parents: self.watch_parents(rule),
+            children: current.iter().chain(&departed).map(|child| self.watch_children(child)).collect(),
+        };
+        let options = self.options(tenure, &entry, former_names(rule, &entry, known, entries), known);
+        Arc::new(Binding { rule: rule.clone(), stores, departed, options, is_replaced, tenure })
+    }
+
+    fn options(
+        &self,
+        tenure: Tenure,
+        entry: &Entry,
+        former_names: Vec<String>,
+        known: &Arc<BTreeSet<String>>,
+    ) -> Options {
+        Options {
+            mode: if tenure.is_retired { Mode::Retired } else { Mode::Normal },
+            known_rules: known.clone(),
+            former_names,
+            former_finalizers: entry.finalizers.iter().cloned().collect(),
+            hold_deletions_until: tenure.hold_deletions_until,
+            hold_departed_until: tenure.hold_departed_until,
+            generator_seats: Some(self.generator_seats.clone()),
+        }
+    }
+
+    fn watch_parents(&self, rule: &Rule) -> Watched {
+        let share = &self.engine.share;
+        let query =
+            Query { kind: rule.parent.clone(), namespace: share.namespace.clone(), selector: share.selector.clone() };
+        self.connection.watches.store(query, Role::Parents)
+    }
+
+    fn watch_children(&self, child: &ChildKind) -> Watched {
+        let namespace = if child.any_namespace { String::new() } else { self.engine.share.namespace.clone() };
+        let query = Query { kind: child.kind.clone(), namespace, selector: LABEL.to_owned() };
+        self.connection.watches.store(query, Role::Children)
+    }
+}
+
+/// The removed rules that `rule` may be the new name of: all that they could have sealed, it can see.
+fn former_names(rule: &Rule, entry: &Entry, known: &BTreeSet<String>, entries: &Entries) -> Vec<String> {
+    let mut names = Vec::new();
+    for (name, old) in entries {
+        let is_covered = !old.children.is_empty() && old.children.is_subset(&entry.children);
+        if !known.contains(name) && old.parents.contains(&rule.parent) && is_covered {
+            names.push(name.clone());
+        }
+    }
+    names
+}
+
+fn warn_of_removed_rules(known: &BTreeSet<String>, entries: &Entries) {
+    for (name, entry) in entries {
+        if !known.contains(name) && !entry.finalizers.is_empty() {
+            tracing::warn!(
+                rule = name,
+                "this rule is gone, but parents may have its finalizer: free them with `operule release {name}`"
+            );
+        }
+    }
+}
