@@ -142,6 +142,21 @@ fn load_all(loader: &Loader) -> Result<Directory, Failure> {
     if errors.is_empty() { Ok(directory) } else { Err(Failure::Errors(errors)) }
 }
 
+/// Runs `command` on a worker thread, whose stack is large enough for templates.
+fn run_to_end(command: impl Future<Output = Outcome> + Send + 'static) -> Outcome {
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(threads)
+        .thread_stack_size(STACK_BYTES)
+        .enable_all()
+        .build()
+        .map_err(|error| Failure::new(format!("cannot start: {error}")))?;
+    let joined = runtime.block_on(runtime.spawn(command));
+    runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+    // The supervisor and the scheduler run in this task, so a panic in either ends here.
+    joined.unwrap_or_else(|_| Err(Failure::new("a bug in Operule; please report it")))
+}
+
 /// Runs the `operule` command with this process's arguments. Rules may name any of `generators`.
 pub fn main(generators: Generators) -> ExitCode {
     let Cli { command, rules } = Cli::parse();
@@ -164,19 +179,13 @@ pub fn main(generators: Generators) -> ExitCode {
             Command::Manifests(command) => command.execute(&loader).await,
         }
     };
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
-    let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    let runtime = runtime.worker_threads(threads).enable_all().thread_stack_size(STACK_BYTES).build();
-    let outcome = runtime.map_err(|error| Failure::new(format!("cannot start: {error}"))).and_then(|runtime| {
-        let outcome = runtime.block_on(runtime.spawn(execute));
-        runtime.shutdown_timeout(std::time::Duration::from_secs(1));
-        outcome.unwrap_or_else(|_| Err(Failure::new("a bug in Operule; please report it")))
-    });
-    let (code, errors) = match outcome {
+    let (code, errors) = match run_to_end(execute) {
         Ok(()) => return ExitCode::SUCCESS,
         Err(Failure::Errors(errors)) => (1, errors),
         Err(Failure::Usage(errors)) => (2, errors),
     };
-    errors.iter().for_each(output::complain);
+    for error in &errors {
+        output::complain(error);
+    }
     ExitCode::from(code)
 }

@@ -1,12 +1,16 @@
 //! What a pass may ask of a cluster, and the clusters that answer: live, dry-run and in memory.
 
 pub mod api;
+pub mod background;
 pub mod dry;
 mod encoded;
 mod error;
+#[cfg(test)]
+pub mod fake;
 pub mod live;
 pub mod memory;
 mod names;
+mod namespaces;
 pub mod polls;
 pub mod store;
 mod stored;
@@ -21,7 +25,8 @@ use jiff::Timestamp;
 use serde_json::Value as Json;
 
 pub use self::{
-    error::ApiError,
+    error::{ApiError, ErrorKind},
+    namespaces::Namespaces,
     subscribers::{Signal, Signals, Subscription, Task, Urgency},
 };
 use crate::object::{Key, Kind, Object, Resource, selector::Selector};

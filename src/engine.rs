@@ -7,6 +7,7 @@ pub mod lease;
 pub mod ledger;
 pub mod metrics;
 mod queue;
+pub mod reserved;
 mod revision;
 mod scheduler;
 pub mod server;
@@ -85,7 +86,7 @@ impl Engine {
         let connection = Arc::new(Connection {
             watches: Watches::new(self.api.clone(), signals.clone(), self.watch_patience),
             polls: Polls::new(self.fetcher.clone(), signals),
-            namespace: self.share.namespace.clone(),
+            namespaces: self.share.namespace.as_str().into(),
         });
         let (bindings, bound) = watch::channel(Vec::new());
         tokio::select! {

@@ -58,7 +58,7 @@ pub struct Sandbox {
     // Fields drop in this order, and the launcher's directory waits for every server to end.
     controller_manager: tokio::sync::Mutex<Option<Server>>,
     api_server: tokio::sync::Mutex<Option<Server>>,
-    etcd: Server,
+    etcd: tokio::sync::Mutex<Server>,
     launcher: Launcher,
     port: u16,
     kubeconfig: PathBuf,
@@ -75,7 +75,7 @@ impl Sandbox {
         Ok(Sandbox {
             controller_manager: None.into(),
             api_server: Some(api_server).into(),
-            etcd,
+            etcd: etcd.into(),
             port,
             kubeconfig: launcher.credentials.admin_kubeconfig(&servers::url(port))?,
             audit: launcher.audit_log().map(|path| AuditLog::new(path).into()),
@@ -99,7 +99,24 @@ impl Sandbox {
     pub async fn restart_api_server(&self) -> Result<(), Error> {
         let mut running = self.api_server.lock().await;
         *running = None;
-        *running = Some(self.launcher.api_server(self.etcd.port(), Some(self.port)).await?);
+        let etcd_port = self.etcd.lock().await.port();
+        *running = Some(self.launcher.api_server(etcd_port, Some(self.port)).await?);
+        Ok(())
+    }
+
+    /// Saves a snapshot of etcd, in place of any earlier one. Needs `etcdctl` beside `etcd`.
+    pub async fn back_up_etcd(&self) -> Result<(), Error> {
+        let etcd = self.etcd.lock().await;
+        self.launcher.save_snapshot(etcd.port()).await
+    }
+
+    /// Kills the API server and etcd, and starts them again with what [`Sandbox::back_up_etcd`] saved. Revisions go back.
+    pub async fn restore_etcd(&self) -> Result<(), Error> {
+        let mut api_server = self.api_server.lock().await;
+        let mut etcd = self.etcd.lock().await;
+        *api_server = None;
+        *etcd = self.launcher.restored_etcd().await?;
+        *api_server = Some(self.launcher.api_server(etcd.port(), Some(self.port)).await?);
         Ok(())
     }
 

@@ -3,6 +3,8 @@
 
 mod support;
 
+#[path = "faults/cache.rs"]
+mod cache;
 #[path = "faults/crashes.rs"]
 mod crashes;
 #[path = "faults/network.rs"]
@@ -13,6 +15,8 @@ mod proxy;
 mod scale;
 #[path = "faults/soak.rs"]
 mod soak;
+#[path = "faults/stalls.rs"]
+mod stalls;
 #[path = "faults/usage.rs"]
 mod usage;
 #[path = "faults/webhook.rs"]

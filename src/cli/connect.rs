@@ -1,6 +1,6 @@
 //! Reaches a cluster.
 
-use std::{path::PathBuf, time::Duration};
+use std::{net::IpAddr, path::PathBuf, time::Duration};
 
 use clap::Args;
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
@@ -27,6 +27,11 @@ pub struct Connected {
     pub namespace: String,
 }
 
+fn is_loopback(url: &http::Uri) -> bool {
+    let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+}
+
 impl ClusterArgs {
     async fn config(&self) -> Result<Config, String> {
         let is_chosen = self.context.is_some() || std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
@@ -49,17 +54,19 @@ impl ClusterArgs {
             Diagnostic::new(format!("no cluster to use: {cause}")).help("give --kubeconfig, or try `operule dev`")
         };
         let mut config = self.config().await.map_err(unknown)?;
-        let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
-        if host == "localhost" || host.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback()) {
+        if is_loopback(&config.cluster_url) {
             config.proxy_url = None;
         }
         config.connect_timeout = Some(Duration::from_secs(10));
-        let (url, namespace) = (config.cluster_url.to_string(), config.default_namespace.clone());
+        let url = config.cluster_url.to_string();
+        let namespace = config.default_namespace.clone();
         let unreachable = |error: ApiError| {
             let message = format!("cannot reach the cluster at {}: {error}", url.trim_end_matches('/'));
             Diagnostic::new(message).help("check --kubeconfig and --context")
         };
-        let api = Api::new(kube::Client::try_from(config).map_err(|error| unreachable(ApiError::transport(&error)))?);
+        let api = Api::connecting(move || {
+            kube::Client::try_from(config.clone()).map_err(|error| ApiError::transport(&error))
+        });
         api.get_json("/api").await.map_err(unreachable)?;
         Ok(Connected { api, namespace })
     }

@@ -3,7 +3,10 @@
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use clap::Args;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::mpsc,
+};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::{
@@ -12,7 +15,11 @@ use super::{
     output::{self, TextOrJson},
 };
 use crate::{
-    cluster::polls::{Fetcher, Route},
+    cluster::{
+        api::{self, Fence},
+        background,
+        polls::{Fetcher, Route},
+    },
     diagnostic::Diagnostic,
     directory::{Directory, Loader},
     engine::{
@@ -20,6 +27,7 @@ use crate::{
         catalog::{Catalog, Complain},
         lease::Lease,
         metrics::Metrics,
+        reserved::Reserved,
         server,
     },
     object::duration,
@@ -61,9 +69,12 @@ pub struct ShareArgs {
 
 impl ShareArgs {
     pub fn share(&self, home: &str) -> Share {
-        let (namespace, selector) =
-            (self.namespace.clone().unwrap_or_default(), self.selector.clone().unwrap_or_default());
-        Share { name: self.name.clone(), home: home.to_owned(), namespace, selector }
+        Share {
+            name: self.name.clone(),
+            home: home.to_owned(),
+            namespace: self.namespace.clone().unwrap_or_default(),
+            selector: self.selector.clone().unwrap_or_default(),
+        }
     }
 }
 
@@ -112,7 +123,7 @@ impl EngineArgs {
             metrics,
             observer: None,
         };
-        (engine, AbortOnDropHandle::new(tokio::spawn(catalog.follow())))
+        (engine, background::spawn("the reloader", catalog.follow()))
     }
 }
 
@@ -138,12 +149,13 @@ pub fn load_some(loader: &Loader) -> Result<Directory, Failure> {
 /// Is cancelled by SIGTERM or Ctrl-C.
 pub fn stop_signal() -> Result<CancellationToken, Failure> {
     let listen = |kind| signal(kind).map_err(|error| Failure::new(format!("cannot listen for signals: {error}")));
-    let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
+    let mut terminate = listen(SignalKind::terminate())?;
+    let mut interrupt = listen(SignalKind::interrupt())?;
     let stop = CancellationToken::new();
-    let guard = stop.clone().drop_guard();
+    let signalled = stop.clone();
     tokio::spawn(async move {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
-        drop(guard);
+        signalled.cancel();
     });
     Ok(stop)
 }
@@ -151,9 +163,9 @@ pub fn stop_signal() -> Result<CancellationToken, Failure> {
 impl Run {
     pub async fn execute(self, loader: Loader) -> Outcome {
         output::start_logging(self.log_format, "info");
+        let stop = stop_signal()?;
         // A deployed replica that exited would only crash again; one that stays shows the error and takes the fix.
-        let (stop, directory) =
-            (stop_signal()?, if self.leader_elect { super::load(&loader) } else { load_some(&loader) }?);
+        let directory = if self.leader_elect { super::load(&loader)? } else { load_some(&loader)? };
         let Some(cluster) = stop.run_until_cancelled(self.cluster.connect()).await else { return Ok(()) };
         let complain: Complain = match self.log_format {
             TextOrJson::Text => Box::new(output::complain),
@@ -161,15 +173,16 @@ impl Run {
         };
         let (mut engine, _reloading) = self.engine.engine(loader, directory, cluster?, complain, false);
         engine.installs_crds = self.install_crds;
-        if let Some(address) = self.listen {
-            let listener = server::bind(address).await;
-            let listener = listener.map_err(|error| Failure::new(format!("cannot listen on {address}: {error}")))?;
-            tracing::info!(address = %listener.local_addr().unwrap_or(address), "listening");
-            tokio::spawn(server::serve(listener, engine.metrics.clone(), stop.clone()));
-        }
+        let reserved = Reserved::start().map_err(|error| Failure::new(format!("cannot start a thread: {error}")))?;
+        let _serving = match self.listen {
+            Some(address) => Some(listen(address, &engine, &reserved, &stop)?),
+            None => None,
+        };
         if self.leader_elect {
-            lead(&engine, &stop).await;
+            lead(engine, &reserved, &stop).await;
         } else {
+            // With a Lease, its renewals show when connections have died.
+            let _probing = reserved.spawn("the probe", api::probe(engine.api.clone()));
             engine.metrics.set_leader(true);
             engine.run(&stop).await;
         }
@@ -178,18 +191,37 @@ impl Run {
     }
 }
 
+fn listen(
+    address: SocketAddr,
+    engine: &Engine,
+    reserved: &Reserved,
+    stop: &CancellationToken,
+) -> Result<AbortOnDropHandle<()>, Failure> {
+    let listener = reserved.within(|| server::bind(address));
+    let listener = listener.map_err(|error| Failure::new(format!("cannot listen on {address}: {error}")))?;
+    tracing::info!(address = %listener.local_addr().unwrap_or(address), "listening");
+    Ok(reserved.spawn("the HTTP server", server::serve(listener, engine.metrics.clone(), stop.clone())))
+}
+
 /// Runs the engine whenever this process holds the Lease.
-async fn lead(engine: &Engine, stop: &CancellationToken) {
-    let mut lease = Lease::new(engine.api.clone(), &engine.share.home, &engine.share.object_name("leader"));
+async fn lead(mut engine: Engine, reserved: &Reserved, stop: &CancellationToken) {
+    let fence = Fence::default();
+    engine.api = engine.api.behind(fence.clone());
+    let lease = Lease::new(&engine.api, fence, &engine.share.home, &engine.share.object_name("leader"));
+    let (announcer, mut terms) = mpsc::unbounded_channel();
     tracing::info!("waiting for the Lease");
-    while stop.run_until_cancelled(lease.acquire()).await.is_some() {
+    let election = reserved.spawn("the Lease", lease.run(announcer));
+    while let Some(Some(term)) = stop.run_until_cancelled(terms.recv()).await {
         tracing::info!("leading");
         engine.metrics.set_leader(true);
         tokio::select! {
             biased;
-            () = lease.hold() => tracing::warn!("lost the Lease; writes have stopped"),
-            () = engine.run(stop) => lease.release().await,
+            () = term.lost.cancelled() => tracing::warn!("lost the Lease; writes have stopped"),
+            () = engine.run(stop) => {}
         }
         engine.metrics.set_leader(false);
     }
+    // The election ends when no one listens, and gives the Lease up first.
+    drop(terms);
+    election.await.ok();
 }

@@ -1,25 +1,29 @@
-//! Plain requests to the API server, and discovery.
+//! Plain requests to the API server.
 //!
 //! They go through kube's connection but not its typed calls, which log the server's refusals, Secret data included.
 
-use std::{
-    collections::HashMap,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+mod connections;
+mod discovery;
+mod fence;
+mod pages;
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use http::{Method, Request, Response, header};
+use http_body_util::BodyExt;
 use kube::client::Body;
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::de::IgnoredAny;
-use serde_json::{Value as Json, json, value::RawValue};
+use serde_json::{Value as Json, json};
+use tokio_util::sync::CancellationToken;
 
-use super::{ApiError, Change, Result, Write, encoded};
+pub(super) use self::discovery::Schema;
+use self::{connections::Connections, discovery::Answer, pages::PageReader};
+pub use self::{connections::probe, fence::Fence};
+use super::{ApiError, Change, ErrorKind, Namespaces, Result, Write, encoded};
 use crate::{
     object::{Key, Kind, Object, Resource, json, marks::SEAL},
     plan::post,
-    schema,
 };
 
 pub const JSON: &str = "application/json";
@@ -30,61 +34,139 @@ const DEADLINE: Duration = Duration::from_secs(30);
 const PAGE: &str = "500";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
-/// When a kind was looked up, and what was found.
-type Discovered = HashMap<Kind, (Instant, Option<Resource>)>;
-
 /// Cheap to clone.
 #[derive(Clone)]
 pub struct Api {
-    client: kube::Client,
-    discovered: Arc<Mutex<Discovered>>,
+    connections: Arc<Connections>,
+    discovered: Arc<Mutex<HashMap<Kind, Answer>>>,
+    fence: Option<Fence>,
 }
 
 /// The path of a collection or of one object. Empty parts are left out.
 pub fn url(resource: &Resource, namespace: &str, name: &str, subresource: &str, query: &[(&str, &str)]) -> String {
-    let namespace = if resource.namespaced && !namespace.is_empty() { ["namespaces", namespace] } else { ["", ""] };
-    let segments = namespace.into_iter().chain([&resource.plural, name, subresource]).filter(|part| !part.is_empty());
-    let path: String = segments.map(|segment| format!("/{}", utf8_percent_encode(segment, ESCAPED))).collect();
-    let pairs = query.iter().filter(|(_, value)| !value.is_empty());
-    let query: Vec<String> =
-        pairs.map(|(key, value)| format!("{key}={}", utf8_percent_encode(value, ESCAPED))).collect();
-    format!("{}{path}{}{}", root(&resource.kind), if query.is_empty() { "" } else { "?" }, query.join("&"))
+    let mut segments = Vec::new();
+    if resource.namespaced && !namespace.is_empty() {
+        segments.extend(["namespaces", namespace]);
+    }
+    segments.extend([resource.plural.as_str(), name, subresource]);
+
+    let mut url = root(&resource.kind);
+    for segment in segments.into_iter().filter(|segment| !segment.is_empty()) {
+        url.push('/');
+        url.extend(utf8_percent_encode(segment, ESCAPED));
+    }
+    let mut separator = '?';
+    for (key, value) in query.iter().filter(|(_, value)| !value.is_empty()) {
+        url.push(separator);
+        url.push_str(key);
+        url.push('=');
+        url.extend(utf8_percent_encode(value, ESCAPED));
+        separator = '&';
+    }
+    url
 }
 
 fn root(kind: &Kind) -> String {
-    format!("/{}/{}", if kind.group().is_empty() { "api" } else { "apis" }, kind.api_version)
+    let prefix = if kind.group().is_empty() { "api" } else { "apis" };
+    format!("/{prefix}/{}", kind.api_version)
+}
+
+/// The body of a reply, as it arrives.
+pub(super) struct Reply {
+    body: Body,
+    abandoned: CancellationToken,
+}
+
+impl Reply {
+    /// `None` at the end.
+    pub async fn chunk(&mut self, patience: Duration) -> Result<Option<hyper::body::Bytes>> {
+        let frame = async { self.body.frame().await.transpose() };
+        let frame = wait(frame, patience, &self.abandoned).await?;
+        Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
+    }
+
+    async fn text(self) -> Result<String> {
+        let bytes = wait(self.body.collect_bytes(), DEADLINE, &self.abandoned).await?;
+        String::from_utf8(bytes.into()).map_err(|_| ApiError::unreadable())
+    }
+}
+
+async fn wait<T>(
+    step: impl Future<Output = kube::Result<T>>,
+    patience: Duration,
+    abandoned: &CancellationToken,
+) -> Result<T> {
+    tokio::select! {
+        biased;
+        outcome = step => outcome.map_err(|error| ApiError::transport(&error)),
+        () = abandoned.cancelled() => Err(ApiError::new(0, "the connection went silent, and was given up")),
+        () = tokio::time::sleep(patience) => Err(ApiError::timed_out(patience)),
+    }
 }
 
 impl Api {
+    /// Keeps to this client's connections; see [`Api::connecting`] for one that can replace them.
     pub fn new(client: kube::Client) -> Self {
-        Self { client, discovered: Arc::default() }
+        Self::connecting(move || Ok(client.clone()))
+    }
+
+    /// Calls `connect` for the first request, and again whenever new connections are needed.
+    pub fn connecting(connect: impl Fn() -> Result<kube::Client> + Send + Sync + 'static) -> Self {
+        Self::over(Connections::new(Arc::new(connect)))
+    }
+
+    fn over(connections: Connections) -> Self {
+        Self { connections: Arc::new(connections), discovered: Arc::default(), fence: None }
+    }
+
+    /// The same server and credentials, with connections of its own and no fence.
+    pub fn separate(&self) -> Self {
+        Self::over(self.connections.separate())
+    }
+
+    /// The same connections, which write only while `fence` is open.
+    pub fn behind(&self, fence: Fence) -> Self {
+        Self { fence: Some(fence), ..self.clone() }
+    }
+
+    /// Gives up every connection. Requests in flight fail, and watches resume.
+    pub fn reconnect(&self) {
+        self.connections.abandon();
     }
 
     /// The reply, once its headers say that all is well. `content` is the body and its type.
-    pub async fn open(
+    pub(super) async fn open(
         &self,
         method: Method,
         url: &str,
         accept: &str,
         content: Option<(&str, &Json)>,
-    ) -> Result<Response<Body>> {
-        let request = Request::builder().method(method).uri(url).header(header::ACCEPT, accept);
-        let request = match content {
-            Some((kind, body)) => {
-                let text = serde_json::to_string(body).unwrap_or_default();
-                let text = if kind == APPLY { json::escape_for_yaml(text) } else { text };
-                request.header(header::CONTENT_TYPE, kind).body(Body::from(text.into_bytes()))
-            }
-            None => request.body(Body::empty()),
+    ) -> Result<Reply> {
+        let request = build_request(method, url, accept, content)?;
+        let abandoned = self.connections.abandoned();
+        let is_write = request.method() != Method::GET;
+        let exchange = self.exchange(request, &abandoned);
+        let response = match &self.fence {
+            Some(fence) if is_write => fence.guard(exchange).await?,
+            _ => exchange.await?,
         };
-        let request = request.map_err(|error| ApiError::transport(&error))?;
-        let response = within_deadline(self.client.send(request)).await?;
-        if response.status().is_success() {
-            return Ok(response);
+        let status = response.status();
+        let reply = Reply { body: response.into_body(), abandoned };
+        if status.is_success() {
+            return Ok(reply);
         }
-        let code = response.status().as_u16();
-        let body = within_deadline(response.into_body().collect_bytes()).await?;
-        Err(ApiError::from_status(code, &serde_json::from_slice(&body).unwrap_or_default()))
+        let refusal = serde_json::from_str(&reply.text().await?).unwrap_or_default();
+        Err(ApiError::from_status(status.as_u16(), &refusal))
+    }
+
+    async fn exchange(&self, request: Request<Body>, abandoned: &CancellationToken) -> Result<Response<Body>> {
+        let client = self.connections.client()?;
+        let response = wait(client.send(request), DEADLINE, abandoned).await;
+        if response.as_ref().is_err_and(|error| error.kind == ErrorKind::TimedOut) {
+            // If that connection was dead, so may the idle ones be, and each would cost a request the same wait.
+            self.connections.close_idle();
+        }
+        response
     }
 
     async fn request_text(
@@ -94,8 +176,7 @@ impl Api {
         accept: &str,
         content: Option<(&str, &Json)>,
     ) -> Result<String> {
-        let body = within_deadline(self.open(method, url, accept, content).await?.into_body().collect_bytes()).await?;
-        String::from_utf8(body.into()).map_err(|_| unreadable())
+        self.open(method, url, accept, content).await?.text().await
     }
 
     pub async fn request<T: serde::de::DeserializeOwned>(
@@ -105,121 +186,57 @@ impl Api {
         accept: &str,
         content: Option<(&str, &Json)>,
     ) -> Result<T> {
-        json::parse(&self.request_text(method, url, accept, content).await?).ok_or_else(unreadable)
+        let text = self.request_text(method, url, accept, content).await?;
+        json::parse(&text).ok_or_else(ApiError::unreadable)
     }
 
     pub async fn get_json(&self, url: &str) -> Result<Json> {
         self.request(Method::GET, url, JSON, None).await
     }
 
-    pub async fn resource(&self, kind: &Kind) -> Result<Resource> {
-        let known = self.discovered.lock().get(kind).cloned();
-        match known {
-            Some((_, Some(resource))) => Ok(resource),
-            Some((asked, None)) if asked.elapsed() < Duration::from_millis(100) => Err(ApiError::not_installed(kind)),
-            _ => self.discover(kind).await,
-        }
-    }
-
-    /// Asks about one kind's group and version only, so that cost does not follow the number of CRDs.
-    pub async fn discover(&self, kind: &Kind) -> Result<Resource> {
-        let list = match self.get_json(&root(kind)).await {
-            Err(error) if error.code == 404 => Json::Null,
-            list => list?,
-        };
-        let listed = json::items(&list["resources"]);
-        let entry =
-            listed.iter().find(|entry| entry["kind"] == *kind.kind && !json::text(&entry["name"]).contains('/'));
-        let mut resource = entry.map(|entry| {
-            let plural = json::text(&entry["name"]).to_owned();
-            let has_status = listed.iter().any(|other| other["name"] == format!("{plural}/status"));
-            Resource {
-                kind: kind.clone(),
-                plural,
-                namespaced: entry["namespaced"] == true,
-                has_status,
-                has_conditions: false,
-            }
-        });
-        if let Some(resource) =
-            resource.as_mut().filter(|resource| resource.has_status && !schema::is_builtin_group(kind.group()))
-        {
-            resource.has_conditions = self.has_conditions(kind).await;
-        }
-        self.discovered.lock().insert(kind.clone(), (Instant::now(), resource.clone()));
-        resource.ok_or_else(|| ApiError::not_installed(kind))
-    }
-
-    /// From OpenAPI, which needs no right to read CRDs. A kind too new to be there is taken to have conditions: waiting
-    /// for a child is safer than running ahead of it.
-    async fn has_conditions(&self, kind: &Kind) -> bool {
-        #[derive(serde::Deserialize)]
-        struct Node<T> {
-            properties: Option<T>,
-            #[serde(default, rename = "x-kubernetes-group-version-kind")]
-            kinds: Vec<HashMap<String, String>>,
-        }
-        #[derive(serde::Deserialize)]
-        struct Fields {
-            status: Option<Node<HashMap<String, IgnoredAny>>>,
-        }
-        #[derive(serde::Deserialize)]
-        struct Components {
-            schemas: HashMap<String, Node<Fields>>,
-        }
-        #[derive(serde::Deserialize)]
-        struct OpenApi {
-            components: Components,
-        }
-        for _ in 0..5 {
-            let document =
-                self.request::<OpenApi>(Method::GET, &format!("/openapi/v3{}", root(kind)), JSON, None).await;
-            let mut schemas = document.into_iter().flat_map(|document| document.components.schemas.into_values());
-            if let Some(schema) =
-                schemas.find(|schema| schema.kinds.iter().any(|listed| listed.get("kind") == Some(&kind.kind)))
-            {
-                let status = schema.properties.and_then(|fields| fields.status?.properties);
-                return status.is_some_and(|fields| fields.contains_key("conditions"));
-            }
-            tokio::time::sleep(Duration::from_millis(100)).await;
-        }
-        true
-    }
-
     pub async fn get(&self, kind: &Kind, key: &Key) -> Result<Option<Object>> {
-        match self.get_json(&url(&self.resource(kind).await?, &key.namespace, &key.name, "", &[])).await {
+        let resource = self.resource(kind).await?;
+        match self.get_json(&url(&resource, &key.namespace, &key.name, "", &[])).await {
+            Ok(object) => Ok(Some(Object::new(object))),
             Err(error) if error.is_gone() => Ok(None),
-            object => object.map(|object| Some(Object::new(object))),
+            Err(error) => Err(error),
         }
     }
 
-    /// Gives `each` the text of the current objects page by page, and returns the list's version.
+    /// Gives `each` the text of the current objects as they arrive, and returns the list's version. `each` returns
+    /// `None` for a text that it cannot read.
     pub async fn list_each(
         &self,
         kind: &Kind,
-        namespace: &str,
+        namespaces: &Namespaces,
         selector: &str,
         mut each: impl FnMut(&str) -> Option<()>,
     ) -> Result<String> {
-        let (resource, mut token) = (self.resource(kind).await?, String::new());
+        let resource = self.resource(kind).await?;
+        let mut token = String::new();
         loop {
             let query = [("labelSelector", selector), ("limit", PAGE), ("continue", &token)];
-            let text = self.request_text(Method::GET, &url(&resource, namespace, "", "", &query), JSON, None).await?;
-            let page: Page = json::parse(&text).ok_or_else(unreadable)?;
-            for item in page.items.unwrap_or_default() {
-                each(&encoded::with_kind(item.get(), kind)).ok_or_else(unreadable)?;
+            let url = url(&resource, namespaces.segment(), "", "", &query);
+            let mut reply = self.open(Method::GET, &url, JSON, None).await?;
+            let mut page = PageReader::default();
+            while let Some(chunk) = reply.chunk(DEADLINE).await? {
+                page.read(&chunk, |item| each(&encoded::with_kind(item, kind)))?;
             }
-            token = json::text(&page.metadata["continue"]).to_owned();
+            let metadata = page.finish()?;
+            token = json::text(&metadata["continue"]).to_owned();
             if token.is_empty() {
-                return Ok(json::text(&page.metadata["resourceVersion"]).to_owned());
+                return Ok(json::text(&metadata["resourceVersion"]).to_owned());
             }
         }
     }
 
-    pub async fn list(&self, kind: &Kind, namespace: &str, selector: &str) -> Result<Vec<Object>> {
+    pub async fn list(&self, kind: &Kind, namespaces: impl Into<Namespaces>, selector: &str) -> Result<Vec<Object>> {
         let mut objects = Vec::new();
-        let keep = |text: &str| json::parse(text).map(|object| objects.push(Object::new(object)));
-        self.list_each(kind, namespace, selector, keep).await?;
+        let keep = |text: &str| {
+            objects.push(Object::new(json::parse(text)?));
+            Some(())
+        };
+        self.list_each(kind, &namespaces.into(), selector, keep).await?;
         Ok(objects)
     }
 
@@ -230,15 +247,17 @@ impl Api {
 
     pub(super) async fn write_with_text(&self, write: &Write<'_>) -> Result<Option<(Object, String)>> {
         let text = self.send(write).await?;
-        let reply = Object::new(json::parse(&text).ok_or_else(unreadable)?);
+        let reply = Object::new(json::parse(&text).ok_or_else(ApiError::unreadable)?);
         // A delete answers with a Status, with the object as it last was, or with one that is still terminating.
-        let lingers = reply.is_terminating()
-            && (reply.finalizers().next().is_some() || reply["metadata"]["deletionGracePeriodSeconds"] != 0);
-        Ok(Some((reply, text)).filter(|_| lingers || !matches!(write.change, Change::Delete { .. })))
+        if matches!(write.change, Change::Delete { .. }) && !lingers(&reply) {
+            return Ok(None);
+        }
+        Ok(Some((reply, text)))
     }
 
     async fn send(&self, write: &Write<'_>) -> Result<String> {
-        let (resource, Key { namespace, name, .. }) = (self.resource(write.kind).await?, write.key);
+        let resource = self.resource(write.kind).await?;
+        let Key { namespace, name, .. } = write.key;
         let mut built;
         let (method, content_type, subresource, body) = match &write.change {
             Change::Create(body) => {
@@ -284,21 +303,22 @@ impl Api {
     }
 }
 
-/// Items stay text, so that a page never stands in memory as a tree.
-#[derive(serde::Deserialize)]
-struct Page<'a> {
-    metadata: Json,
-    #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
+fn lingers(deleted: &Object) -> bool {
+    let has_finalizer = deleted.finalizers().next().is_some();
+    let has_grace_period = deleted["metadata"]["deletionGracePeriodSeconds"] != 0;
+    deleted.is_terminating() && (has_finalizer || has_grace_period)
 }
 
-fn unreadable() -> ApiError {
-    ApiError::new(0, "the reply is not the JSON that was asked for")
-}
-
-async fn within_deadline<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T> {
-    match tokio::time::timeout(DEADLINE, request).await {
-        Ok(reply) => reply.map_err(|error| ApiError::transport(&error)),
-        Err(_) => Err(ApiError::new(0, format!("the API server did not answer within {} s", DEADLINE.as_secs()))),
+fn build_request(method: Method, url: &str, accept: &str, content: Option<(&str, &Json)>) -> Result<Request<Body>> {
+    let mut request = Request::builder().method(method).uri(url).header(header::ACCEPT, accept);
+    let mut body = Body::empty();
+    if let Some((content_type, content)) = content {
+        let mut text = serde_json::to_string(content).unwrap_or_default();
+        if content_type == APPLY {
+            text = json::escape_for_yaml(text);
+        }
+        request = request.header(header::CONTENT_TYPE, content_type);
+        body = Body::from(text.into_bytes());
     }
+    request.body(body).map_err(|error| ApiError::transport(&error))
 }

@@ -1,12 +1,16 @@
 //! Objects as the API server wrote them. Most that a watch delivers are never looked into, so no tree is built of them
 //! until a pass asks.
 
-use std::{borrow::Cow, collections::HashMap};
+use std::{borrow::Cow, collections::HashMap, sync::Arc};
 
 use serde::Deserialize;
 use serde_json::{Value as Json, value::RawValue};
 
-use crate::object::{Kind, json};
+use super::subscribers::qualified;
+use crate::object::{
+    Kind, json,
+    marks::{SEAL, Seal},
+};
 
 /// An object's text, and the little that a cache needs to know of it.
 #[derive(Deserialize)]
@@ -63,8 +67,12 @@ impl Metadata<'_> {
         text_map(self.labels)
     }
 
-    pub fn annotations(&self) -> HashMap<String, String> {
-        text_map(self.annotations)
+    pub fn qualified_name(&self) -> Arc<str> {
+        qualified(&self.namespace, &self.name)
+    }
+
+    pub fn seal(&self, kind: &Kind) -> Option<Seal> {
+        Seal::read(text_map(self.annotations).get(SEAL)?, &kind.key(&self.namespace, &self.name))
     }
 
     /// Changes with what people edit, and not with status.
@@ -76,13 +84,15 @@ impl Metadata<'_> {
 
 /// An item of a list as an object of its own: those of built-in kinds do not say what they are.
 pub fn with_kind<'a>(item: &'a str, kind: &Kind) -> Cow<'a, str> {
-    match item.strip_prefix('{').filter(|fields| fields.trim_start().starts_with('"')) {
-        Some(fields) if !fields.starts_with("\"apiVersion\"") && !fields.starts_with("\"kind\"") => {
-            let [version, kind] = [&kind.api_version, &kind.kind].map(|text| Json::from(text.as_str()));
-            format!(r#"{{"apiVersion":{version},"kind":{kind},{fields}"#).into()
-        }
-        _ => item.into(),
+    let Some(fields) = item.strip_prefix('{') else { return item.into() };
+    let has_fields = fields.trim_start().starts_with('"');
+    let has_kind = fields.starts_with("\"apiVersion\"") || fields.starts_with("\"kind\"");
+    if has_kind || !has_fields {
+        return item.into();
     }
+    let api_version = Json::from(kind.api_version.as_str());
+    let kind = Json::from(kind.kind.as_str());
+    format!(r#"{{"apiVersion":{api_version},"kind":{kind},{fields}"#).into()
 }
 
 #[cfg(test)]

@@ -8,24 +8,22 @@ use parking_lot::Mutex;
 use serde_json::Value as Json;
 
 use super::{
-    Change, Cluster, Poll, Result, Selection, Subscription, Task, Write,
+    Change, Cluster, Namespaces, Poll, Result, Selection, Subscription, Task, Write,
+    encoded::Encoded,
     polls::Polls,
     store::{self, Health, Role},
     subscribers::{OnDrop, qualified},
     watch::{Query, until_listed},
     watches::{Watched, Watches},
 };
-use crate::object::{
-    Key, Kind, Object, Resource, json,
-    marks::{LABEL, Seal},
-};
+use crate::object::{Key, Kind, Object, Resource, json, marks::LABEL};
 
 /// What all passes share.
 pub struct Connection {
     pub watches: Watches,
     pub polls: Polls,
-    /// The one namespace of parents, or empty for all.
-    pub namespace: String,
+    /// Where the parents are.
+    pub namespaces: Namespaces,
 }
 
 /// The watches that one rule needs at all times.
@@ -54,42 +52,91 @@ impl<'a> Live<'a> {
     }
 
     /// Watches stay within the operator's namespace where they can, since its rights may end there.
-    fn query(&self, kind: &Kind, namespace: Option<&str>, selector: String) -> Query {
-        let namespace = namespace.filter(|namespace| *namespace == self.connection.namespace).unwrap_or_default();
-        Query { kind: kind.clone(), namespace: namespace.to_owned(), selector }
+    fn reach(&self, namespace: Option<&str>) -> Namespaces {
+        match namespace {
+            Some(namespace) if self.connection.namespaces.contains(namespace) => self.connection.namespaces.clone(),
+            _ => Namespaces::All,
+        }
+    }
+
+    /// The store that has a list input's objects, and the topic under which it has them.
+    ///
+    /// A watch is as narrow as the selector's keys allow, while its values are left to the index. Parents can vary the
+    /// keys without end, so beyond a rule's allowance they share one watch on the labels that the rule itself fixes.
+    fn store_for(&self, selection: &Selection<'_>) -> (Watched, Arc<str>) {
+        let Selection { kind, namespace, selector, fixed_labels } = *selection;
+        let mut fixed_terms = BTreeSet::new();
+        let mut terms = BTreeSet::new();
+        for key in selector.required_keys() {
+            if let Some(value) = fixed_labels.get(key) {
+                fixed_terms.insert(format!("{key}={value}"));
+                terms.insert(format!("{key}={value}"));
+            } else {
+                terms.insert(key.to_owned());
+            }
+        }
+        let query = |terms: BTreeSet<String>| Query {
+            kind: kind.clone(),
+            namespaces: self.reach(namespace),
+            selector: Vec::from_iter(terms).join(","),
+        };
+
+        let mut narrow = query(terms);
+        if narrow.selector.is_empty()
+            && let Some(namespace) = namespace
+        {
+            // Nothing else would keep the whole kind out of memory.
+            narrow.namespaces = Namespaces::Only(namespace.to_owned());
+        }
+        let watches = &self.connection.watches;
+        let role = Role::Selected(selector.labels.keys().cloned().collect());
+        if let Some(store) = watches.narrow_store(&self.task.rule, narrow, role) {
+            return (store, store::topic(namespace, selector.labels.values().map(String::as_str)));
+        }
+        let wide = watches.store(query(fixed_terms), Role::Selected(Vec::new()));
+        (wide, store::topic(namespace, std::iter::empty()))
+    }
+
+    fn subscribe(&self, store: &Watched, topic: &Arc<str>) {
+        store.subscribers.add(topic, self.task);
+        let store = store.clone();
+        let topic = topic.clone();
+        let task = self.task.clone();
+        self.subscriptions.lock().push(Box::new(OnDrop(move || {
+            store.subscribers.remove(&topic, &task);
+        })));
     }
 
     /// The stores of this pass that could hold `key`.
     fn stores_for(&self, key: &Key) -> Vec<Watched> {
         let selected = self.selected.lock();
         let all = self.stores.children.iter().chain([&self.stores.parents]).chain(&*selected);
-        let covers =
-            |query: &Query| key.is_of(&query.kind) && (query.namespace.is_empty() || query.namespace == key.namespace);
+        let covers = |query: &Query| key.is_of(&query.kind) && query.namespaces.contains(&key.namespace);
         all.filter(|store| covers(&store.query)).cloned().collect()
     }
 
     fn remember(&self, object: &Object, text: &str) {
-        let stores = self.stores_for(&object.key());
-        // What a watch does not select must stay out of its store, or nothing would ever remove it.
-        stores
-            .iter()
-            .filter(|store| store.query.kind == object.kind() && surely_selects(store, object))
-            .for_each(|store| store.put(text));
+        for store in self.stores_for(&object.key()) {
+            // What a watch does not select must stay out of its store, or nothing would ever remove it.
+            if store.query.kind == object.kind() && surely_selects(&store, object) {
+                store.put(text);
+            }
+        }
     }
 }
 
 fn surely_selects(store: &Watched, object: &Object) -> bool {
-    let (name, selector) = (qualified(object.namespace(), object.name()), &store.query.selector);
-    match store.role {
-        Role::Children => object.label(LABEL).is_some(),
-        _ if selector.is_empty() => true,
-        // It was selected, and no label has changed that the selector could name.
-        _ => store.get(&name).is_some_and(|cached| {
-            let labels = [&cached, object].map(|object| &object["metadata"]["labels"]);
-            let mut keys = labels.into_iter().flat_map(json::entries).map(|(key, _)| key);
-            keys.all(|key| cached.label(key) == object.label(key) || !selector.contains(key))
-        }),
+    if store.role == Role::Children {
+        return object.label(LABEL).is_some();
     }
+    let selector = &store.query.selector;
+    if selector.is_empty() {
+        return true;
+    }
+    // It was selected, and no label has changed that the selector could name.
+    let Some(cached) = store.get(&qualified(object.namespace(), object.name())) else { return false };
+    let mut labels = json::entries(&cached["metadata"]["labels"]).chain(json::entries(&object["metadata"]["labels"]));
+    labels.all(|(key, _)| cached.label(key) == object.label(key) || !selector.contains(key))
 }
 
 #[async_trait]
@@ -112,19 +159,29 @@ impl Cluster for Live<'_> {
     }
 
     fn sealed(&self, parent: &Key) -> Vec<Object> {
-        let (topic, mut seen) = (qualified(&parent.namespace, &parent.name), BTreeSet::new());
+        let topic = qualified(&parent.namespace, &parent.name);
+        let mut seen = BTreeSet::new();
         let found = self.stores.children.iter().flat_map(|store| store.find(&topic));
         found.filter(|object| seen.insert(object.key())).collect()
     }
 
     async fn has_unseen_children(&self, parent: &Object) -> Result<bool> {
-        let (selector, mut has_unseen) = (format!("{LABEL}={}", parent.uid()), false);
+        let selector = format!("{LABEL}={}", parent.uid());
+        let mut has_unseen = false;
         for store in self.stores.children.iter().filter(|store| store.health() == Health::Ready) {
-            let listed = self.connection.watches.api.list(&store.query.kind, &store.query.namespace, &selector).await;
-            let listed = listed.or_else(|error| if error.is_not_installed() { Ok(Vec::new()) } else { Err(error) })?;
-            for object in listed.iter().filter(|object| Seal::of(object).is_some()) {
-                has_unseen |= store.revision(&qualified(object.namespace(), object.name())).is_none();
-                store.put(&object.to_string());
+            let Query { kind, namespaces, .. } = &store.query;
+            let take = |text: &str| {
+                let object = Encoded::new(text)?.metadata;
+                if object.seal(kind).is_some() {
+                    has_unseen |= store.revision(&object.qualified_name()).is_none();
+                    store.put(text);
+                }
+                Some(())
+            };
+            if let Err(error) = self.connection.watches.api.list_each(kind, namespaces, &selector, take).await
+                && !error.is_not_installed()
+            {
+                return Err(error);
             }
         }
         Ok(has_unseen)
@@ -135,7 +192,8 @@ impl Cluster for Live<'_> {
     }
 
     async fn read(&self, kind: &Kind, key: &Key) -> Result<Option<Object>> {
-        let names = self.connection.watches.names(self.query(kind, Some(&key.namespace), String::new()));
+        let query = Query { kind: kind.clone(), namespaces: self.reach(Some(&key.namespace)), selector: String::new() };
+        let names = self.connection.watches.names(query);
         self.subscriptions.lock().push(Box::new((names.subscribe(key, self.task), names.clone())));
         names.read(&self.connection.watches.api, kind, key).await
     }
@@ -144,9 +202,15 @@ impl Cluster for Live<'_> {
         let name = qualified(&key.namespace, &key.name);
         let before: Vec<_> = self.stores_for(key).into_iter().map(|store| (store.revision(&name), store)).collect();
         let object = self.connection.watches.api.get(kind, key).await?;
-        object.iter().for_each(|object| self.remember(object, &object.to_string()));
+        if let Some(object) = &object {
+            self.remember(object, &object.to_string());
+        }
         for (revision, store) in before {
-            if object.as_ref().is_none_or(|object| store.role == Role::Children && object.label(LABEL).is_none()) {
+            let has_left = match &object {
+                Some(object) => store.role == Role::Children && object.label(LABEL).is_none(),
+                None => true,
+            };
+            if has_left {
                 store.forget(&name, revision);
             }
         }
@@ -154,22 +218,13 @@ impl Cluster for Live<'_> {
     }
 
     async fn select(&self, selection: Selection<'_>) -> Result<Vec<Object>> {
-        let Selection { kind, namespace, selector, fixed_labels } = selection;
-        let term = |key: &str| fixed_labels.get(key).map_or_else(|| key.to_owned(), |value| format!("{key}={value}"));
-        let terms: BTreeSet<String> = selector.required_keys().map(term).collect();
-        let mut query = self.query(kind, namespace, Vec::from_iter(terms).join(","));
-        if query.selector.is_empty() {
-            // Nothing else would keep the whole kind out of memory.
-            query.namespace = namespace.unwrap_or_default().to_owned();
-        }
-        let store = self.connection.watches.store(query, Role::Selected(selector.labels.keys().cloned().collect()));
-        let (topic, task) = (store::topic(namespace, selector.labels.values().map(String::as_str)), self.task.clone());
-        store.subscribers.add(&topic, &task);
+        let (store, topic) = self.store_for(&selection);
+        self.subscribe(&store, &topic);
         self.selected.lock().push(store.clone());
-        let (held, held_topic) = (store.clone(), topic.clone());
-        self.subscriptions.lock().push(Box::new(OnDrop(move || _ = held.subscribers.remove(&held_topic, &task))));
-        until_listed(&store.health, kind).await?;
-        Ok(store.find(&topic).into_iter().filter(|object| selector.matches(object)).collect())
+        until_listed(&store.health, selection.kind).await?;
+        let mut objects = store.find(&topic);
+        objects.retain(|object| selection.selector.matches(object));
+        Ok(objects)
     }
 
     async fn poll(&self, poll: Poll) -> std::result::Result<Arc<Json>, String> {
@@ -179,29 +234,27 @@ impl Cluster for Live<'_> {
     }
 
     async fn write(&self, write: Write<'_>) -> Result<Option<Object>> {
-        let (reply, name) = (
-            self.connection.watches.api.write_with_text(&write).await,
-            qualified(&write.key.namespace, &write.key.name),
-        );
+        let reply = self.connection.watches.api.write_with_text(&write).await;
         let without_text = |reply: Option<(Object, String)>| reply.map(|(object, _)| object);
-        if write.dry_run
-            && !(matches!(write.change, Change::Apply(_)) && reply.as_ref().is_err_and(|error| error.is_stale()))
-        {
+        let is_stale = reply.as_ref().is_err_and(|error| error.is_stale());
+        let shows_stale_cache = is_stale && matches!(write.change, Change::Apply(_));
+        if write.dry_run && !shows_stale_cache {
             return reply.map(without_text);
         }
+        let name = qualified(&write.key.namespace, &write.key.name);
         self.connection.watches.doubt(write.kind, &name);
         match (&reply, &write.change) {
             (Ok(Some((object, text))), _) => self.remember(object, text),
             (Ok(None), Change::Delete { guard, .. }) => {
-                self.stores_for(write.key)
-                    .iter()
-                    .for_each(|store| store.mark_going(&name, json::text(&guard["metadata"]["uid"])));
+                for store in self.stores_for(write.key) {
+                    store.mark_going(&name, json::text(&guard["metadata"]["uid"]));
+                }
             }
             // The pass looks at what took the name.
             (Err(error), Change::Create(_)) if error.code == 409 => {}
             // Our view was stale, or the write may have happened after all.
             (Err(error), _) if error.is_stale() || matches!(error.code, 0 | 404 | 502..) => {
-                drop(self.fetch(write.kind, write.key).await)
+                self.fetch(write.kind, write.key).await.ok();
             }
             _ => {}
         }

@@ -1,5 +1,9 @@
 //! Objects that are not ours and are wanted by name. A metadata-only watch of the kind says when to read one again, so
 //! nothing else of that kind is kept.
+//!
+//! It guarantees that what a read returns is no older than the last event or list of the watch. After each list every
+//! name is read again, since a changed CRD or a restored etcd alters objects without an event. It assumes that a task
+//! subscribes to a name before it reads it.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -15,12 +19,31 @@ use super::{
 };
 use crate::object::{Key, Kind, Object};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
+enum Known {
+    #[default]
+    Unread,
+    Absent,
+    Present(Object),
+}
+
+#[derive(Clone, Default)]
 struct Wanted {
-    /// `None` until it is read; `Some(None)` if it is absent.
-    known: Option<Option<Object>>,
+    known: Known,
     /// Rises with each change, so that a GET which raced with one is not kept.
     changes: u64,
+}
+
+impl Wanted {
+    fn doubt(&mut self) {
+        self.known = Known::Unread;
+        self.changes += 1;
+    }
+
+    fn has_seen(&self, object: &Metadata<'_>) -> bool {
+        let Known::Present(known) = &self.known else { return false };
+        object.revision() > 0 && object.revision() <= known.revision()
+    }
 }
 
 pub struct Names {
@@ -42,7 +65,9 @@ impl Names {
 
     /// Comes before the first read, so that no change falls between the two.
     pub fn subscribe(self: &Arc<Self>, key: &Key, task: &Task) -> Subscription {
-        let (names, name, task) = (self.clone(), qualified(&key.namespace, &key.name), task.clone());
+        let names = self.clone();
+        let name = qualified(&key.namespace, &key.name);
+        let task = task.clone();
         let mut wanted = self.wanted.lock();
         wanted.entry(name.clone()).or_default();
         self.subscribers.add(&name, &task);
@@ -57,14 +82,17 @@ impl Names {
     pub async fn read(&self, api: &Api, kind: &Kind, key: &Key) -> Result<Option<Object>> {
         until_listed(&self.health, kind).await?;
         let name = qualified(&key.namespace, &key.name);
-        let (known, changes) =
-            self.wanted.lock().get(&name).map(|wanted| (wanted.known.clone(), wanted.changes)).unwrap_or_default();
-        if let Some(known) = known {
-            return Ok(known);
+        let before = self.wanted.lock().get(&name).cloned().unwrap_or_default();
+        match before.known {
+            Known::Present(object) => return Ok(Some(object)),
+            Known::Absent => return Ok(None),
+            Known::Unread => {}
         }
         let object = api.get(kind, key).await?;
-        if let Some(wanted) = self.wanted.lock().get_mut(&name).filter(|wanted| wanted.changes == changes) {
-            wanted.known = Some(object.clone());
+        if let Some(wanted) = self.wanted.lock().get_mut(&name)
+            && wanted.changes == before.changes
+        {
+            wanted.known = object.clone().map_or(Known::Absent, Known::Present);
         }
         Ok(object)
     }
@@ -72,26 +100,15 @@ impl Names {
     /// Makes the next read ask the API server.
     pub fn doubt(&self, name: &str) {
         if let Some(wanted) = self.wanted.lock().get_mut(name) {
-            *wanted = Wanted { known: None, changes: wanted.changes + 1 };
-        }
-    }
-
-    fn notice(&self, object: &Metadata<'_>, is_deleted: bool) {
-        let name = qualified(&object.namespace, &object.name);
-        let is_news = |wanted: &Wanted| match &wanted.known {
-            Some(Some(known)) if !is_deleted => known.revision() < object.revision() || object.revision() == 0,
-            _ => true,
-        };
-        if self.wanted.lock().get(&name).is_some_and(is_news) {
-            self.doubt(&name);
-            self.subscribers.wake(&name, Some(object.version_id()).filter(|_| !is_deleted), &self.signals);
+            wanted.doubt();
         }
     }
 
     /// Changes may have been missed.
     fn start_over(&self, health: Health) {
-        let names: Vec<Arc<str>> = self.wanted.lock().keys().cloned().collect();
-        names.iter().for_each(|name| self.doubt(name));
+        for wanted in self.wanted.lock().values_mut() {
+            wanted.doubt();
+        }
         if self.health.send_replace(health) != Health::Listing {
             self.subscribers.wake_all(&self.signals);
         }
@@ -106,11 +123,19 @@ impl Sink for Names {
     }
 
     fn changed(&self, object: &Encoded<'_>) {
-        self.notice(&object.metadata, false);
+        let object = &object.metadata;
+        let name = object.qualified_name();
+        let is_news = self.wanted.lock().get(&name).is_some_and(|wanted| !wanted.has_seen(object));
+        if is_news {
+            self.doubt(&name);
+            self.subscribers.wake(&name, Some(object.version_id()), &self.signals);
+        }
     }
 
     fn deleted(&self, object: &Encoded<'_>) {
-        self.notice(&object.metadata, true);
+        let name = object.metadata.qualified_name();
+        self.doubt(&name);
+        self.subscribers.wake(&name, None, &self.signals);
     }
 
     fn failed(&self, error: ApiError) {

@@ -18,6 +18,7 @@ use super::{
 };
 
 const MAX_REPLY_BYTES: usize = 1 << 20;
+/// For each rule, so that one whose servers hang holds up no other.
 const MAX_AT_ONCE: usize = 64;
 
 /// `--connect-to HOST=ADDR:PORT`.
@@ -61,16 +62,21 @@ impl Fetcher {
         Self { routes, only_routed, ..Self::default() }
     }
 
+    fn route(&self, host: &str) -> Option<&Route> {
+        self.routes.iter().find(|route| route.host == host)
+    }
+
     pub async fn fetch(&self, poll: &Poll) -> Result<Json, String> {
         let mut url = Url::parse(&poll.url).map_err(|cause| format!("not a URL: {cause}"))?;
-        let host = url
-            .host_str()
-            .filter(|_| matches!(url.scheme(), "http" | "https"))
-            .ok_or("not an http or https URL")?
-            .to_owned();
-        let authority = url.port().map_or_else(|| host.clone(), |port| format!("{host}:{port}"));
-        let route =
-            [&authority, &host, "*"].into_iter().find_map(|name| self.routes.iter().find(|route| route.host == name));
+        let (Some(host), "http" | "https") = (url.host_str(), url.scheme()) else {
+            return Err("not an http or https URL".to_owned());
+        };
+        let host = host.to_owned();
+        let authority = match url.port() {
+            Some(port) => format!("{host}:{port}"),
+            None => host.clone(),
+        };
+        let route = self.route(&authority).or_else(|| self.route(&host)).or_else(|| self.route("*"));
         if route.is_none() && self.only_routed {
             return Err(format!("not polled, as no --connect-to names {host}"));
         }
@@ -82,13 +88,15 @@ impl Fetcher {
                 url.set_ip_host(address.ip()).ok();
             }
         }
-        let client = match route {
-            _ if is_plain => self.plain.get_or_init(|| build(|client| client.tls_certs_only([]))).clone(),
-            Some(route) => build(|client| client.resolve(&host, route.address)),
-            None => self.secure.get_or_init(|| build(|client| client)).clone(),
+        let client = if is_plain {
+            self.plain.get_or_init(|| build(|client| client.tls_certs_only([]))).clone()?
+        } else if let Some(route) = route {
+            build(|client| client.resolve(&host, route.address))?
+        } else {
+            self.secure.get_or_init(|| build(|client| client)).clone()?
         };
-        let mut reply =
-            client?.get(url).header(HOST, authority).timeout(poll.timeout).send().await.map_err(describe)?;
+        let request = client.get(url).header(HOST, authority).timeout(poll.timeout);
+        let mut reply = request.send().await.map_err(describe)?;
         if !reply.status().is_success() {
             return Err(format!("answered {}", reply.status()));
         }
@@ -107,14 +115,15 @@ type Latest = Mutex<Result<Arc<Json>, String>>;
 
 pub struct Polls {
     fetcher: Arc<Fetcher>,
-    slots: Arc<Semaphore>,
+    /// By rule.
+    slots: Shared<Arc<str>, Semaphore>,
     signals: Signals,
     running: Shared<(Task, Poll), Fed<Latest>>,
 }
 
 impl Polls {
     pub fn new(fetcher: Arc<Fetcher>, signals: Signals) -> Self {
-        Self { fetcher, slots: Arc::new(Semaphore::new(MAX_AT_ONCE)), signals, running: Shared::default() }
+        Self { fetcher, slots: Shared::default(), signals, running: Shared::default() }
     }
 
     /// The last good reply. The poll goes on while the subscription is held.
@@ -129,7 +138,9 @@ impl Polls {
     }
 
     fn repeat(&self, task: Task, poll: Poll, latest: Arc<Latest>) -> impl Future<Output = ()> + use<> {
-        let (fetcher, slots, signals) = (self.fetcher.clone(), self.slots.clone(), self.signals.clone());
+        let fetcher = self.fetcher.clone();
+        let slots = self.slots.get(task.rule.clone(), |_| Semaphore::new(MAX_AT_ONCE));
+        let signals = self.signals.clone();
         async move {
             // Random first pauses spread the polls of parents that started together over the whole interval.
             let first =
@@ -139,12 +150,15 @@ impl Polls {
                 tokio::time::sleep(pause).await;
                 let _slot = slots.acquire().await;
                 let reply = fetcher.fetch(&poll).await.map(Arc::new);
-                if let Some(cause) = reply.as_ref().err().filter(|cause| last_failure.as_ref() != Some(*cause)) {
+                if let Err(cause) = &reply
+                    && last_failure.as_ref() != Some(cause)
+                {
                     tracing::warn!(rule = &*task.rule, parent = %task, cause = ?cause, "poll failed");
                 }
                 last_failure = reply.as_ref().err().cloned();
                 let mut latest = latest.lock();
-                if *latest != reply && (reply.is_ok() || latest.is_err()) {
+                let would_lose_good_reply = reply.is_err() && latest.is_ok();
+                if *latest != reply && !would_lose_good_reply {
                     *latest = reply;
                     signals.send(Signal::Wake { task: task.clone(), version: None }).ok();
                 }

@@ -35,10 +35,11 @@ impl Packer {
 impl Stored {
     pub fn open(&self) -> Option<Object> {
         let mut known = self.tree.lock();
-        let tree = known.upgrade().or_else(|| {
-            let text = block::decompress_size_prepended_with_dict(&self.packed, &self.model).ok()?;
-            json::parse(str::from_utf8(&text).ok()?).map(Arc::new)
-        })?;
+        if let Some(tree) = known.upgrade() {
+            return Some(tree.into());
+        }
+        let text = block::decompress_size_prepended_with_dict(&self.packed, &self.model).ok()?;
+        let tree: Arc<Json> = Arc::new(json::parse(str::from_utf8(&text).ok()?)?);
         *known = Arc::downgrade(&tree);
         Some(tree.into())
     }

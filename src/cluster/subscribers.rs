@@ -77,11 +77,17 @@ impl Subscribers {
     pub fn remove(&self, topic: &str, task: &Task) -> bool {
         let mut topics = self.0.lock();
         let Some(tasks) = topics.get_mut(topic) else { return true };
-        match tasks.get_mut(task) {
-            Some(count) if *count > 1 => *count -= 1,
-            _ => drop(tasks.remove(task)),
+        if let Some(count) = tasks.get_mut(task) {
+            *count -= 1;
+            if *count == 0 {
+                tasks.remove(task);
+            }
         }
-        tasks.is_empty() && topics.remove(topic).is_some()
+        let is_unwanted = tasks.is_empty();
+        if is_unwanted {
+            topics.remove(topic);
+        }
+        is_unwanted
     }
 
     pub fn wake(&self, topic: &str, version: Option<u64>, signals: &Signals) {

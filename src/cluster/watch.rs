@@ -1,43 +1,69 @@
 //! The list-and-watch loop.
 //!
+//! It guarantees that a [`Sink`] comes to agree with the cluster, or is told why it cannot. A watch is resumed where it
+//! left off only while that is known to be enough. Everything is listed again after:
+//!
+//! - a custom kind's watch that the server ends before its time, as it does when the CRD changes. Defaults, pruning and
+//!   conversion then change what objects hold, with no event and no new `resourceVersion`;
+//! - an outage, or a revision that has gone backwards, since etcd may have been restored from a backup. The API server
+//!   accepts a watch from a future revision, and then says nothing;
+//! - a version that the server no longer has, or an event that cannot be read.
+//!
+//! It assumes that the events of one watch come in order, and that revisions which are numbers rise.
+//!
 //! kube's `watcher` does not tell the version of a list, which read-your-writes needs, cannot start without listing,
 //! and keeps to the resource that it was given, so it would miss a kind that is installed or changed later.
+
+#[cfg(test)]
+mod tests;
 
 use std::{sync::Arc, time::Duration};
 
 use http::Method;
-use http_body_util::BodyExt;
 use serde_json::{Value as Json, value::RawValue};
 use tokio::{sync::watch, time::Instant};
 
 use super::{
-    ApiError, Result,
-    api::{self, Api, JSON},
+    ApiError, ErrorKind, Namespaces, Result,
+    api::{self, Api, JSON, Reply, Schema},
     encoded::Encoded,
 };
-use crate::object::{Kind, json};
+use crate::{
+    backoff::Backoff,
+    object::{Kind, Resource, json},
+    schema,
+};
 
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+const RETRIES: Backoff = Backoff { first: Duration::from_millis(50), longest: Duration::from_secs(30) };
+/// For tries that cost the server next to nothing: the kind is not installed, or nothing takes the connection.
+const CHEAP_RETRIES: Backoff = Backoff { longest: Duration::from_secs(2), ..RETRIES };
+/// A watch that stayed open this long has worked, however it ended.
+const STEADY: Duration = Duration::from_secs(2);
 /// A watch that breaks this often with no progress in between is reported.
 const QUIET_INTERRUPTIONS: u32 = 5;
+/// After this many short tries in a row, a watch that ends early is no longer a sign of a new schema.
+const SCHEMA_TRIES: u32 = 3;
+/// How much our clock and the server's may disagree on the length of a watch.
+const CLOCK_SLACK: Duration = Duration::from_millis(500);
+const FIRST_LIST_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Health {
     Listing,
     Ready,
-    /// The kind is not installed, or may not be listed.
+    /// The kind is not installed, is unavailable, or may not be listed.
     Failed(ApiError),
 }
 
 /// Waits a little for a watch that has only just started.
 pub async fn until_listed(health: &watch::Sender<Health>, kind: &Kind) -> Result<()> {
     let mut health = health.subscribe();
-    tokio::time::timeout(Duration::from_secs(5), health.wait_for(|health| *health != Health::Listing)).await.ok();
+    tokio::time::timeout(FIRST_LIST_PATIENCE, health.wait_for(|health| *health != Health::Listing)).await.ok();
     match &*health.borrow() {
         Health::Ready => Ok(()),
-        Health::Listing => Err(ApiError::new(0, format!("the watch of {kind} has not listed yet"))),
+        Health::Listing => Err(ApiError::not_listed(kind)),
         Health::Failed(error) => Err(error.clone()),
     }
 }
@@ -58,90 +84,225 @@ pub trait Sink: Send + Sync + 'static {
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Query {
     pub kind: Kind,
-    /// Empty for all.
-    pub namespace: String,
+    pub namespaces: Namespaces,
     pub selector: String,
+}
+
+/// Where the next try starts.
+enum Position {
+    /// The sink has nothing to go on.
+    Unlisted,
+    /// The sink keeps what it has seen until a new list replaces it.
+    InDoubt,
+    /// The sink has seen everything up to this version.
+    At(String),
+}
+
+/// How one try ended.
+enum End {
+    /// It had its time, or was silent for too long.
+    Routine,
+    /// The server ended it before its time.
+    Early,
+    /// It was open, and then failed.
+    Broken(ApiError),
+    NotOpened(ApiError),
+}
+
+struct Watch<S> {
+    api: Api,
+    query: Query,
+    sink: Arc<S>,
+    patience: Duration,
+    position: Position,
+    /// `None` if there is no reason to ask about the kind again.
+    rediscovery: Option<Schema>,
+    /// In a row, since a watch last worked.
+    short_tries: u32,
+    interruptions: u32,
 }
 
 /// Runs until it is dropped. A watch that is silent for `patience` is taken for stalled, and opened again.
 pub async fn run<S: Sink>(api: Api, query: Query, sink: Arc<S>, patience: Duration) {
-    let (mut version, mut pause, mut is_unsure) = (None, Duration::from_millis(50), false);
-    let mut interruptions = 0_u32;
+    let position = Position::Unlisted;
+    let mut watch = Watch { api, query, sink, patience, position, rediscovery: None, short_tries: 0, interruptions: 0 };
     loop {
-        let (started, from) = (Instant::now(), version.clone());
-        let ended = list_and_watch(&api, &query, &*sink, &mut version, is_unsure, patience).await;
-        // A CRD that is changed or removed ends its watches early.
-        is_unsure = started.elapsed() < patience;
-        if ended.is_ok() || version != from {
-            interruptions = 0;
-        }
-        match ended {
-            Ok(()) => {}
-            Err(error) if error.code == 410 || error.message.contains("Too large resource version") => version = None,
-            // What was seen so far still holds, and the watch resumes from there.
-            Err(error) if version.is_some() && !matches!(error.code, 401 | 403 | 404) => {
-                interruptions = interruptions.saturating_add(1);
-                if interruptions == QUIET_INTERRUPTIONS {
-                    tracing::warn!(kind = %query.kind, %error, "cannot resume a watch, so changes are seen late");
-                } else {
-                    tracing::debug!(kind = %query.kind, %error, "watch interrupted");
-                }
-            }
-            Err(error) => {
-                version = None;
-                sink.failed(if error.code == 404 { ApiError::not_installed(&query.kind) } else { error });
-            }
-        }
-        pause =
-            if started.elapsed() > LONGEST_PAUSE { Duration::from_millis(50) } else { (pause * 2).min(LONGEST_PAUSE) };
-        tokio::time::sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+        let end = watch.try_once().await.unwrap_or_else(End::NotOpened);
+        let retries = match &end {
+            End::NotOpened(error) if error.code == 404 || error.kind == ErrorKind::Disconnected => CHEAP_RETRIES,
+            _ => RETRIES,
+        };
+        watch.prepare_next(end);
+        tokio::time::sleep(retries.jittered(watch.short_tries)).await;
+        watch.short_tries = watch.short_tries.saturating_add(1);
     }
 }
 
-async fn list_and_watch<S: Sink>(
-    api: &Api,
-    query: &Query,
-    sink: &S,
-    version: &mut Option<String>,
-    rediscover: bool,
-    patience: Duration,
-) -> Result<()> {
-    let resource = if rediscover { api.discover(&query.kind).await? } else { api.resource(&query.kind).await? };
-    let url = |pairs: &[(&str, &str)]| api::url(&resource, &query.namespace, "", "", pairs);
-    let must_list = version.is_none();
-    let from = match version.clone() {
-        Some(from) => from,
-        None if S::KEEPS_OBJECTS => {
-            sink.begin_list();
-            api.list_each(&query.kind, &query.namespace, &query.selector, |text| {
-                Encoded::new(text).map(|object| sink.listed(&object))
-            })
-            .await?
+impl<S: Sink> Watch<S> {
+    async fn try_once(&mut self) -> Result<End> {
+        let resource = match self.rediscovery {
+            Some(schema) => self.api.look_up(&self.query.kind, schema).await?,
+            None => self.api.resource(&self.query.kind).await?,
+        };
+        self.rediscovery = None;
+        self.notice_restore(&resource).await?;
+        let from = match &self.position {
+            Position::At(version) => version.clone(),
+            Position::Unlisted | Position::InDoubt => self.list(&resource).await?,
+        };
+
+        let patience = self.patience.as_secs();
+        let lifetime = Duration::from_secs(patience.saturating_mul(3).saturating_add(fastrand::u64(..=patience)));
+        let asked = Instant::now();
+        let events = self.open(&resource, &from, lifetime).await?;
+        // Only now, so that a kind which may be listed but not watched never counts as ready.
+        if !matches!(self.position, Position::At(_)) {
+            self.sink.end_list(revision(&from));
+            self.position = Position::At(from);
         }
-        None => {
-            let list: Json = api.request(Method::GET, &url(&[("limit", "1")]), METADATA_LIST, None).await?;
-            json::text(&list["metadata"]["resourceVersion"]).to_owned()
+
+        let opened = Instant::now();
+        let end = match self.follow(events).await {
+            Ok(()) if asked.elapsed() + CLOCK_SLACK < lifetime => End::Early,
+            Ok(()) => End::Routine,
+            Err(error) if error.kind == ErrorKind::TimedOut => End::Routine,
+            Err(error) => End::Broken(error),
+        };
+        if matches!(end, End::Routine) || opened.elapsed() >= STEADY {
+            self.short_tries = 0;
         }
-    };
-    let seconds = (patience.as_secs() * 3 + fastrand::u64(..=patience.as_secs())).to_string();
-    let pairs = [("watch", "true"), ("allowWatchBookmarks", "true"), ("timeoutSeconds", &seconds)];
-    let url = url(&[&pairs[..], &[("labelSelector", &query.selector), ("resourceVersion", &from)]].concat());
-    let mut body = api.open(Method::GET, &url, if S::KEEPS_OBJECTS { JSON } else { METADATA }, None).await?.into_body();
-    if must_list {
-        sink.end_list(from.parse().unwrap_or(0));
-        *version = Some(from);
+        Ok(end)
     }
-    let mut line = Vec::new();
-    while let Ok(Some(frame)) = tokio::time::timeout(patience, body.frame()).await {
-        let bytes = frame.map_err(|error| ApiError::transport(&error))?.into_data().unwrap_or_default();
-        for part in bytes.split_inclusive(|byte| *byte == b'\n') {
-            line.extend_from_slice(part);
-            if line.ends_with(b"\n") {
-                *version = Some(deliver(&std::mem::take(&mut line), sink)?);
+
+    async fn notice_restore(&mut self, resource: &Resource) -> Result<()> {
+        let Position::At(version) = &self.position else { return Ok(()) };
+        let seen = revision(version);
+        let current = revision(&self.current_version(resource).await?);
+        if current > 0 && current < seen {
+            tracing::warn!(kind = %self.query.kind, seen, current, "the cluster is back at an earlier revision; listing again");
+            self.position = Position::InDoubt;
+        }
+        Ok(())
+    }
+
+    /// Returns the version to watch from.
+    async fn list(&self, resource: &Resource) -> Result<String> {
+        if !S::KEEPS_OBJECTS {
+            return self.current_version(resource).await;
+        }
+        let Query { kind, namespaces, selector } = &self.query;
+        let take = |text: &str| {
+            self.sink.listed(&Encoded::new(text)?);
+            Some(())
+        };
+        self.sink.begin_list();
+        self.api.list_each(kind, namespaces, selector, take).await
+    }
+
+    async fn current_version(&self, resource: &Resource) -> Result<String> {
+        let url = api::url(resource, self.query.namespaces.segment(), "", "", &[("limit", "1")]);
+        let list: Json = self.api.request(Method::GET, &url, METADATA_LIST, None).await?;
+        Ok(json::text(&list["metadata"]["resourceVersion"]).to_owned())
+    }
+
+    async fn open(&self, resource: &Resource, from: &str, lifetime: Duration) -> Result<Reply> {
+        let seconds = lifetime.as_secs().to_string();
+        let query = [
+            ("watch", "true"),
+            ("allowWatchBookmarks", "true"),
+            ("timeoutSeconds", &seconds),
+            ("labelSelector", &self.query.selector),
+            ("resourceVersion", from),
+        ];
+        let url = api::url(resource, self.query.namespaces.segment(), "", "", &query);
+        let accept = if S::KEEPS_OBJECTS { JSON } else { METADATA };
+        self.api.open(Method::GET, &url, accept, None).await
+    }
+
+    /// Delivers events, one to a line, until the server ends the watch.
+    async fn follow(&mut self, mut events: Reply) -> Result<()> {
+        let mut line = Vec::new();
+        while let Some(chunk) = events.chunk(self.patience).await? {
+            for part in chunk.split_inclusive(|byte| *byte == b'\n') {
+                line.extend_from_slice(part);
+                if line.ends_with(b"\n") {
+                    self.position = Position::At(deliver(&line, &*self.sink)?);
+                    self.interruptions = 0;
+                    // Not `clear`, which would keep room for the largest object ever seen.
+                    line = Vec::new();
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn prepare_next(&mut self, end: End) {
+        if !matches!(end, End::Routine) {
+            self.rediscovery.get_or_insert(Schema::Reuse);
+        }
+        match end {
+            End::Routine => self.interruptions = 0,
+            End::Early if schema::is_builtin_group(self.query.kind.group()) => {}
+            End::Early => self.doubt_list_and_schema(),
+            End::Broken(error) | End::NotOpened(error) if error.kind == ErrorKind::Expired => {
+                self.doubt_list_and_schema();
+            }
+            // Listing again reports an object that cannot be read; resuming would stall on it in silence.
+            End::Broken(error) if error.kind == ErrorKind::Unreadable => self.position = Position::InDoubt,
+            End::Broken(error) | End::NotOpened(error) if !self.can_ride_out(&error) => self.fail(error),
+            End::Broken(error) => self.note_interruption(&error),
+            End::NotOpened(error) => {
+                if error.is_outage() {
+                    self.position = Position::InDoubt;
+                }
+                self.note_interruption(&error);
             }
         }
     }
-    Ok(())
+
+    fn doubt_list_and_schema(&mut self) {
+        if matches!(self.position, Position::At(_)) {
+            self.position = Position::InDoubt;
+        }
+        if self.short_tries < SCHEMA_TRIES {
+            self.rediscovery = Some(Schema::ReadAgain);
+        }
+    }
+
+    /// Whether the sink may go on with what it has seen.
+    fn can_ride_out(&self, error: &ApiError) -> bool {
+        match self.position {
+            Position::Unlisted => false,
+            Position::InDoubt => error.is_outage(),
+            Position::At(_) => error.kind != ErrorKind::Undiscovered && !matches!(error.code, 401 | 403 | 404),
+        }
+    }
+
+    fn note_interruption(&mut self, error: &ApiError) {
+        self.interruptions = self.interruptions.saturating_add(1);
+        if self.interruptions == QUIET_INTERRUPTIONS {
+            tracing::warn!(kind = %self.query.kind, %error, "cannot resume a watch, so changes are seen late");
+        } else {
+            tracing::debug!(kind = %self.query.kind, %error, "watch interrupted");
+        }
+    }
+
+    fn fail(&mut self, mut error: ApiError) {
+        let kind = &self.query.kind;
+        let names_kind = error.kind == ErrorKind::Undiscovered || error.code == 403;
+        if error.code == 404 {
+            error = ApiError::not_installed(kind);
+        } else if !names_kind {
+            error.message = format!("cannot watch {kind}: {error}");
+        }
+        self.position = Position::Unlisted;
+        self.sink.failed(error);
+    }
+}
+
+/// 0 from a server whose versions are not numbers.
+fn revision(version: &str) -> u64 {
+    version.parse().unwrap_or(0)
 }
 
 #[derive(serde::Deserialize)]
@@ -152,10 +313,8 @@ struct Event<'a> {
 
 /// Returns the version to resume from.
 fn deliver(line: &[u8], sink: &impl Sink) -> Result<String> {
-    // Listing again reports an object that cannot be read; resuming would stall on it in silence.
-    let unreadable = || ApiError::new(410, "a watch event is not JSON");
-    let event: Event<'_> = str::from_utf8(line).ok().and_then(json::parse).ok_or_else(unreadable)?;
-    let object = Encoded::new(event.object.get()).ok_or_else(unreadable)?;
+    let event: Event<'_> = str::from_utf8(line).ok().and_then(json::parse).ok_or_else(ApiError::unreadable)?;
+    let object = Encoded::new(event.object.get()).ok_or_else(ApiError::unreadable)?;
     match event.r#type {
         "ADDED" | "MODIFIED" => sink.changed(&object),
         "DELETED" => sink.deleted(&object),

@@ -15,11 +15,15 @@ pub use super::watch::Query;
 use super::{
     Signals,
     api::Api,
+    background,
     names::Names,
     store::{Role, Store},
     watch::{self, Sink},
 };
 use crate::object::Kind;
+
+/// How many watches one rule may have for its list inputs of one kind, beside those that its parents cannot vary.
+const NARROW_WATCHES: usize = 16;
 
 /// Something that a background task keeps up to date until it is dropped.
 pub struct Fed<S> {
@@ -30,7 +34,8 @@ pub struct Fed<S> {
 impl<S> Fed<S> {
     pub fn new<F: Future<Output = ()> + Send + 'static>(sink: S, feed: impl FnOnce(Arc<S>) -> F) -> Self {
         let sink = Arc::new(sink);
-        Self { _task: AbortOnDropHandle::new(tokio::spawn(feed(sink.clone()))), sink }
+        let task = background::spawn("a watch or poll", feed(sink.clone()));
+        Self { sink, _task: task }
     }
 }
 
@@ -54,15 +59,18 @@ impl<K, V> Default for Shared<K, V> {
 impl<K: Hash + Eq, V> Shared<K, V> {
     pub fn get(&self, key: K, make: impl FnOnce(&K) -> V) -> Arc<V> {
         let mut shared = self.0.lock();
-        shared.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
-            // Sweeping only when the table would grow keeps the cost of each call constant.
-            if shared.len() == shared.capacity() {
-                shared.retain(|_, value| value.strong_count() > 0);
-            }
-            let value = Arc::new(make(&key));
-            shared.insert(key, Arc::downgrade(&value));
-            value
-        })
+        if let Some(value) = shared.get(&key).and_then(Weak::upgrade) {
+            return value;
+        }
+        // Sweeping only a full table, and leaving it at most half full, keeps the cost of each call constant.
+        if shared.len() == shared.capacity() {
+            shared.retain(|_, value| value.strong_count() > 0);
+            let in_use = shared.len();
+            shared.reserve(in_use);
+        }
+        let value = Arc::new(make(&key));
+        shared.insert(key, Arc::downgrade(&value));
+        value
     }
 
     fn matching(&self, matches: impl Fn(&K) -> bool) -> Vec<Arc<V>> {
@@ -72,17 +80,28 @@ impl<K: Hash + Eq, V> Shared<K, V> {
 
 pub type Watched = Arc<Fed<Store>>;
 
+/// The narrow watches of one rule on one kind.
+type Allowance = HashMap<(Query, Role), Weak<Fed<Store>>>;
+
 pub struct Watches {
     pub api: Api,
     signals: Signals,
     patience: Duration,
     stores: Shared<(Query, Role), Fed<Store>>,
     names: Shared<Query, Fed<Names>>,
+    allowances: Mutex<HashMap<(Arc<str>, Kind), Allowance>>,
 }
 
 impl Watches {
     pub fn new(api: Api, signals: Signals, patience: Duration) -> Self {
-        Self { api, signals, patience, stores: Shared::default(), names: Shared::default() }
+        Self {
+            api,
+            signals,
+            patience,
+            stores: Shared::default(),
+            names: Shared::default(),
+            allowances: Mutex::default(),
+        }
     }
 
     fn start<S: Sink>(&self, query: &Query, sink: S) -> Fed<S> {
@@ -95,12 +114,31 @@ impl Watches {
         })
     }
 
+    /// Like [`Watches::store`], for a query that a parent has shaped. `None` if `rule` has too many of those already.
+    pub(super) fn narrow_store(&self, rule: &Arc<str>, query: Query, role: Role) -> Option<Watched> {
+        let mut allowances = self.allowances.lock();
+        let allowance = allowances.entry((rule.clone(), query.kind.clone())).or_default();
+        allowance.retain(|_, store| store.strong_count() > 0);
+        let key = (query, role);
+        if let Some(store) = allowance.get(&key).and_then(Weak::upgrade) {
+            return Some(store);
+        }
+        if allowance.len() >= NARROW_WATCHES {
+            return None;
+        }
+        let store = self.store(key.0.clone(), key.1.clone());
+        allowance.insert(key, Arc::downgrade(&store));
+        Some(store)
+    }
+
     pub(super) fn names(&self, query: Query) -> Arc<Fed<Names>> {
         self.names.get(query, |query| self.start(query, Names::new(self.signals.clone())))
     }
 
     /// Makes the next read of this name, in any version of its kind, ask the API server.
     pub(super) fn doubt(&self, kind: &Kind, name: &str) {
-        self.names.matching(|query| query.kind.is(kind.group(), &kind.kind)).iter().for_each(|names| names.doubt(name));
+        for names in self.names.matching(|query| query.kind.is(kind.group(), &kind.kind)) {
+            names.doubt(name);
+        }
     }
 }

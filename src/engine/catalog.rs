@@ -125,11 +125,15 @@ impl Catalog {
                 let loaded = sources.clone().and_then(|sources| loader.compile(sources));
                 (sources, Some(loaded))
             };
-            if let Ok((sources, loaded)) = tokio::task::spawn_blocking(reload).await {
-                last_read = Some(sources);
-                if let Some(loaded) = loaded {
-                    self.take(loaded, Timestamp::now());
-                }
+            let (sources, loaded) = match tokio::task::spawn_blocking(reload).await {
+                Ok(reloaded) => reloaded,
+                // Going on would leave the old rules running in silence.
+                Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+                Err(_) => return,
+            };
+            last_read = Some(sources);
+            if let Some(loaded) = loaded {
+                self.take(loaded, Timestamp::now());
             }
             changes.next().await;
         }

@@ -132,7 +132,7 @@ impl Ledger {
 
     /// Returns the entries afterwards. Writes only if `edit` changes something.
     pub async fn update(&mut self, edit: impl Fn(&mut Entries)) -> Result<Entries> {
-        let mut failure = ApiError::default();
+        let mut failure = ApiError::new(409, "another writer keeps changing it");
         for _ in 0..MOST_TRIES {
             let before = self.read().await?;
             let mut after = before.clone();

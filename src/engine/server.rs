@@ -17,13 +17,15 @@ use tokio_util::sync::CancellationToken;
 use super::metrics::Metrics;
 
 /// `[::]` takes IPv4 too, and falls back to it on a machine without IPv6.
-pub async fn bind(address: SocketAddr) -> io::Result<TcpListener> {
-    match TcpListener::bind(address).await {
+pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    let listener = match std::net::TcpListener::bind(address) {
         Err(_) if address.ip() == Ipv6Addr::UNSPECIFIED => {
-            TcpListener::bind((Ipv4Addr::UNSPECIFIED, address.port())).await
+            std::net::TcpListener::bind((Ipv4Addr::UNSPECIFIED, address.port()))?
         }
-        bound => bound,
-    }
+        bound => bound?,
+    };
+    listener.set_nonblocking(true)?;
+    TcpListener::from_std(listener)
 }
 
 /// Serving starts once the rules have loaded and the cluster has answered, so a process is ready until it stops. A
@@ -34,7 +36,8 @@ pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>, stop: Cancellat
             tokio::time::sleep(Duration::from_millis(100)).await;
             continue;
         };
-        let (metrics, stop) = (metrics.clone(), stop.clone());
+        let metrics = metrics.clone();
+        let stop = stop.clone();
         let service = service_fn(move |request| {
             std::future::ready(Ok::<_, Infallible>(answer(request.uri().path(), &metrics, &stop)))
         });

@@ -27,6 +27,15 @@ const PROBE_INTERVAL: Duration = Duration::from_millis(50);
 
 const AUDIT_POLICY: &str = "audit-policy.json";
 const AUDIT_LOG: &str = "audit.log";
+const ETCDCTL: &str = "etcdctl";
+const SNAPSHOT: &str = "etcd-snapshot.db";
+
+/// What a new etcd starts with.
+#[derive(Clone, Copy, PartialEq)]
+enum Data {
+    Nothing,
+    Snapshot,
+}
 
 pub(super) fn url(port: u16) -> String {
     format!("https://127.0.0.1:{port}")
@@ -56,20 +65,54 @@ impl Launcher {
     }
 
     pub(super) async fn etcd(&self) -> Result<Server, Error> {
+        self.etcd_with(Data::Nothing).await
+    }
+
+    pub(super) async fn restored_etcd(&self) -> Result<Server, Error> {
+        self.etcd_with(Data::Snapshot).await
+    }
+
+    pub(super) async fn save_snapshot(&self, etcd_port: u16) -> Result<(), Error> {
+        self.snapshot("save", &[format!("--endpoints=http://127.0.0.1:{etcd_port}")]).await
+    }
+
+    /// Runs `etcdctl snapshot` to its end.
+    async fn snapshot(&self, command: &str, flags: &[String]) -> Result<(), Error> {
+        let mut args = vec!["snapshot".to_owned(), command.to_owned(), SNAPSHOT.to_owned()];
+        args.extend_from_slice(flags);
+        let mut process = self.directory.spawn(ETCDCTL, &self.binaries.etcd.with_file_name(ETCDCTL), &args, 0)?;
+        let deadline = Instant::now() + START_TIMEOUT;
+        while Instant::now() < deadline {
+            match process.exit_status()? {
+                Some(status) if status.success() => return Ok(()),
+                Some(status) => return Err(process.failure(format!("failed ({status})"))),
+                None => tokio::time::sleep(PROBE_INTERVAL).await,
+            }
+        }
+        Err(process.failure(format!("had not ended after {} s", START_TIMEOUT.as_secs())))
+    }
+
+    async fn etcd_with(&self, data: Data) -> Result<Server, Error> {
         retry_if_port_taken(|| async {
             let port = free_port()?;
-            let (clients, peers) = (format!("http://127.0.0.1:{port}"), format!("http://127.0.0.1:{}", free_port()?));
+            let clients = format!("http://127.0.0.1:{port}");
+            let peers = format!("http://127.0.0.1:{}", free_port()?);
             let member = format!("sandbox-{:016x}", fastrand::u64(..));
-            let args = [
+            let mut args = vec![
                 format!("--name={member}"),
                 format!("--data-dir=etcd-{member}"),
+                format!("--initial-advertise-peer-urls={peers}"),
+                format!("--initial-cluster={member}={peers}"),
+            ];
+            if data == Data::Snapshot {
+                self.snapshot("restore", &args).await?;
+            }
+            args.extend([
                 format!("--listen-client-urls={clients}"),
                 format!("--advertise-client-urls={clients}"),
                 format!("--listen-peer-urls={peers}"),
-                format!("--initial-advertise-peer-urls={peers}"),
-                format!("--initial-cluster={member}={peers}"),
                 "--unsafe-no-fsync".into(),
-            ];
+            ]);
             let server = self.directory.spawn(ETCD, &self.binaries.etcd, &args, port)?;
             // etcd answers once it holds both ports; the name shows that it is not another sandbox's etcd.
             self.until_ready(server, &[format!("{peers}/members")], |body| body.contains(&member)).await

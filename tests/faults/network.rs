@@ -1,6 +1,9 @@
 //! Watches that lag or break, and requests that are refused or never answered.
 
-use std::{collections::HashSet, time::Duration};
+use std::{
+    collections::HashSet,
+    time::{Duration, Instant},
+};
 
 use crate::{
     proxy::{Call, Fault, Proxy},
@@ -158,6 +161,31 @@ fn a_watch_that_keeps_failing_is_reported_once() {
     assert_eq!(operator.log().matches("cannot resume a watch").count(), 1, "{}", operator.log());
     proxy.heal();
     t.wait_match("Widget", "w", "status: {seen: true}");
+}
+
+fn work_goes_on_when_connections_are_dropped_in_silence(flags: &[&str]) {
+    let (t, _dir, proxy, operator) = start(FOLLOWER, flags);
+    t.create(widget("w", "v: old"));
+    t.wait_match("ConfigMap", "w", "data: {v: old}");
+    t.settle();
+    proxy.forget_connections();
+    let dropped = Instant::now();
+    t.patch("Widget", "w", "spec: {v: new}");
+    t.wait_match("ConfigMap", "w", "data: {v: new}");
+    println!("work went on after {:.1?} with {flags:?}", dropped.elapsed());
+    // It takes 8 s at most; the rest allows for a busy machine, and is less than a request's deadline.
+    assert!(dropped.elapsed() < Duration::from_secs(25), "{}", operator.log());
+    assert!(!operator.log().contains("lost the Lease"), "{}", operator.log());
+}
+
+#[test]
+fn a_leader_keeps_its_lease_and_goes_on_when_connections_are_dropped_in_silence() {
+    work_goes_on_when_connections_are_dropped_in_silence(&["--leader-elect"]);
+}
+
+#[test]
+fn an_operator_without_a_lease_goes_on_when_connections_are_dropped_in_silence() {
+    work_goes_on_when_connections_are_dropped_in_silence(&[]);
 }
 
 #[test]

@@ -85,6 +85,8 @@ struct Shared {
     /// Each is cancelled to strike the watches that are open, and then replaced.
     cut: Mutex<CancellationToken>,
     stall: Mutex<CancellationToken>,
+    /// Likewise, for all connections.
+    forget: Mutex<CancellationToken>,
 }
 
 pub struct Proxy {
@@ -106,6 +108,7 @@ impl Proxy {
             watch_delay: Mutex::default(),
             cut: Mutex::default(),
             stall: Mutex::default(),
+            forget: Mutex::default(),
         });
         let listener = SERVERS.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let (mut config, kubeconfig) = (read_yaml(&test.kubeconfig).remove(0), NamedTempFile::new().unwrap());
@@ -145,6 +148,11 @@ impl Proxy {
         std::mem::take(&mut *self.shared.stall.lock()).cancel();
     }
 
+    /// The connections that are open stay so, and carry nothing more. New ones work.
+    pub fn forget_connections(&self) {
+        std::mem::take(&mut *self.shared.forget.lock()).cancel();
+    }
+
     /// The requests so far that pass the test, oldest first.
     pub fn calls(&self, matches: impl Fn(&Call) -> bool) -> Vec<Call> {
         self.shared.calls.lock().iter().filter(|call| matches(call)).cloned().collect()
@@ -154,6 +162,7 @@ impl Proxy {
 async fn serve(listener: TcpListener, shared: Arc<Shared>, stop: CancellationToken) {
     while let Ok((stream, _)) = listener.accept().await {
         stream.set_nodelay(true).ok();
+        let forgotten = shared.forget.lock().clone();
         let shared = shared.clone();
         // In a task of its own, a request that has begun is carried out even if its sender dies.
         let service = hyper::service::service_fn(move |request| {
@@ -161,7 +170,12 @@ async fn serve(listener: TcpListener, shared: Arc<Shared>, stop: CancellationTok
             async { handled.await? }
         });
         let connection = hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service);
-        tokio::spawn(stop.clone().run_until_cancelled_owned(connection));
+        tokio::spawn(stop.clone().run_until_cancelled_owned(async move {
+            let mut connection = std::pin::pin!(connection);
+            if forgotten.run_until_cancelled(&mut connection).await.is_none() {
+                std::future::pending::<()>().await;
+            }
+        }));
     }
 }
 

@@ -25,6 +25,48 @@ status: {v: "{{ spec.v }}", all: "{{ outcome.all.state }}"}"#,
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn memory_does_not_follow_the_size_of_a_page() {
+    let t = PLANE.test();
+    let dir = directory("children: {a: {apiVersion: v1, kind: ConfigMap, inline: '{}'}}");
+    let peak_kib = || Usage::of(&t.run_dir(&dir, &[])).unwrap().peak_kib;
+    let alone = peak_kib();
+    let large = json!({"metadata": {"labels": {"operule.dev/parent": "any"}}, "data": {"k": "x".repeat(900_000)}});
+    for n in 0..40 {
+        t.create(object("ConfigMap", &format!("large{n}"), &large));
+    }
+    let beside = peak_kib();
+    println!("peak KiB: {alone} alone, {beside} over a page of 36 MB");
+    assert!(beside < alone + 20 * 1024, "{alone} KiB alone, {beside} KiB over a page of 36 MB");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn selectors_from_parents_open_a_bounded_number_of_watches() {
+    const PARENTS: usize = 60;
+    let t = PLANE.test();
+    let dir = directory(
+        r#"
+inputs: {found: {apiVersion: v1, kind: ServiceAccount, selector: "{{ spec.selector }}"}}
+status: {found: "{{ inputs.found | length }}"}"#,
+    );
+    let operator = t.run_dir(&dir, &["--workers", "1"]);
+    let labels = |n: usize| json!({format!("key{n}"): "yes"});
+    for n in 0..PARENTS {
+        t.create(widget(&format!("w{n}"), json!({"selector": labels(n)})));
+        t.wait_match("Widget", &format!("w{n}"), "status: {found: 0}");
+    }
+    let sockets = Usage::of(&operator).unwrap().sockets;
+    assert!(sockets < 40, "{sockets} sockets");
+    for n in [0, PARENTS - 1] {
+        t.create(object("ServiceAccount", &format!("a{n}"), json!({"metadata": {"labels": labels(n)}})));
+        t.wait_match("Widget", &format!("w{n}"), "status: {found: 1}");
+    }
+    t.settle();
+    assert_match(&t.get("Widget", &format!("w{}", PARENTS - 2)), "status: {found: 0}");
+}
+
+#[test]
 fn items_may_differ_in_their_namespace_alone() {
     let dir = directory(
         "children: {a: {apiVersion: v1, kind: ConfigMap, each: spec.to, namespace: '{{ item }}', inline: '{}'}}",

@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Offers, hold::after};
 use crate::{
     cluster::{
+        Namespaces,
         live::{Connection, RuleStores},
         store::{Health, Role},
         watches::{Query, Watched},
@@ -227,14 +228,18 @@ impl<'a> Binder<'a> {
 
     fn watch_parents(&self, rule: &Rule) -> Watched {
         let share = &self.engine.share;
-        let query =
-            Query { kind: rule.parent.clone(), namespace: share.namespace.clone(), selector: share.selector.clone() };
+        let query = Query {
+            kind: rule.parent.clone(),
+            namespaces: share.namespace.as_str().into(),
+            selector: share.selector.clone(),
+        };
         self.connection.watches.store(query, Role::Parents)
     }
 
     fn watch_children(&self, child: &ChildKind) -> Watched {
-        let namespace = if child.any_namespace { String::new() } else { self.engine.share.namespace.clone() };
-        let query = Query { kind: child.kind.clone(), namespace, selector: LABEL.to_owned() };
+        let namespaces =
+            if child.any_namespace { Namespaces::All } else { self.engine.share.namespace.as_str().into() };
+        let query = Query { kind: child.kind.clone(), namespaces, selector: LABEL.to_owned() };
         self.connection.watches.store(query, Role::Children)
     }
 }

@@ -1,0 +1,95 @@
+//! The connections to the API server, and what is done when they die without a word.
+//!
+//! A proxy or NAT that forgets its connections swallows what is sent on them, while it serves new ones. Nothing tells
+//! that from a quiet watch, so something that is asked regularly has to notice: the Lease or, without one, [`probe`].
+
+use std::{sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::Api;
+use crate::cluster::Result;
+
+const PROBE_EVERY: Duration = Duration::from_secs(5);
+/// After this long without an answer, a second probe is sent on another connection.
+const PROBE_PATIENCE: Duration = Duration::from_secs(2);
+/// How much later than the second probe the first may be answered, on a server that is merely slow.
+const PROBE_GRACE: Duration = Duration::from_secs(1);
+
+/// Makes a client with no connections yet.
+pub type Connect = Arc<dyn Fn() -> Result<kube::Client> + Send + Sync>;
+
+#[derive(Default)]
+struct Pool {
+    /// Made on first use, so that its tasks belong to the runtime that uses it.
+    client: Option<kube::Client>,
+    abandoned: CancellationToken,
+}
+
+pub struct Connections {
+    connect: Connect,
+    pool: Mutex<Pool>,
+}
+
+impl Connections {
+    pub fn new(connect: Connect) -> Self {
+        Self { connect, pool: Mutex::default() }
+    }
+
+    /// To the same server, sharing nothing.
+    pub fn separate(&self) -> Self {
+        Self::new(self.connect.clone())
+    }
+
+    pub fn client(&self) -> Result<kube::Client> {
+        if let Some(client) = &self.pool.lock().client {
+            return Ok(client.clone());
+        }
+        // Not under the lock: this may run a credential plugin.
+        let client = (self.connect)()?;
+        Ok(self.pool.lock().client.get_or_insert(client).clone())
+    }
+
+    /// Is cancelled when the connections that are open now are abandoned.
+    pub fn abandoned(&self) -> CancellationToken {
+        self.pool.lock().abandoned.clone()
+    }
+
+    /// Later requests use new connections. Those in flight go on.
+    pub fn close_idle(&self) {
+        self.pool.lock().client = None;
+    }
+
+    /// Later requests use new connections, and those in flight fail at once.
+    pub fn abandon(&self) {
+        let old = std::mem::take(&mut *self.pool.lock());
+        old.abandoned.cancel();
+    }
+}
+
+/// Runs until it is dropped, and makes `api` reconnect whenever an old connection is silent while a new one answers.
+pub async fn probe(api: Api) {
+    let prober = api.separate();
+    // Any outcome but silence will do: a connection that breaks says so itself.
+    let ask = || prober.get_json("/version");
+    loop {
+        let second_opinion = async {
+            sleep(PROBE_PATIENCE).await;
+            while !matches!(timeout(PROBE_PATIENCE, ask()).await, Ok(Ok(_))) {
+                sleep(PROBE_GRACE).await;
+            }
+            sleep(PROBE_GRACE).await;
+        };
+        tokio::select! {
+            biased;
+            _ = ask() => {}
+            () = second_opinion => {
+                tracing::warn!("connections to the API server have gone silent; opening new ones");
+                api.reconnect();
+            }
+        }
+        sleep(PROBE_EVERY).await;
+    }
+}

@@ -1,0 +1,38 @@
+//! How far a list or a watch reaches.
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Namespaces {
+    All,
+    /// For a cluster-scoped kind, this too means all of its objects.
+    Only(String),
+}
+
+impl Namespaces {
+    pub fn contains(&self, namespace: &str) -> bool {
+        match self {
+            Self::All => true,
+            Self::Only(only) => only == namespace,
+        }
+    }
+
+    /// As it stands in a request's path, which leaves an empty segment out.
+    pub(super) fn segment(&self) -> &str {
+        match self {
+            Self::All => "",
+            Self::Only(only) => only,
+        }
+    }
+}
+
+/// From a name as Kubernetes and the command line give it, where an empty one means all.
+impl From<&str> for Namespaces {
+    fn from(name: &str) -> Self {
+        if name.is_empty() { Self::All } else { Self::Only(name.to_owned()) }
+    }
+}
+
+impl From<&String> for Namespaces {
+    fn from(name: &String) -> Self {
+        name.as_str().into()
+    }
+}

@@ -1,0 +1,118 @@
+//! One cached object, with what can be known of it without parsing it.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::{Role, topic};
+use crate::{
+    cluster::{
+        encoded::{Encoded, Metadata},
+        stored::{Packer, Stored},
+        subscribers::qualified,
+    },
+    object::{Kind, Object, json},
+};
+
+pub struct Entry {
+    stored: Arc<Stored>,
+    /// 0 if it is unknown, and then any other version replaces this one.
+    pub revision: u64,
+    uid: u64,
+    text: u64,
+    /// Of what people edit, to tell their changes from those of status.
+    pub edition: u64,
+    pub topics: Box<[Arc<str>]>,
+    /// The rule in its seal.
+    pub rule: Option<Arc<str>>,
+    /// We deleted it, and the watch has yet to say so.
+    pub is_going: bool,
+    pub was_being_orphaned: bool,
+    /// The number of the list during or after which it was last changed.
+    pub list: u64,
+    /// Whether the latest list had it.
+    pub is_listed: bool,
+}
+
+/// What is needed to parse an entry after the store's lock has been released.
+pub struct Unparsed {
+    stored: Arc<Stored>,
+    is_going: bool,
+}
+
+impl Unparsed {
+    pub fn parse(self) -> Option<Object> {
+        let object = self.stored.open()?;
+        if self.is_going {
+            return Some(object.into_terminating(Timestamp::now()));
+        }
+        Some(object)
+    }
+}
+
+fn fingerprint(text: &str) -> u64 {
+    json::fingerprint(&text.trim())
+}
+
+impl Entry {
+    pub fn new(encoded: &Encoded<'_>, kind: &Kind, role: &Role, packer: &Packer, list: u64) -> Self {
+        let object = &encoded.metadata;
+        let mut entry = Self {
+            stored: Arc::new(packer.pack(encoded.text)),
+            revision: object.revision(),
+            uid: fingerprint(&object.uid),
+            text: fingerprint(encoded.text),
+            edition: object.edition(),
+            topics: Box::default(),
+            rule: None,
+            is_going: false,
+            was_being_orphaned: object.is_being_orphaned(),
+            list,
+            is_listed: false,
+        };
+        match role {
+            Role::Parents => {}
+            Role::Children => {
+                if let Some(seal) = object.seal(kind) {
+                    entry.topics = [qualified(&seal.parent.namespace, &seal.parent.name)].into();
+                    entry.rule = Some(seal.rule.into());
+                }
+            }
+            Role::Selected(keys) => {
+                let labels = object.labels();
+                let values = || keys.iter().map(|key| labels.get(key).map_or("", String::as_str));
+                entry.topics = [topic(Some(&object.namespace), values()), topic(None, values())].into();
+            }
+        }
+        entry
+    }
+
+    /// Keeps what was learnt of an earlier version of the same object.
+    pub fn succeed(&mut self, earlier: &Self) {
+        if earlier.uid == self.uid {
+            self.is_going = earlier.is_going;
+            self.was_being_orphaned |= earlier.was_being_orphaned;
+        }
+    }
+
+    pub fn unparsed(&self) -> Unparsed {
+        Unparsed { stored: self.stored.clone(), is_going: self.is_going }
+    }
+
+    pub fn has_uid(&self, uid: &str) -> bool {
+        self.uid == fingerprint(uid)
+    }
+
+    pub fn is_newer_than(&self, object: &Metadata<'_>) -> bool {
+        self.revision > object.revision() && object.revision() > 0
+    }
+
+    pub fn has_revision_of(&self, object: &Metadata<'_>) -> bool {
+        self.revision == object.revision() && self.revision > 0
+    }
+
+    /// Lists, events and replies may order an object's fields differently, so unequal texts prove nothing.
+    pub fn has_content_of(&self, encoded: &Encoded<'_>) -> bool {
+        self.text == fingerprint(encoded.text) || self.stored.open() == json::parse(encoded.text).map(Object::new)
+    }
+}
