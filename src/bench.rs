@@ -9,12 +9,10 @@ use crate::{
     cluster::memory::InMemory,
     directory::Loader,
     object::Key,
-    pass::{self, Memory, Options, Report},
+    pass::{self, Job, Options},
     rule::Rule,
+    sync::Memory,
 };
-
-/// More than any bundle needs to come to rest.
-const MAX_PASSES: usize = 10;
 
 /// A rule's first example, with its children, in a cluster in memory.
 pub struct Example {
@@ -35,25 +33,23 @@ impl Example {
         let documents = ["install", "examples"].map(|folder| loader.objects(folder, &directory.rules).0).concat();
         let objects: Vec<_> = documents.into_iter().map(|document| cluster.insert(document.value)).collect();
         let parent = objects.iter().find(|object| object.kind() == rule.parent).ok_or("there is no example")?.key();
-        let mut example = Self { rule, cluster, parent, memory: Memory::default() };
-        for _ in 0..MAX_PASSES {
-            let report = example.run().await.ok_or("the example is gone")?;
-            match report.problems.first() {
-                Some(problem) => return Err(problem.to_string()),
-                None if report.writes.is_empty() => return Ok(example),
-                None => {}
-            }
+        let mut memory = Memory::default();
+        let job = Job { rule: &rule, options: &Options::default(), cluster: &cluster };
+        let settled = pass::settle(job, &parent, cluster.get(&parent), &mut memory).await;
+        let settled = settled.map_err(|error| error.message)?;
+        if let Some(problem) = settled.last.report.ok_or("the example is gone")?.problems.first() {
+            return Err(problem.to_string());
         }
-        Err("the example does not settle".to_owned())
-    }
-
-    async fn run(&mut self) -> Option<Report> {
-        let parent = self.cluster.state().objects.get(&self.parent)?.clone();
-        Some(pass::run(&self.rule, parent, &self.cluster, &Options::default(), &mut self.memory).await)
+        if !settled.is_at_rest {
+            return Err("the example does not settle".to_owned());
+        }
+        Ok(Self { rule, cluster, parent, memory })
     }
 
     /// One pass, which renders each child and finds it settled. Gives the number of writes.
     pub async fn pass(&mut self) -> Option<usize> {
-        self.run().await.map(|report| report.writes.len())
+        let parent = self.cluster.get(&self.parent)?;
+        let job = Job { rule: &self.rule, options: &Options::default(), cluster: &self.cluster };
+        Some(pass::reconcile(job, &self.parent, Some(parent), &mut self.memory).await.writes().count())
     }
 }

@@ -9,6 +9,7 @@ mod diff;
 mod explain;
 mod init;
 mod manifests;
+mod orphans;
 mod output;
 mod preview;
 mod release;
@@ -70,6 +71,8 @@ enum Command {
     Crds(crds::Crds),
     /// Remove a rule's finalizer from its parents, and leave their children
     Release(release::Release),
+    /// List the objects whose parent is absent, and delete or reclaim them
+    Orphans(orphans::Orphans),
     /// Print everything that deploys these rules to a cluster
     Manifests(manifests::Manifests),
 }
@@ -176,6 +179,7 @@ pub fn main(generators: Generators) -> ExitCode {
             Command::Explain(command) => command.execute(&loader).await,
             Command::Crds(command) => command.execute(&loader),
             Command::Release(command) => command.execute(&loader).await,
+            Command::Orphans(command) => command.execute(&loader).await,
             Command::Manifests(command) => command.execute(&loader).await,
         }
     };

@@ -29,7 +29,10 @@ pub use self::{
     namespaces::Namespaces,
     subscribers::{Signal, Signals, Subscription, Task, Urgency},
 };
-use crate::object::{Key, Kind, Object, Resource, selector::Selector};
+use crate::{
+    object::{Key, Kind, Object, Resource, selector::Selector},
+    plan::deletion::Deletion,
+};
 
 pub type Result<T> = std::result::Result<T, ApiError>;
 
@@ -46,21 +49,45 @@ pub enum Change {
     Replace(Json),
     ApplyStatus(Json),
     MergeStatus(Json),
-    /// With `foreground`, the object stays until its dependents are gone.
-    Delete {
-        guard: Json,
-        foreground: bool,
-    },
+    Delete(Deletion),
+}
+
+/// What a write does, as the log, metrics and scenarios name it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verb {
+    Create,
+    Update,
+    Status,
+    Delete,
 }
 
 impl Change {
-    pub fn verb(&self) -> &'static str {
+    pub fn verb(&self) -> Verb {
         match self {
-            Self::Create(_) | Self::Post(_) => "create",
-            Self::Apply(_) | Self::Merge(_) | Self::JsonPatch(_) | Self::Replace(_) => "update",
-            Self::ApplyStatus(_) | Self::MergeStatus(_) => "status",
-            Self::Delete { .. } => "delete",
+            Self::Create(_) | Self::Post(_) => Verb::Create,
+            Self::Apply(_) | Self::Merge(_) | Self::JsonPatch(_) | Self::Replace(_) => Verb::Update,
+            Self::ApplyStatus(_) | Self::MergeStatus(_) => Verb::Status,
+            Self::Delete(_) => Verb::Delete,
         }
+    }
+}
+
+impl Verb {
+    pub const ALL: [Self; 4] = [Self::Create, Self::Update, Self::Status, Self::Delete];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Create => "create",
+            Self::Update => "update",
+            Self::Status => "status",
+            Self::Delete => "delete",
+        }
+    }
+}
+
+impl std::fmt::Display for Verb {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.as_str())
     }
 }
 
@@ -102,6 +129,16 @@ pub trait Cluster: Send + Sync {
     /// Asks the API server about `kind` again.
     async fn rediscover(&self, kind: &Kind) -> Result<Resource> {
         self.resource(kind).await
+    }
+
+    /// Fails while `labelled` and `sealed` cannot show the objects of this kind.
+    fn lists(&self, _kind: &Kind) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether no later version of this parent is known, at no cost.
+    fn is_latest(&self, _parent: &Object) -> bool {
+        true
     }
 
     /// The object at `key` if it has our label, at no cost.

@@ -68,6 +68,8 @@ pub struct Engine {
     pub share: Share,
     pub rules: watch::Receiver<Arc<RuleSet>>,
     pub prune_delay: Duration,
+    /// How long a restored parent waits for the children that hold its data.
+    pub restore_wait: Duration,
     pub installs_crds: bool,
     /// Passes at once.
     pub workers: usize,

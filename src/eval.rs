@@ -1,6 +1,125 @@
-//! What a rule says about one parent.
+//! What a rule says about one parent. It is synchronous, and knows no cluster.
+//!
+//! A driver asks in the rule's order, and answers from whatever world it has:
+//!
+//! 1. [`Eval::query`] and [`Eval::give`] for each input, then [`Eval::passes_when`] and [`Eval::validate`];
+//! 2. [`Eval::expand`] and [`Eval::observe`] for each child;
+//! 3. the late inputs, [`Eval::patch`], [`Eval::status`] and [`Eval::is_due_for_deletion`].
+//!
+//! **Guarantee.** An error hides no object from later templates, and every message that leaves here is free of the
+//! Secret data that was shown to it.
 
-pub mod body;
+mod children;
+mod conclusion;
+mod faults;
 pub mod generate;
-pub mod names;
-pub mod status;
+mod inputs;
+mod item;
+mod names;
+mod status;
+mod view;
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use self::{children::Children, inputs::Inputs};
+pub use self::{
+    children::{Expansion, Gate, KindScope},
+    faults::Faults,
+    inputs::{Answer, Phase, Query},
+    item::Item,
+};
+use crate::{
+    object::{Object, marks::Sealed},
+    plan::{
+        State,
+        problem::{Problem, Reason},
+    },
+    rule::Rule,
+    template::{Error, Scope, from_json, from_shared},
+};
+
+pub struct Eval<'r> {
+    rule: &'r Rule,
+    parent: Object,
+    scope: Scope,
+    inputs: Inputs,
+    children: Children<'r>,
+    pub faults: Faults,
+}
+
+impl<'r> Eval<'r> {
+    /// `existing` are the parent's objects under this rule, as `children` shows them until each child's turn.
+    pub fn new(rule: &'r Rule, parent: &Object, existing: Vec<Sealed>, now: Timestamp) -> Self {
+        let scope = Scope::new(rule.library.clone(), rule.lets.clone(), now);
+        scope.set("params", from_shared(rule.params.clone()));
+        let mut faults = Faults::new(scope.clone());
+        for sealed in &existing {
+            faults.notice(&sealed.object);
+        }
+        let inputs = Inputs::new(&scope);
+        let children = Children::new(rule, existing, &scope);
+        let mut eval = Self { rule, parent: parent.clone(), scope, inputs, children, faults };
+        eval.show_parent(parent);
+        eval
+    }
+
+    fn show_parent(&mut self, parent: &Object) {
+        let whole = view::show(self.rule, Some(parent));
+        for (name, field) in [("meta", "metadata"), ("spec", "spec"), ("status", "status")] {
+            let part = whole.get_attr(field).ok().filter(|part| !part.is_undefined() && !part.is_none());
+            self.scope.set(name, part.unwrap_or_else(|| from_json(json!({}))));
+        }
+        self.scope.set("parent", whole);
+        self.scope.set("deleting", parent.is_terminating().into());
+        self.faults.notice(parent);
+        self.parent = parent.clone();
+    }
+
+    /// Shows templates the parent as a write has left it.
+    pub fn follow_parent(&mut self, parent: &Object) {
+        if parent.resource_version() != self.parent.resource_version() {
+            self.show_parent(parent);
+        }
+    }
+
+    pub fn passes_when(&self) -> Result<bool, Error> {
+        self.rule.when.map_or(Ok(true), |when| self.scope.is_true(when))
+    }
+
+    /// The message of the first test of `validate` that fails, or why one cannot be made.
+    fn failed_test(&self) -> Option<Result<String, Error>> {
+        self.rule.validate.iter().find_map(|check| match self.scope.is_true(check.test) {
+            Ok(true) => None,
+            Ok(false) => Some(check.message.text(&self.scope).map(Option::unwrap_or_default)),
+            Err(error) => Some(Err(error)),
+        })
+    }
+
+    /// Why the parent does not pass `validate`, without reporting that.
+    pub fn refusal(&self) -> Option<String> {
+        let message = self.failed_test()?.unwrap_or_else(|error| error.to_string());
+        Some(self.faults.clean(&message))
+    }
+
+    /// Reports why the parent does not pass `validate`, and returns that.
+    pub fn validate(&mut self) -> Option<String> {
+        let message = match self.failed_test()? {
+            Ok(message) => self.faults.clean(&message),
+            Err(error) => {
+                let verdict = self.faults.verdict(error);
+                if verdict.state == State::Waiting {
+                    return Some(verdict.message);
+                }
+                verdict.message
+            }
+        };
+        self.faults.report(Problem::new(Reason::Invalid, &message));
+        Some(message)
+    }
+
+    /// The earliest time that a template waits for.
+    pub fn wake_at(&self) -> Option<Timestamp> {
+        self.scope.wake_at()
+    }
+}

@@ -33,6 +33,7 @@ mod rule;
 pub mod sandbox;
 mod scenario;
 mod schema;
+mod sync;
 mod template;
 #[cfg(test)]
 mod testing;

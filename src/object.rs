@@ -171,10 +171,6 @@ impl Object {
         self.is_terminating() && self.finalizers().any(|name| name == "orphan")
     }
 
-    pub fn deleted_at(&self) -> Option<Timestamp> {
-        self.meta("deletionTimestamp").parse().ok()
-    }
-
     /// This object as it looks once its deletion has begun.
     pub fn into_terminating(self, now: Timestamp) -> Self {
         if self.is_terminating() {

@@ -1,13 +1,15 @@
 //! Renders parents from files with no cluster, for `render` and `check`.
 
+mod render;
+
 use jiff::Timestamp;
 
+use self::render::Rendering;
 use crate::{
     cluster::memory::InMemory,
     diagnostic::Diagnostic,
     directory::Directory,
     object::{Object, crd},
-    pass::{self, Memory, Mode, Options, Report},
     plan::State,
     rule::Rule,
     schema,
@@ -26,7 +28,7 @@ pub struct Offline<'a> {
 pub struct Render<'a> {
     pub rule: &'a Rule,
     pub document: &'a Document,
-    pub report: Report,
+    pub report: Rendering,
 }
 
 impl<'a> Offline<'a> {
@@ -55,11 +57,11 @@ impl<'a> Offline<'a> {
     }
 
     pub async fn render(&self) -> Vec<Render<'_>> {
-        let (options, mut renders) = (Options { mode: Mode::Render, ..Options::default() }, Vec::new());
+        let mut renders = Vec::new();
         for (document, object) in &self.objects {
             for rule in self.directory.rules.iter().filter(|rule| rule.parent == object.kind()) {
-                let parent = self.cluster.state().objects.get(&object.key()).cloned().unwrap_or_else(|| object.clone());
-                let report = pass::run(rule, parent, &self.cluster, &options, &mut Memory::default()).await;
+                let parent = self.cluster.get(&object.key()).unwrap_or_else(|| object.clone());
+                let report = render::render(rule, &parent, &self.cluster);
                 renders.push(Render { rule, document, report });
             }
         }
@@ -76,13 +78,8 @@ impl Render<'_> {
     /// Why the parent could not be rendered whole.
     pub fn errors(&self) -> Vec<Diagnostic> {
         let from_templates = self.report.errors.iter().cloned().map(Error::into_diagnostic);
-        let is_shown = |message: &str| self.report.errors.iter().any(|error| error.to_string() == message);
-        let others =
-            self.report.problems.iter().filter(|problem| {
-                problem.reason == "Invalid" && problem.child.is_none() && !is_shown(&problem.message)
-            });
-        let others = others.map(|problem| self.document.place(&["kind"]).error(&problem.message));
-        from_templates.chain(others).map(|error| self.about_parent(error)).collect()
+        let refusal = self.report.refusal.iter().map(|message| self.document.place(&["kind"]).error(message));
+        from_templates.chain(refusal).map(|error| self.about_parent(error)).collect()
     }
 
     /// What was left out for another reason.
@@ -92,8 +89,10 @@ impl Render<'_> {
             .report
             .children
             .iter()
-            .filter(|child| child.state == State::Waiting && self.report.problems.is_empty());
+            .filter(|child| child.verdict.state == State::Waiting && !self.report.has_problems);
         let skipped = self.report.skipped.map(|reason| format!("{parent} is left alone because {reason}"));
-        waiting.map(move |child| format!("{parent}: `{}` is not rendered: {}", child.id, child.message)).chain(skipped)
+        waiting
+            .map(move |child| format!("{parent}: `{}` is not rendered: {}", child.id, child.verdict.message))
+            .chain(skipped)
     }
 }

@@ -1,14 +1,25 @@
-//! Pure steps of a pass: what a child should be, what to do about it, and what the status should say.
+//! Pure decisions: what to do about a child, what may be deleted, and how the status must change.
 
 pub mod clash;
 pub mod decide;
+pub mod deletion;
 pub mod desire;
+pub mod hidden;
+pub mod leftovers;
+pub mod loops;
 pub mod managers;
+pub mod nesting;
+pub mod outcome;
 pub mod policy;
 pub mod post;
+pub mod problem;
+pub mod protect;
+pub mod prune;
 pub mod ready;
 pub mod redact;
+pub mod restore;
 pub mod status;
+pub mod teardown;
 
 use std::fmt;
 

@@ -20,7 +20,10 @@ pub use self::{
 use crate::{
     diagnostic::Place,
     hooks::Generator,
-    object::{Kind, marks::Keep},
+    object::{
+        Kind,
+        marks::{Keep, Seal},
+    },
     plan::policy::Policy,
     template::{Lets, Library, PieceId, ValueTemplate},
     yaml::Document,
@@ -142,6 +145,11 @@ pub struct Child {
 }
 
 impl Child {
+    /// Whether an object with this seal was made as this child. An id may since have gone to another kind.
+    pub fn is_named_by(&self, seal: &Seal) -> bool {
+        seal.id == self.id && seal.object.is_of(&self.kind)
+    }
+
     /// The positions of the children that this one waits for.
     pub fn needs(&self) -> impl Iterator<Item = usize> {
         self.after.iter().copied().chain(self.owner)
@@ -178,6 +186,10 @@ impl Rule {
     /// The rule file's path within the directory.
     pub fn file(&self) -> &str {
         &self.document.source.name
+    }
+
+    pub fn child_of(&self, seal: &Seal) -> Option<&Child> {
+        self.children.iter().find(|child| child.is_named_by(seal))
     }
 
     /// The kinds of its children, each once.

@@ -12,20 +12,20 @@ use super::{
     preview::{Preview, PreviewArgs},
 };
 use crate::{
+    cluster,
     cluster::dry::Planned,
     directory::{Directory, Loader},
+    eval::Gate,
     object::{
         Key, Object, fields, json,
-        marks::{ANNOTATIONS, Seal},
+        marks::{ANNOTATIONS, ORIGINAL, Seal},
     },
-    pass::{self, Memory, Mode},
-    plan::{desire::identity, managers, redact::MASK},
+    pass::{self, Job, Options},
+    plan::{deletion::Cause, desire::identity, managers, redact::MASK},
     rule::Rule,
+    sync::Memory,
     yaml,
 };
-
-/// A replacement or a teardown takes a few passes.
-const MAX_PASSES: usize = 8;
 
 #[derive(Args)]
 pub struct Diff {
@@ -44,43 +44,59 @@ impl Diff {
         let (directory, connected) = (super::load_all(loader)?, self.preview.cluster.connect().await?);
         let (namespace, selector) = (self.namespace.unwrap_or_default(), self.selector.unwrap_or_default());
         let preview = self.preview.open(&connected, &directory, &namespace, None).await?;
-        let mut problems = 0;
+        let mut findings = Findings::default();
         for rule in &directory.rules {
             let parents = connected.api.list(&rule.parent, &namespace, &selector).await;
             for parent in parents.or_else(|error| if error.is_not_installed() { Ok(Vec::new()) } else { Err(error) })? {
-                for problem in settle(&preview, rule, &parent).await {
-                    eprintln!("error: {}: {}", parent.key(), one_line(&problem.to_string()));
-                    problems += 1;
-                }
+                findings.settle(&preview, rule, &parent).await?;
             }
         }
         let mut totals = BTreeMap::<(&str, String), usize>::new();
         for (key, planned) in preview.cluster.planned() {
             if let Some((action, diff)) = describe(&key, &planned, &directory) {
+                if let Some(cause) = findings.causes.get(&key) {
+                    print(&format!("# {}\n", one_line(&format!("{key} would be {action} because {cause}"))));
+                }
                 print(&coloured(&preview.cluster.redactor.lock().redact(&diff)));
                 *totals.entry((action, key.kind)).or_default() += 1;
             }
         }
         let mut parts: Vec<String> =
             totals.iter().map(|((action, kind), n)| format!("{} would be {action}", count(*n, kind))).collect();
-        parts.extend((problems > 0).then(|| format!("{} would stand in the way", count(problems, "problem"))));
+        if findings.problems > 0 {
+            parts.push(format!("{} would stand in the way", count(findings.problems, "problem")));
+        }
         print(&format!("{}\n", if parts.is_empty() { "Nothing would change".to_owned() } else { parts.join(", ") }));
         Failure::unless(parts.is_empty())
     }
 }
 
-/// Runs passes until one would write nothing, and returns the problems that remain.
-async fn settle(preview: &Preview, rule: &Rule, parent: &Object) -> Vec<pass::Problem> {
-    let (options, mut memory, mut problems) = (preview.options(rule, Mode::Preview), Memory::resumed(), Vec::new());
-    for _ in 0..MAX_PASSES {
-        let Some(parent) = preview.cluster.overlaid(&parent.key(), Some(parent)) else { break };
-        let report = pass::run(rule, parent, &preview.cluster, &options, &mut memory).await;
-        problems = report.problems;
-        if report.writes.is_empty() {
-            break;
+#[derive(Default)]
+struct Findings {
+    problems: usize,
+    /// Why each object would be deleted.
+    causes: BTreeMap<Key, Cause>,
+}
+
+impl Findings {
+    /// Runs a parent's passes to their end, and prints its problems and what would be kept.
+    async fn settle(&mut self, preview: &Preview, rule: &Rule, parent: &Object) -> cluster::Result<()> {
+        let options = Options { gate: Gate::Written, leaves_status: true, ..preview.options(rule) };
+        let job = Job { rule, options: &options, cluster: &preview.cluster };
+        let key = parent.key();
+        let parent = preview.cluster.overlaid(&key, Some(parent));
+        let settled = pass::settle(job, &key, parent, &mut Memory::resumed()).await?;
+        self.causes.extend(settled.writes.into_iter().filter_map(|written| Some((written.key, written.cause?))));
+        let Some(report) = settled.last.report else { return Ok(()) };
+        for (object, kept) in &report.kept {
+            eprintln!("note: {}", one_line(&format!("{object} would be kept because {kept}")));
         }
+        for problem in &report.problems {
+            eprintln!("error: {key}: {}", one_line(&problem.to_string()));
+        }
+        self.problems += report.problems.len();
+        Ok(())
     }
-    problems
 }
 
 /// What would be done, and the unified diff; `None` if nothing that a person would notice.
@@ -119,7 +135,7 @@ fn tidy(object: &Object, action: &str) -> Json {
     for field in ["managedFields", "resourceVersion", "generation", "uid", "creationTimestamp"] {
         json::remove(&mut shown, &["metadata", field]);
     }
-    for annotation in ANNOTATIONS.into_iter().chain(["kubectl.kubernetes.io/last-applied-configuration"]) {
+    for annotation in ANNOTATIONS.into_iter().chain([ORIGINAL, "kubectl.kubernetes.io/last-applied-configuration"]) {
         json::remove(&mut shown, &["metadata", "annotations", annotation]);
     }
     if json::is_empty(&shown["metadata"]["annotations"]) {

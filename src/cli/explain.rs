@@ -1,14 +1,18 @@
 //! `operule explain`.
 
+use std::collections::HashMap;
+
 use clap::Args;
 
 use super::{Failure, Outcome, output::print, preview::PreviewArgs, tree::tree};
 use crate::{
+    cluster::Verb,
     diagnostic::Diagnostic,
     directory::Loader,
-    object::{Kind, crd, is_valid_name},
-    pass::{self, Memory, Mode, Report},
+    object::{Key, Kind, crd, is_valid_name},
+    pass::{self, Job, Reconciled, Report},
     plan::State,
+    sync::{Memory, Written},
 };
 
 #[derive(Args)]
@@ -23,7 +27,7 @@ pub struct Explain {
     preview: PreviewArgs,
 }
 
-fn parse_target(text: &str) -> Result<(String, String), &'static str> {
+pub fn parse_target(text: &str) -> Result<(String, String), &'static str> {
     let (kind, name) = text.split_once('/').filter(|(_, name)| is_valid_name(name)).ok_or("expected KIND/NAME")?;
     Ok((kind.to_lowercase(), name.to_owned()))
 }
@@ -54,27 +58,32 @@ impl Explain {
         let preview = self.preview.open(&connected, &directory, &key.namespace, Some(parent.uid())).await?;
         let mut is_well = true;
         for rule in &directory.rules {
-            let options = preview.options(rule, Mode::Normal);
-            let report = pass::run(rule, parent.clone(), &preview.cluster, &options, &mut Memory::resumed()).await;
+            let job = Job { rule, options: &preview.options(rule), cluster: &preview.cluster };
+            let reconciled = pass::reconcile(job, &key, Some(parent.clone()), &mut Memory::resumed()).await;
+            let Some(report) = as_it_is(reconciled) else { continue };
             is_well &= report.problems.is_empty();
-            print(&tree(&rule.name, &as_it_is(Report { parent: parent.clone(), ..report })));
+            print(&tree(&rule.name, &Report { parent: parent.clone(), ..report }));
         }
         Failure::unless(is_well)
     }
 }
 
 /// The pass was a dry run, so what it wrote is still to be done.
-fn as_it_is(mut report: Report) -> Report {
-    for (verb, key) in std::mem::take(&mut report.writes) {
-        let child =
-            report.children.iter_mut().find(|child| child.key.as_ref() == Some(&key) && !child.state.is_error());
-        match child {
-            Some(child) => {
-                (child.state, child.message) = (State::Pending, format!("the operator has yet to {verb} it"))
+fn as_it_is(Reconciled { report, leftovers }: Reconciled) -> Option<Report> {
+    let mut report = report?;
+    report.kept.extend(leftovers.orphans.into_iter().map(|orphan| (orphan.key, orphan.kept)));
+    let children = report.children.iter().enumerate().filter(|(_, child)| !child.state.is_error());
+    let positions: HashMap<Key, usize> = children.filter_map(|(at, child)| Some((child.key.clone()?, at))).collect();
+    for Written { verb, key, cause, .. } in std::mem::take(&mut report.writes).into_iter().chain(leftovers.deleted) {
+        let because = cause.map(|cause| format!(", because {cause}")).unwrap_or_default();
+        match positions.get(&key) {
+            Some(at) => {
+                report.children[*at].state = State::Pending;
+                report.children[*at].message = format!("the operator has yet to {verb} it{because}");
             }
-            None if verb == "status" => report.notes.push("the operator has yet to update the status".to_owned()),
-            None => report.notes.push(format!("the operator has yet to {verb} {key}")),
+            None if verb == Verb::Status => report.notes.push("the operator has yet to update the status".to_owned()),
+            None => report.notes.push(format!("the operator has yet to {verb} {key}{because}")),
         }
     }
-    report
+    Some(report)
 }

@@ -1,6 +1,6 @@
 //! What `diff` and `explain` share: passes against a cluster that is never written to.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use clap::Args;
 
@@ -13,9 +13,12 @@ use crate::{
     },
     directory::Directory,
     engine::ledger::{self, Entries, Entry},
-    pass::{Mode, Options},
+    pass::Options,
     rule::Rule,
 };
+
+/// The default of `run`.
+const RESTORE_WAIT: Duration = Duration::from_secs(300);
 
 #[derive(Args)]
 pub struct PreviewArgs {
@@ -29,7 +32,7 @@ pub struct PreviewArgs {
 pub struct Preview {
     pub cluster: DryRun,
     entries: Entries,
-    known_rules: Arc<BTreeSet<String>>,
+    removed_rules: Arc<BTreeSet<String>>,
 }
 
 impl PreviewArgs {
@@ -53,16 +56,17 @@ impl PreviewArgs {
         }
         let cluster =
             DryRun::new(connected.api.clone(), Fetcher::new(self.connect_to, true), kinds, parent_uid).await?;
-        Ok(Preview { cluster, entries, known_rules: Arc::new(directory.names.clone()) })
+        let removed_rules = entries.keys().filter(|name| !directory.names.contains(*name)).cloned().collect();
+        Ok(Preview { cluster, entries, removed_rules: Arc::new(removed_rules) })
     }
 }
 
 impl Preview {
-    pub fn options(&self, rule: &Rule, mode: Mode) -> Options {
+    pub fn options(&self, rule: &Rule) -> Options {
         let finalizers = self.entries.get(&*rule.name).into_iter().flat_map(|entry| entry.finalizers.iter().cloned());
         Options {
-            mode,
-            known_rules: self.known_rules.clone(),
+            removed_rules: self.removed_rules.clone(),
+            restore_wait: RESTORE_WAIT,
             former_finalizers: finalizers.collect(),
             ..Options::default()
         }

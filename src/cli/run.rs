@@ -85,6 +85,9 @@ pub struct EngineArgs {
     /// How long after a reload nothing is deleted or replaced [default: 10s; 1s on a local control plane]
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     prune_delay: Option<Duration>,
+    /// How long a restored parent waits for its claims and generated values before it gets new ones
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration::parse)]
+    restore_wait: Duration,
     /// Send `http` inputs for HOST, or for `*`, to this address; repeatable
     #[arg(long, value_name = "HOST=ADDR:PORT")]
     connect_to: Vec<Route>,
@@ -116,6 +119,7 @@ impl EngineArgs {
             share: self.share.share(&cluster.namespace),
             rules: catalog.subscribe(),
             prune_delay: self.prune_delay.unwrap_or(Duration::from_secs(if is_local { 1 } else { 10 })),
+            restore_wait: self.restore_wait,
             installs_crds: false,
             workers: self.workers.into(),
             watch_patience: self.watch_timeout.max(Duration::from_secs(1)),

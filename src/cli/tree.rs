@@ -47,6 +47,7 @@ pub fn tree(rule: &str, report: &Report) -> String {
     lines.extend(report.skipped.map(|reason| format!("left alone because {reason}")));
     let own_problems = report.problems.iter().filter(|problem| problem.child.is_none());
     lines.extend(own_problems.map(|problem| format!("{}  {}", coloured("error", 0), one_line(&problem.message))));
+    lines.extend(report.kept.iter().map(|(key, kept)| one_line(&format!("{key} is kept because {kept}"))));
     lines.extend(report.notes.iter().map(|note| one_line(note)).collect::<std::collections::BTreeSet<_>>());
     lines.extend(
         Some(status(report))

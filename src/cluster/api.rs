@@ -23,7 +23,7 @@ pub use self::{connections::probe, fence::Fence};
 use super::{ApiError, Change, ErrorKind, Namespaces, Result, Write, encoded};
 use crate::{
     object::{Key, Kind, Object, Resource, json, marks::SEAL},
-    plan::post,
+    plan::{deletion::Propagation, post},
 };
 
 pub const JSON: &str = "application/json";
@@ -286,10 +286,14 @@ impl Api {
             Change::Replace(body) => (Method::PUT, JSON, "", body),
             Change::ApplyStatus(body) => (Method::PATCH, APPLY, "status", body),
             Change::MergeStatus(body) => (Method::PATCH, MERGE, "status", body),
-            Change::Delete { guard, foreground } => {
-                let policy = if *foreground { "Foreground" } else { "Background" };
+            Change::Delete(deletion) => {
+                let policy = match deletion.propagation() {
+                    Propagation::Foreground => "Foreground",
+                    Propagation::Background => "Background",
+                };
                 let dry_run = write.dry_run.then_some(["All"]);
-                built = json!({"preconditions": guard["metadata"], "propagationPolicy": policy, "dryRun": dry_run});
+                built =
+                    json!({"preconditions": deletion.preconditions(), "propagationPolicy": policy, "dryRun": dry_run});
                 (Method::DELETE, JSON, "", &built)
             }
         };

@@ -153,6 +153,23 @@ impl Cluster for Live<'_> {
         self.connection.watches.api.discover(kind).await
     }
 
+    fn lists(&self, kind: &Kind) -> Result<()> {
+        for store in self.stores.children.iter().filter(|store| store.query.kind == *kind) {
+            // A kind that is not installed has no objects.
+            if let Health::Failed(error) = store.health()
+                && !error.is_not_installed()
+            {
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
+    fn is_latest(&self, parent: &Object) -> bool {
+        let cached = self.stores.parents.revision(&qualified(parent.namespace(), parent.name()));
+        cached.is_some_and(|cached| cached <= parent.revision())
+    }
+
     fn labelled(&self, kind: &Kind, key: &Key) -> Option<Object> {
         let name = qualified(&key.namespace, &key.name);
         self.stores.children.iter().filter(|store| store.query.kind == *kind).find_map(|store| store.get(&name))
@@ -245,9 +262,9 @@ impl Cluster for Live<'_> {
         self.connection.watches.doubt(write.kind, &name);
         match (&reply, &write.change) {
             (Ok(Some((object, text))), _) => self.remember(object, text),
-            (Ok(None), Change::Delete { guard, .. }) => {
+            (Ok(None), Change::Delete(deletion)) => {
                 for store in self.stores_for(write.key) {
-                    store.mark_going(&name, json::text(&guard["metadata"]["uid"]));
+                    store.mark_going(&name, deletion.object().uid());
                 }
             }
             // The pass looks at what took the name.

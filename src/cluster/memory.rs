@@ -19,6 +19,7 @@ use crate::{
         Key, Kind, Object, Resource, crd, fields, json,
         marks::{LABEL, MANAGER, Seal},
     },
+    plan::deletion::Propagation,
     schema,
 };
 
@@ -55,6 +56,24 @@ impl InMemory {
     /// A kind that nothing defines is taken to be namespaced.
     pub fn describe(&self, kind: &Kind) -> Resource {
         schema::describe(&self.crds, kind).unwrap_or_else(|| schema::guess(kind))
+    }
+
+    pub fn get(&self, key: &Key) -> Option<Object> {
+        self.state().objects.get(key).cloned()
+    }
+
+    pub fn sealed_for(&self, parent: &Key) -> Vec<Object> {
+        let state = self.state();
+        let candidates = state.sealed.get(parent).into_iter().flatten().filter_map(|key| state.objects.get(key));
+        candidates.filter(|object| Seal::of(object).is_some_and(|seal| seal.parent == *parent)).cloned().collect()
+    }
+
+    pub fn selected(&self, selection: &Selection<'_>) -> Vec<Object> {
+        let is_in_scope =
+            |key: &Key| key.is_of(selection.kind) && selection.namespace.is_none_or(|wanted| wanted == key.namespace);
+        let state = self.state();
+        let in_scope = state.objects.iter().filter(|(key, _)| is_in_scope(key)).map(|(_, object)| object);
+        in_scope.filter(|object| selection.selector.matches(object)).cloned().collect()
     }
 
     /// Stores an object as it is given, in `default` if it needs a namespace and names none.
@@ -137,21 +156,15 @@ impl Cluster for InMemory {
     }
 
     fn sealed(&self, parent: &Key) -> Vec<Object> {
-        let state = self.state();
-        let candidates = state.sealed.get(parent).into_iter().flatten().filter_map(|key| state.objects.get(key));
-        candidates.filter(|object| Seal::of(object).is_some_and(|seal| seal.parent == *parent)).cloned().collect()
+        self.sealed_for(parent)
     }
 
     async fn read(&self, _: &Kind, key: &Key) -> Result<Option<Object>> {
-        Ok(self.state().objects.get(key).cloned())
+        Ok(self.get(key))
     }
 
     async fn select(&self, selection: Selection<'_>) -> Result<Vec<Object>> {
-        let is_in_scope =
-            |key: &Key| key.is_of(selection.kind) && selection.namespace.is_none_or(|wanted| wanted == key.namespace);
-        let state = self.state();
-        let in_scope = state.objects.iter().filter(|(key, _)| is_in_scope(key)).map(|(_, object)| object);
-        Ok(in_scope.filter(|object| selection.selector.matches(object)).cloned().collect())
+        Ok(self.selected(&selection))
     }
 
     async fn poll(&self, _: Poll) -> std::result::Result<Arc<Json>, String> {
@@ -183,9 +196,9 @@ impl Cluster for InMemory {
                 json::merge_patch(&mut next, patch)
             }
             (Change::Replace(body), _) => next.clone_from(body),
-            (Change::Delete { foreground, .. }, Some(live)) => {
+            (Change::Delete(deletion), Some(live)) => {
                 next = live.clone().into_terminating(state.now).to_json();
-                if *foreground && !live.is_terminating() {
+                if deletion.propagation() == Propagation::Foreground && !live.is_terminating() {
                     next["metadata"]["finalizers"] = live.finalizers().chain(["foregroundDeletion"]).collect();
                 }
             }

@@ -1,4 +1,4 @@
-//! Kubernetes Events for problems. Success makes none.
+//! Kubernetes Events for problems and deletions. Any other success makes none.
 
 use jiff::Timestamp;
 use serde_json::json;
@@ -6,12 +6,12 @@ use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    cluster::{Change, Write, api::Api},
+    cluster::{ApiError, Change, Write, api::Api},
     object::{Kind, Object, json, marks::MANAGER},
-    pass::Problem,
+    plan::problem::Problem,
 };
 
-/// Beyond this many unsent Events, problems are only logged.
+/// Beyond this many unsent Events, there is only the log.
 const BACKLOG: usize = 4096;
 
 pub struct Recorder {
@@ -19,20 +19,29 @@ pub struct Recorder {
     _task: AbortOnDropHandle<()>,
 }
 
+/// The parent that an Event is about. It may be gone.
+pub struct Subject<'a> {
+    pub kind: Kind,
+    pub namespace: &'a str,
+    pub name: &'a str,
+    pub uid: &'a str,
+}
+
+impl<'a> Subject<'a> {
+    pub fn of(parent: &'a Object) -> Self {
+        Self { kind: parent.kind(), namespace: parent.namespace(), name: parent.name(), uid: parent.uid() }
+    }
+}
+
 impl Recorder {
     pub fn new(api: Api) -> Self {
         let (events, mut unsent) = mpsc::channel::<Object>(BACKLOG);
         let send_all = async move {
             while let Some(event) = unsent.recv().await {
-                let (kind, key) = (Kind::new("v1", "Event"), event.key());
-                let write = |change| Write { kind: &kind, key: &key, change, manager: MANAGER, dry_run: false };
-                let sent = match api.write(&write(Change::Post(event.to_json()))).await {
-                    Err(error) if error.code == 409 => {
-                        api.write(&write(Change::Merge(json!({"lastTimestamp": event["lastTimestamp"]})))).await
-                    }
-                    sent => sent,
-                };
-                if let Some(error) = sent.err().filter(|error| !error.is_namespace_terminating()) {
+                if let Err(error) = send(&api, &event).await
+                    && !error.is_namespace_terminating()
+                    && !error.is_gone()
+                {
                     tracing::warn!(%error, "cannot record an Event");
                 }
             }
@@ -40,20 +49,29 @@ impl Recorder {
         Self { events, _task: AbortOnDropHandle::new(tokio::spawn(send_all)) }
     }
 
-    pub fn warn(&self, rule: &str, parent: &Object, problem: &Problem) {
-        let (message, now) = (problem.to_string(), json::time(Timestamp::now()));
-        // The same problem keeps one Event, across restarts too.
-        let name = format!("operule.{}", &json::sha256(format!("{} {rule} {message}", parent.uid()).as_bytes())[..24]);
+    pub fn warn(&self, rule: &str, parent: &Subject<'_>, problem: &Problem) {
+        self.record(rule, parent, "Warning", &problem.reason.to_string(), &problem.to_string());
+    }
+
+    pub fn deleted(&self, rule: &str, parent: &Subject<'_>, message: &str) {
+        self.record(rule, parent, "Normal", "Deleted", message);
+    }
+
+    fn record(&self, rule: &str, parent: &Subject<'_>, severity: &str, reason: &str, message: &str) {
+        let now = json::time(Timestamp::now());
+        // The same message keeps one Event, across restarts too.
+        let name = format!("operule.{}", &json::sha256(format!("{} {rule} {message}", parent.uid).as_bytes())[..24]);
+        let namespace = if parent.namespace.is_empty() { "default" } else { parent.namespace };
         let event = json!({
             "apiVersion": "v1",
             "kind": "Event",
-            "metadata": {"name": name, "namespace": if parent.namespace().is_empty() { "default" } else { parent.namespace() }},
+            "metadata": {"name": name, "namespace": namespace},
             "involvedObject": {
-                "apiVersion": parent["apiVersion"], "kind": parent["kind"],
-                "namespace": parent.namespace(), "name": parent.name(), "uid": parent.uid(),
+                "apiVersion": parent.kind.api_version, "kind": parent.kind.kind,
+                "namespace": parent.namespace, "name": parent.name, "uid": parent.uid,
             },
-            "type": "Warning",
-            "reason": problem.reason,
+            "type": severity,
+            "reason": reason,
             "message": message,
             "source": {"component": format!("operule/{rule}")},
             "firstTimestamp": now,
@@ -61,5 +79,17 @@ impl Recorder {
             "count": 1,
         });
         self.events.try_send(Object::new(event)).ok();
+    }
+}
+
+async fn send(api: &Api, event: &Object) -> Result<Option<Object>, ApiError> {
+    let kind = &event.kind();
+    let key = &event.key();
+    let write = |change| Write { kind, key, change, manager: MANAGER, dry_run: false };
+    match api.write(&write(Change::Post(event.to_json()))).await {
+        Err(error) if error.code == 409 => {
+            api.write(&write(Change::Merge(json!({"lastTimestamp": event["lastTimestamp"]})))).await
+        }
+        sent => sent,
     }
 }

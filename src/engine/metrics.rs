@@ -13,7 +13,7 @@ use prometheus_client::{
     registry::{Metric, Registry},
 };
 
-use crate::{pass::Report, rule::Rule};
+use crate::{cluster::Verb, pass::Report, rule::Rule};
 
 type Labels = Vec<(&'static str, String)>;
 type Times = Family<Labels, Histogram, fn() -> Histogram>;
@@ -26,6 +26,7 @@ pub struct Metrics {
     queue_depth: Family<Labels, Gauge>,
     queue_wait: Times,
     parents: Family<Labels, Gauge>,
+    orphans: Family<Labels, Gauge>,
     writes: Family<Labels, Counter>,
     running: Family<Labels, Gauge>,
     revisions: Family<Labels, Gauge>,
@@ -74,6 +75,7 @@ impl Default for Metrics {
             queue_depth: add(all, "queue_depth", "Parents that wait for a pass", Family::default()),
             queue_wait: add(all, "queue_wait_seconds", "How long a parent waited for its pass", times()),
             parents: add(all, "parents", "Parents, by the state that their last pass left them in", Family::default()),
+            orphans: add(all, "orphans", "Objects that are kept although their parent is absent", Family::default()),
             writes: add(all, "writes", "Writes that the API server accepted", Family::default()),
             running: add(all, "rule_running", "1 while a rule runs on the leader, 0 while it waits", Family::default()),
             revisions: add(
@@ -114,6 +116,7 @@ impl Metrics {
         self.leader.set(leads.into());
         if !leads {
             self.parents.clear();
+            self.orphans.clear();
             self.queue_depth.clear();
             self.running.clear();
         }
@@ -155,10 +158,12 @@ impl Metrics {
 
     pub(super) fn rule_runs(&self, rule: &str, runs: bool) {
         self.running.get_or_create(&of(rule)).set(runs.into());
+        self.orphans.get_or_create(&of(rule)).inc_by(0);
     }
 
     pub(super) fn forget(&self, rule: &str) {
         self.running.remove(&of(rule));
+        self.orphans.remove(&of(rule));
         self.queue_depth.remove(&of(rule));
         for state in Report::SUMMARIES {
             self.parents.remove(&with(rule, "state", state));
@@ -181,8 +186,16 @@ impl Metrics {
         self.passes.get_or_create(&of(rule)).inc();
         self.errors.get_or_create(&of(rule)).inc_by((!report.problems.is_empty()).into());
         self.duration.get_or_create(&of(rule)).observe(took.as_secs_f64());
-        for (verb, _) in &report.writes {
-            self.writes.get_or_create(&with(rule, "verb", verb)).inc();
+    }
+
+    pub(super) fn wrote(&self, rule: &str, verb: Verb) {
+        self.writes.get_or_create(&with(rule, "verb", verb.as_str())).inc();
+    }
+
+    /// Of one parent's name.
+    pub(super) fn orphans_changed(&self, rule: &str, before: usize, now: usize) {
+        if before != now {
+            self.orphans.get_or_create(&of(rule)).inc_by(now as i64 - before as i64);
         }
     }
 }

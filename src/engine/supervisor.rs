@@ -20,7 +20,7 @@ use std::{
 use jiff::Timestamp;
 use tokio::sync::watch;
 
-pub use self::bind::Binding;
+pub use self::bind::{Binding, Obstacle};
 use self::{
     bind::Binder,
     hold::{Situation, Wait},

@@ -1,5 +1,6 @@
 //! The name and namespace that a child or an input gives.
 
+use super::KindScope;
 use crate::{
     diagnostic::Place,
     object::{Kind, Object, is_valid_name},
@@ -10,22 +11,24 @@ use crate::{
 pub fn namespace(
     template: Option<&ValueTemplate>,
     kind: &Kind,
-    is_namespaced: bool,
+    kind_scope: KindScope,
     parent: &Object,
     scope: &Scope,
     place: impl Fn() -> Place,
 ) -> Result<String, Error> {
     let given = template.map(|template| template.text(scope)).transpose()?.flatten();
     let fault = |message: String| template.map_or_else(&place, |template| template.place.clone()).error(message);
-    match (given, is_namespaced) {
-        (None, false) => Ok(String::new()),
-        (Some(_), false) => Err(fault(format!("a {} has no namespace", kind.kind)).help("remove `namespace`").into()),
-        (Some(given), true) if is_valid_name(&given) => Ok(given),
-        (Some(given), true) => Err(fault(format!("{given:?} is not a namespace's name")).into()),
-        (None, true) if parent.namespace().is_empty() => {
+    match (kind_scope, given) {
+        (KindScope::Cluster, None) => Ok(String::new()),
+        (KindScope::Cluster, Some(_)) => {
+            Err(fault(format!("a {} has no namespace", kind.kind)).help("remove `namespace`").into())
+        }
+        (KindScope::Namespaced, Some(given)) if is_valid_name(&given) => Ok(given),
+        (KindScope::Namespaced, Some(given)) => Err(fault(format!("{given:?} is not a namespace's name")).into()),
+        (KindScope::Namespaced, None) if parent.namespace().is_empty() => {
             Err(fault("the parent has no namespace to pass on".to_owned()).help("give `namespace`").into())
         }
-        (None, true) => Ok(parent.namespace().to_owned()),
+        (KindScope::Namespaced, None) => Ok(parent.namespace().to_owned()),
     }
 }
 

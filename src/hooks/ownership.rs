@@ -1,55 +1,101 @@
 //! Whose an object is, at a name that a rule renders.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, fmt};
 
 use serde_json::Value as Json;
 
-use crate::object::{Object, json, marks::Seal};
+use crate::object::{
+    Key, Object, json,
+    marks::{Keep, Seal},
+};
 
-/// Who asks for an object, at a name that their rule renders.
+/// Who asks for an object.
+#[derive(Clone, Copy)]
 pub struct Claimant<'a> {
     pub rule: &'a str,
-    pub parent_uid: &'a str,
-    /// The earlier child that is to own it.
+    /// The rules that this installation once ran. The claimant may be one of them under a new name.
+    pub removed_rules: &'a BTreeSet<String>,
+    pub parent: &'a Object,
+    /// The earlier child that is to own it, if that is ours.
     pub owner_uid: Option<&'a str>,
+    /// What the rule says of the object.
+    pub keep: Option<Keep>,
     /// Whether this very object was ours in an earlier pass.
     pub remembers_it: bool,
-    pub known_rules: &'a BTreeSet<String>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Standing {
     Ours,
+    /// It was made for an earlier parent of this name and has no other owner, as after a restore.
+    Restored,
     /// No one controls it, so `adopt` may take it.
     Unclaimed,
     /// Sealed for another parent. `adopt` may take it once that parent is gone.
     Sealed(Box<Seal>),
-    /// Finishes the sentence "the object ...".
-    Foreign(String),
+    Foreign(Foreign),
+}
+
+/// Why an object is someone else's. It reads as the end of the sentence "the object ...".
+#[derive(Debug, PartialEq, Eq)]
+pub enum Foreign {
+    Controlled { kind: String, name: String },
+    OtherRule(String),
+    OtherParent(Key),
+    EarlierParent(Key),
+    Unmarked,
+}
+
+impl fmt::Display for Foreign {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Controlled { kind, name } => write!(f, "is controlled by {kind} {name}"),
+            Self::OtherRule(rule) => write!(f, "belongs to the rule {rule}"),
+            Self::OtherParent(parent) => write!(f, "belongs to {parent}"),
+            Self::EarlierParent(parent) => write!(f, "was made for an earlier {parent}; see `operule orphans`"),
+            Self::Unmarked => f.write_str("is not ours"),
+        }
+    }
+}
+
+impl Claimant<'_> {
+    /// Whether the seal's rule is this one, under its present name or a former one.
+    pub fn is_heir_to(&self, seal: &Seal) -> bool {
+        seal.rule == self.rule || self.removed_rules.contains(&seal.rule)
+    }
 }
 
 pub fn judge(live: &Object, claimant: &Claimant<'_>) -> Standing {
+    let parent_uid = claimant.parent.uid();
     let seal = Seal::of(live);
-    let our_seal = seal.as_ref().filter(|seal| seal.parent_uid == claimant.parent_uid);
-    let our_owners =
-        [Some(claimant.parent_uid), claimant.owner_uid, our_seal.and_then(|seal| seal.owner_uid.as_deref())];
-    let is_ours = |owner: &&Json| our_owners.contains(&Some(json::text(&owner["uid"])));
+    let our_seal = seal.as_ref().filter(|seal| seal.parent_uid == parent_uid);
+    let our_owners = [Some(parent_uid), claimant.owner_uid, our_seal.and_then(|seal| seal.owner_uid.as_deref())];
+    let is_ours = |owner: &Json| our_owners.contains(&Some(json::text(&owner["uid"])));
+
     if let Some(other) = live.owners().iter().find(|owner| owner["controller"] == true && !is_ours(owner)) {
-        return Standing::Foreign(format!(
-            "is controlled by {} {}",
-            json::text(&other["kind"]),
-            json::text(&other["name"])
-        ));
+        let kind = json::text(&other["kind"]).to_owned();
+        let name = json::text(&other["name"]).to_owned();
+        return Standing::Foreign(Foreign::Controlled { kind, name });
     }
-    match &seal {
-        Some(seal) if our_seal.is_none() => Standing::Sealed(Box::new(seal.clone())),
-        Some(seal) if seal.rule != claimant.rule && claimant.known_rules.contains(&seal.rule) => {
-            Standing::Foreign(format!("belongs to the rule {}", seal.rule))
-        }
-        Some(_) => Standing::Ours,
-        None if claimant.remembers_it || live.owners().iter().any(|owner| is_ours(&owner)) => Standing::Ours,
-        None => Standing::Unclaimed,
+    let Some(seal) = &seal else {
+        let is_known = claimant.remembers_it || live.owners().iter().any(is_ours);
+        return if is_known { Standing::Ours } else { Standing::Unclaimed };
+    };
+    if seal.parent_uid != parent_uid {
+        // A new parent of an old name may be a different customer.
+        let outlives_parents = seal.keep.max(claimant.keep) == Some(Keep::Always);
+        let is_restored = seal.parent == claimant.parent.key()
+            && claimant.is_heir_to(seal)
+            && live.owners().iter().all(is_ours)
+            && !outlives_parents;
+        return if is_restored { Standing::Restored } else { Standing::Sealed(Box::new(seal.clone())) };
     }
+    // A rule that takes an object away from us still runs somewhere, whatever the ledger says.
+    let was_taken = seal.rule != claimant.rule && claimant.remembers_it;
+    if was_taken || !claimant.is_heir_to(seal) {
+        return Standing::Foreign(Foreign::OtherRule(seal.rule.clone()));
+    }
+    Standing::Ours
 }
 
 #[cfg(test)]
@@ -69,11 +115,19 @@ mod tests {
     }
 
     fn standing(object: Json) -> Standing {
-        let known_rules = &["other".to_owned()].into();
-        judge(
-            &Object::new(object),
-            &Claimant { rule: "r", parent_uid: "1", owner_uid: None, remembers_it: false, known_rules },
-        )
+        let metadata = json!({"namespace": "x", "name": "p", "uid": "1"});
+        let parent = &Object::new(json!({"apiVersion": "a.b/v1", "kind": "P", "metadata": metadata}));
+        let removed_rules = &["renamed".to_owned()].into();
+        let claimant = Claimant { rule: "r", removed_rules, parent, owner_uid: None, keep: None, remembers_it: false };
+        judge(&Object::new(object), &claimant)
+    }
+
+    #[test]
+    fn what_an_earlier_parent_of_this_name_left_is_restored_unless_it_has_an_owner() {
+        assert_eq!(standing(marked("r", "2")), Standing::Restored);
+        let mut owned = marked("r", "2");
+        owned["metadata"]["ownerReferences"] = json!([{"uid": "2"}]);
+        assert!(matches!(standing(owned), Standing::Sealed(_)));
     }
 
     #[test]
@@ -88,7 +142,7 @@ mod tests {
 
     #[test]
     fn other_parents_rules_and_controllers_keep_theirs() {
-        assert!(matches!(standing(marked("r", "2")), Standing::Sealed(_)));
+        assert!(matches!(standing(marked("other", "2")), Standing::Sealed(_)));
         assert!(matches!(standing(marked("other", "1")), Standing::Foreign(_)));
         assert_eq!(standing(marked("renamed", "1")), Standing::Ours);
         let mut controlled = marked("r", "1");

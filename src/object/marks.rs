@@ -19,6 +19,17 @@ pub const DEPTH: &str = "operule.dev/depth";
 /// Every annotation that Operule puts on a child.
 pub const ANNOTATIONS: [&str; 4] = [SEAL, HASH, FIELDS, DEPTH];
 
+/// On a parent that is to be left alone.
+pub const PAUSED: &str = "operule.dev/paused";
+/// On a parent whose children are to stay, for a pass that comes after a crash.
+pub const ORPHANING: &str = "operule.dev/orphaning";
+/// On a parent whose children hold data: its namespace, name and UID. A restore keeps the note and changes the UID.
+pub const ORIGINAL: &str = "operule.dev/original";
+
+pub fn is_paused(parent: &Object) -> bool {
+    parent.annotation(PAUSED) == Some("true")
+}
+
 /// The field manager of what a rule writes to a parent or an input.
 pub fn rule_manager(rule: &str) -> String {
     format!("{MANAGER}/{rule}")
@@ -41,7 +52,7 @@ pub struct Seal {
 }
 
 /// How long a child stays that the rule no longer wants.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Keep {
     /// Until the parent goes.
@@ -66,13 +77,38 @@ impl Seal {
     }
 }
 
+/// An object with a valid seal.
+#[derive(Debug, Clone)]
+pub struct Sealed {
+    pub seal: Seal,
+    pub object: Object,
+}
+
+impl Sealed {
+    pub fn of(object: Object) -> Option<Self> {
+        Some(Self { seal: Seal::of(&object)?, object })
+    }
+
+    /// False once the object was cut loose from its owner, or another controller has taken it.
+    pub fn is_bound(&self) -> bool {
+        let is_ours = |uid: &str| uid == self.seal.parent_uid || self.seal.owner_uid.as_deref() == Some(uid);
+        let mut controllers = self.object.owners().iter().filter(|owner| owner["controller"] == true);
+        self.seal.still_binds(&self.object) && controllers.all(|owner| is_ours(json::text(&owner["uid"])))
+    }
+}
+
 /// All that goes on a child to make it ours.
 pub struct Marks {
     pub seal: Seal,
     pub owner_reference: Option<Json>,
 }
 
-pub fn reference_to(owner: &Object) -> Json {
+/// Whether Kubernetes lets `owner` own the object at `key`.
+pub fn can_own(owner: &Object, key: &Key) -> bool {
+    owner.namespace().is_empty() || owner.namespace() == key.namespace
+}
+
+fn reference_to(owner: &Object) -> Json {
     json!({
         "apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": owner.name(), "uid": owner.uid(),
         "controller": true, "blockOwnerDeletion": true,
@@ -80,6 +116,12 @@ pub fn reference_to(owner: &Object) -> Json {
 }
 
 impl Marks {
+    /// `seal`, with `owner` as the object's owner.
+    pub fn new(seal: Seal, owner: Option<&Object>) -> Self {
+        let seal = Seal { owner_uid: owner.map(|owner| owner.uid().to_owned()), ..seal };
+        Self { seal, owner_reference: owner.map(reference_to) }
+    }
+
     pub fn are_on(&self, live: &Object) -> bool {
         live.label(LABEL) == Some(&self.seal.parent_uid)
             && Seal::of(live).as_ref() == Some(&self.seal)
@@ -93,6 +135,9 @@ impl Marks {
         if let Some(hash) = hash {
             *json::slot(body, &["metadata", "annotations", HASH]) = hash.into();
         }
+        if let Some(depth) = live.and_then(|live| live.annotation(DEPTH)) {
+            *json::slot(body, &["metadata", "annotations", DEPTH]) = depth.into();
+        }
         let former = live.and_then(Seal::of).and_then(|seal| seal.owner_uid);
         let ours = [former.as_deref(), self.seal.owner_uid.as_deref(), Some(&self.seal.parent_uid)];
         let given = json::remove(body, &["metadata", "ownerReferences"]).unwrap_or_default();
@@ -101,6 +146,15 @@ impl Marks {
         if !owners.is_empty() {
             *json::slot(body, &["metadata", "ownerReferences"]) = owners.into();
         }
+    }
+
+    /// The merge patch that puts these marks on `live` and changes nothing else.
+    pub fn patch_for(&self, live: &Object) -> Json {
+        let mut patch = json!({"metadata": {"ownerReferences": live.owners()}});
+        self.put_on(&mut patch, None, Some(live));
+        // A null removes the references, if none is left.
+        json::slot(&mut patch, &["metadata", "ownerReferences"]);
+        patch
     }
 }
 

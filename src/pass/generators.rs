@@ -2,10 +2,10 @@
 
 use std::{sync::LazyLock, time::Duration};
 
-use jiff::SignedDuration;
-use tokio::sync::Semaphore;
+use jiff::{SignedDuration, Timestamp};
+use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::{Halt, Pass};
+use super::report::Next;
 use crate::{
     eval::generate::{Order, Values},
     template::Error,
@@ -18,30 +18,47 @@ const PATIENCE: Duration = Duration::from_millis(25);
 static THREADS: LazyLock<Semaphore> =
     LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, |cores| cores.get().max(3) - 1)));
 
-impl Pass<'_> {
-    /// A pass that finds too many others waiting gives up its worker, and comes back later.
-    pub(super) async fn generate(&mut self, orders: Vec<Order>, values: &mut Values) -> Result<(), Halt> {
-        let (now, options) = (self.now, self.options);
-        let _seat = match options.generator_seats.as_ref().filter(|_| !orders.is_empty()) {
-            None => None,
-            Some(seats) => match seats.try_acquire() {
-                Ok(seat) => Some(seat),
-                Err(_) if self.has_given_up_turn => return Err(self.give_up_turn()),
-                Err(_) => tokio::time::timeout(PATIENCE, seats.acquire()).await.map_err(|_| self.give_up_turn())?.ok(),
-            },
-        };
-        for order in orders {
-            let (_thread, crashed) = (THREADS.acquire().await, order.place.error("the hook crashed"));
-            values.add(tokio::task::spawn_blocking(move || order.run(now)).await.map_err(|_| Error::from(crashed))??);
-        }
-        Ok(())
+/// A place in the queue for the generators. A pass that finds too many others waiting gives up its worker, and comes
+/// back later.
+pub struct Queue<'a> {
+    /// Any number of passes may wait if this is `None`.
+    seats: Option<&'a Semaphore>,
+    has_given_up: bool,
+}
+
+impl<'a> Queue<'a> {
+    pub fn new(seats: Option<&'a Semaphore>) -> Self {
+        Self { seats, has_given_up: false }
     }
 
-    fn give_up_turn(&mut self) -> Halt {
-        if !std::mem::replace(&mut self.has_given_up_turn, true) {
-            let later = self.now.checked_add(SignedDuration::from_millis(fastrand::i64(500..3000)));
-            self.wake_at(later.unwrap_or(self.now));
+    pub async fn run(&mut self, orders: Vec<Order>, now: Timestamp, next: &mut Next) -> Result<Values, Error> {
+        let mut values = Values::default();
+        if orders.is_empty() {
+            return Ok(values);
         }
-        Error::Unavailable("waiting for its turn at the generators".to_owned()).into()
+        let _seat = self.take_seat(now, next).await?;
+        for order in orders {
+            let _thread = THREADS.acquire().await;
+            let crashed = order.place.error("the hook crashed");
+            let made = tokio::task::spawn_blocking(move || order.run(now)).await;
+            values.add(made.map_err(|_| Error::from(crashed))??);
+        }
+        Ok(values)
+    }
+
+    async fn take_seat(&mut self, now: Timestamp, next: &mut Next) -> Result<Option<SemaphorePermit<'a>>, Error> {
+        let Some(seats) = self.seats else { return Ok(None) };
+        if let Ok(seat) = seats.try_acquire() {
+            return Ok(Some(seat));
+        }
+        if !self.has_given_up {
+            if let Ok(seat) = tokio::time::timeout(PATIENCE, seats.acquire()).await {
+                return Ok(seat.ok());
+            }
+            self.has_given_up = true;
+            let pause = SignedDuration::from_millis(fastrand::i64(500..3000));
+            next.wake_by(now.checked_add(pause).unwrap_or(now));
+        }
+        Err(Error::Unavailable("waiting for its turn at the generators".to_owned()))
     }
 }

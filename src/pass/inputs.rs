@@ -1,104 +1,124 @@
-//! Reads a rule's inputs into the scope.
+//! Answers a rule's inputs from the cluster, and notes what was read.
 
-use std::time::Duration;
-
-use super::{Halt, Pass, Problem};
+use super::Pass;
 use crate::{
-    cluster::{Poll, Selection},
-    object::{Kind, Object, duration, json, selector::Selector},
-    rule::{Input, InputSource},
-    template::{Error, Value, ValueTemplate, from_shared},
+    cluster::{ApiError, Cluster, Poll, Selection},
+    eval::{Answer, KindScope, Phase, Query},
+    object::{Key, Object, json::fingerprint},
+    plan::problem::{Problem, Reason},
+    rule::Input,
+    template::Error,
 };
 
-/// Polling any faster would be a flood.
-const SHORTEST_INTERVAL: Duration = Duration::from_millis(50);
+/// What a pass asked for, and a fingerprint of each answer.
+#[derive(Default)]
+pub struct ReadSet<'r> {
+    reads: Vec<(Query<'r>, u64)>,
+    keys: Vec<Key>,
+}
 
-impl Pass<'_> {
-    pub(super) async fn read_inputs(&mut self, late: bool) {
-        for (at, input) in self.rule.inputs.iter().enumerate().filter(|(_, input)| input.is_late == late) {
-            let value = self.read_input(at, input).await.map_err(|halt| match halt {
-                Halt::Template(error) => error,
-                refusal => {
-                    let message = format!("cannot read the input `{}`: {}", input.id, self.stop(refusal, false).1);
-                    self.report.problems.push(Problem {
-                        reason: "InputUnreadable",
-                        child: None,
-                        message: message.clone(),
-                    });
-                    Error::Unavailable(message)
-                }
-            });
-            self.inputs.insert(input.id.clone(), value);
-            self.scope.set_fallible("inputs", self.inputs.clone());
+/// Why an input has no answer.
+enum Unanswered {
+    Template(Error),
+    Refused(ApiError),
+    NoReply(String),
+}
+
+impl From<Error> for Unanswered {
+    fn from(error: Error) -> Self {
+        Self::Template(error)
+    }
+}
+
+impl From<ApiError> for Unanswered {
+    fn from(error: ApiError) -> Self {
+        Self::Refused(error)
+    }
+}
+
+impl ReadSet<'_> {
+    /// Changes with any answer.
+    pub(super) fn version(&self) -> u64 {
+        fingerprint(&self.reads.iter().map(|(_, version)| version).collect::<Vec<_>>())
+    }
+
+    /// Whether every query still gets the same answer.
+    pub(super) async fn is_current(&self, cluster: &dyn Cluster, parent: &Object) -> bool {
+        for (query, version) in &self.reads {
+            if !ask(cluster, query, parent).await.is_ok_and(|answer| version_of(&answer) == *version) {
+                return false;
+            }
         }
+        true
     }
 
-    async fn read_input(&mut self, at: usize, input: &Input) -> Result<Value, Halt> {
-        if !input.when.map_or(Ok(true), |when| self.scope.is_true(when))? {
-            return Ok(Value::UNDEFINED);
+    pub(super) fn keys(self) -> Vec<Key> {
+        self.keys
+    }
+}
+
+pub async fn read(pass: &mut Pass<'_>, phase: Phase) {
+    for input in phase.inputs(pass.job.rule) {
+        let answer = answer(pass, input).await.map_err(|cause| explain(pass, input, cause));
+        pass.eval.give(input, answer);
+    }
+}
+
+async fn answer<'a>(pass: &mut Pass<'a>, input: &'a Input) -> Result<Answer, Unanswered> {
+    if !pass.eval.wants(input)? {
+        return Ok(Answer::Nothing);
+    }
+    let cluster = pass.job.cluster;
+    let kind_scope = match input.kind() {
+        Some(kind) => KindScope::from(&cluster.resource(kind).await?),
+        None => KindScope::Cluster,
+    };
+    let query = pass.eval.query(input, kind_scope)?;
+    let answer = ask(cluster, &query, pass.parent()).await?;
+    pass.reads.keys.extend(objects_of(&answer).iter().map(Object::key));
+    pass.reads.reads.push((query, version_of(&answer)));
+    Ok(answer)
+}
+
+async fn ask(cluster: &dyn Cluster, query: &Query<'_>, parent: &Object) -> Result<Answer, Unanswered> {
+    Ok(match query {
+        Query::Object { kind, key } => cluster.read(kind, key).await?.map_or(Answer::Nothing, Answer::Object),
+        Query::List { kind, namespace, selector, fixed_labels } => {
+            let selection = Selection { kind, namespace: namespace.as_deref(), selector, fixed_labels };
+            Answer::List(cluster.select(selection).await?)
         }
-        let show = |object: &Object| from_shared(object.shared());
-        let (objects, value): (Vec<Object>, Value) = match &input.source {
-            InputSource::Object { kind, name, .. } => {
-                let name = crate::eval::names::name(Some(name), &self.parent, &self.scope)?;
-                let object =
-                    self.cluster.read(kind, &kind.key(&self.input_namespace(input, kind).await?, &name)).await?;
-                (object.iter().cloned().collect(), object.as_ref().map(show).unwrap_or_default())
-            }
-            InputSource::List { kind, selector: template, fixed_labels, .. } => {
-                let selector = Selector::parse(&template.json(&self.scope)?.unwrap_or_default());
-                let selector = &selector.map_err(|cause| Error::from(template.place.error(cause)))?;
-                let namespace = self.input_namespace(input, kind).await?;
-                let namespace = Some(namespace.as_str()).filter(|namespace| !matches!(*namespace, "" | "*"));
-                let mut objects = self.cluster.select(Selection { kind, namespace, selector, fixed_labels }).await?;
-                objects.sort_by(|a, b| (a.name(), a.namespace()).cmp(&(b.name(), b.namespace())));
-                let list = objects.iter().map(show).collect::<Vec<_>>().into();
-                (objects, list)
-            }
-            InputSource::Http { url, every, timeout } => {
-                let poll = Poll {
-                    url: json::text(&self.scope.json(*url)?.unwrap_or_default()).trim().to_owned(),
-                    every: self.duration(every.as_ref(), 30)?.max(SHORTEST_INTERVAL),
-                    timeout: self.duration(timeout.as_ref(), 5)?,
-                    parent_uid: self.parent.uid().to_owned(),
-                };
-                let unavailable = |cause| Error::Unavailable(format!("waiting for the input `{}`: {cause}", input.id));
-                return Ok(from_shared(self.cluster.poll(poll).await.map_err(unavailable)?));
-            }
-        };
-        objects.iter().for_each(|object| self.redactor.note(object));
-        self.input_objects.insert(at, objects);
-        Ok(value)
-    }
-
-    async fn input_namespace(&self, input: &Input, kind: &Kind) -> Result<String, Halt> {
-        let is_namespaced = self.cluster.resource(kind).await?.namespaced;
-        let template =
-            input.namespace().filter(|template| is_namespaced || template.literal().is_none_or(|text| text != "*"));
-        let place = || self.rule.document.key_place(&["inputs", &input.id]);
-        let namespace = crate::eval::names::namespace(template, kind, is_namespaced, &self.parent, &self.scope, place)?;
-        // A parent's author must not be able to turn "this namespace" into "all".
-        match template
-            .filter(|template| namespace == "*" && template.literal().is_none() && !self.is_from_params(template))
-        {
-            Some(template) => {
-                Err(Error::from(template.place.error("only the rule or its parameters may give \"*\"")).into())
-            }
-            None => Ok(namespace),
+        Query::Http { url, every, timeout } => {
+            let parent_uid = parent.uid().to_owned();
+            let poll = Poll { url: url.clone(), every: *every, timeout: *timeout, parent_uid };
+            Answer::Reply(cluster.poll(poll).await.map_err(Unanswered::NoReply)?)
         }
-    }
+    })
+}
 
-    fn is_from_params(&self, template: &ValueTemplate) -> bool {
-        let mut references = template.pieces().into_iter().flat_map(|piece| &self.rule.library.usage(piece).references);
-        references.all(|reference| reference.path[0] == "params")
+fn objects_of(answer: &Answer) -> &[Object] {
+    match answer {
+        Answer::Object(object) => std::slice::from_ref(object),
+        Answer::List(objects) => objects,
+        Answer::Nothing | Answer::Reply(_) => &[],
     }
+}
 
-    fn duration(&self, template: Option<&ValueTemplate>, default_seconds: u64) -> Result<Duration, Error> {
-        let Some((template, text)) =
-            template.zip(template.map(|template| template.text(&self.scope)).transpose()?.flatten())
-        else {
-            return Ok(Duration::from_secs(default_seconds));
-        };
-        Ok(duration::parse(&text).map_err(|cause| template.place.error(cause))?)
+fn version_of(answer: &Answer) -> u64 {
+    match answer {
+        Answer::Reply(reply) => fingerprint(reply),
+        _ => fingerprint(&objects_of(answer).iter().map(Object::version_id).collect::<Vec<_>>()),
+    }
+}
+
+/// The error for whatever reads the input.
+fn explain(pass: &mut Pass<'_>, input: &Input, cause: Unanswered) -> Error {
+    match cause {
+        Unanswered::Template(error) => error,
+        Unanswered::NoReply(cause) => Error::Unavailable(format!("waiting for the input `{}`: {cause}", input.id)),
+        Unanswered::Refused(refusal) => {
+            let message = format!("cannot read the input `{}`: {}", input.id, pass.verdict(refusal.into()).message);
+            pass.eval.faults.report(Problem::new(Reason::InputUnreadable, &message));
+            Error::Unavailable(message)
+        }
     }
 }

@@ -3,27 +3,77 @@
 use std::fmt;
 
 use jiff::Timestamp;
-use serde_json::Value as Json;
 
+use super::Leftovers;
 use crate::{
     object::{Key, Object},
-    plan::State,
-    template,
+    plan::{State, deletion::Kept, outcome::Outcome, problem::Problem},
+    sync::Written,
 };
 
-/// Something for a person to look at. It holds no Secret data.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Problem {
-    /// One word, as in an Event.
-    pub reason: &'static str,
-    pub child: Option<String>,
-    pub message: String,
+pub struct Reconciled {
+    /// `None` if the parent is gone.
+    pub report: Option<Report>,
+    pub leftovers: Leftovers,
 }
 
-impl fmt::Display for Problem {
+impl Reconciled {
+    pub fn writes(&self) -> impl Iterator<Item = &Written> {
+        self.report.iter().flat_map(|report| &report.writes).chain(&self.leftovers.deleted)
+    }
+}
+
+pub struct Report {
+    /// As the pass left it.
+    pub parent: Object,
+    pub skipped: Option<Skip>,
+    pub children: Vec<ChildReport>,
+    pub problems: Vec<Problem>,
+    /// What else it waits for.
+    pub notes: Vec<String>,
+    /// The objects that no child wants as they are, and why they stay.
+    pub kept: Vec<(Key, Kept)>,
+    /// The objects that its inputs gave.
+    pub read: Vec<Key>,
+    pub writes: Vec<Written>,
+    /// Objects are sealed for an earlier parent of this name.
+    pub has_leftovers: bool,
+    pub next: Next,
+}
+
+/// When the parent needs another pass, even if nothing changes.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Next {
+    /// Something failed that may work later.
+    pub retry: bool,
+    /// At once.
+    pub again: bool,
+    pub wake_at: Option<Timestamp>,
+}
+
+impl Next {
+    pub(super) fn wake_by(&mut self, time: Timestamp) {
+        self.wake_at = Some(self.wake_at.map_or(time, |earlier| earlier.min(time)));
+    }
+}
+
+/// Why a parent was left alone. It reads as the end of a sentence, after "because".
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Skip {
+    RuleRemoved,
+    Paused,
+    FailsWhen,
+    Terminating,
+}
+
+impl fmt::Display for Skip {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.child.iter().try_for_each(|child| write!(f, "{child}: "))?;
-        f.write_str(&self.message)
+        f.write_str(match self {
+            Self::RuleRemoved => "its rule was removed",
+            Self::Paused => "it is paused",
+            Self::FailsWhen => "it fails the rule's `when`",
+            Self::Terminating => "it is being deleted",
+        })
     }
 }
 
@@ -33,62 +83,27 @@ pub struct ChildReport {
     pub key: Option<Key>,
     pub state: State,
     pub message: String,
-    /// Only in [`Mode::Render`](super::Mode::Render).
-    pub rendered: Option<Rendered>,
 }
 
-pub struct Rendered {
-    pub body: Json,
-    /// What it was rendered in, to find the template line behind a field.
-    pub scope: template::Scope,
-}
-
-pub struct Report {
-    /// As the pass left it.
-    pub parent: Object,
-    /// Why the parent was left alone; finishes the sentence "left alone because ...".
-    pub skipped: Option<&'static str>,
-    pub children: Vec<ChildReport>,
-    pub problems: Vec<Problem>,
-    /// What else it waits for.
-    pub notes: Vec<String>,
-    /// In [`Mode::Render`](super::Mode::Render), the template errors behind the problems.
-    pub errors: Vec<template::Error>,
-    /// In [`Mode::Render`](super::Mode::Render), the status fields that would be written.
-    pub status: Json,
-    /// The verb and target of each write.
-    pub writes: Vec<(&'static str, Key)>,
-    /// The versions that those writes made.
-    pub versions: Vec<u64>,
-    /// Objects are sealed for an earlier parent of this name.
-    pub has_leftovers: bool,
-    /// Something failed that may work later.
-    pub retry: bool,
-    /// The next pass should follow at once.
-    pub again: bool,
-    pub wake_at: Option<Timestamp>,
+impl ChildReport {
+    /// One for each of the child's objects, or one that says that it is unwanted.
+    pub(super) fn all(outcome: &Outcome<'_>) -> Vec<Self> {
+        let id = || outcome.id.to_owned();
+        if outcome.instances.is_empty() {
+            return vec![Self { id: id(), key: None, state: State::Unwanted, message: String::new() }];
+        }
+        let reports = outcome.instances.iter().map(|instance| Self {
+            id: id(),
+            key: instance.key.clone(),
+            state: instance.state(),
+            message: instance.verdict.message.clone(),
+        });
+        reports.collect()
+    }
 }
 
 impl Report {
     pub const SUMMARIES: [&str; 5] = ["ready", "progressing", "error", "deleting", "skipped"];
-
-    pub(super) fn new(parent: Object) -> Self {
-        Self {
-            parent,
-            skipped: None,
-            children: Vec::new(),
-            problems: Vec::new(),
-            notes: Vec::new(),
-            errors: Vec::new(),
-            status: serde_json::Map::new().into(),
-            writes: Vec::new(),
-            versions: Vec::new(),
-            has_leftovers: false,
-            retry: false,
-            again: false,
-            wake_at: None,
-        }
-    }
 
     /// One word for the parent as a whole.
     pub fn summary(&self) -> &'static str {

@@ -1,207 +1,204 @@
 //! Sees a terminating parent off: its clean-ups run, its children go, dependents first, and then the finalizer.
 
-use std::collections::BTreeSet;
-
-use serde_json::json;
+use std::collections::{BTreeMap, HashSet};
 
 use super::{
-    Halt, Pass,
-    children::{Instance, Turn},
-    converge::{SKIPPED, Target},
+    Pass, Skip, children, cleanup, conclude, inputs, prune,
+    wish::{self, Adoption},
 };
 use crate::{
-    cluster::{Change, Write},
+    eval::{Eval, Item, Phase},
     object::{
-        Object, json,
-        marks::{self, Keep, MANAGER},
+        Key, Object,
+        marks::{self, Keep, Sealed},
     },
-    plan::{State, decide, desire},
-    rule::Child,
+    plan::{
+        State,
+        deletion::{self, Case, Deletion, Sheltered},
+        outcome::{Instance, Outcome, Verdict},
+        teardown,
+    },
+    rule::{Child, default_finalizer},
+    sync::Halt,
 };
 
-/// On a parent whose children are to stay, for a pass that comes after a crash.
-const ORPHANING: &str = "operule.dev/orphaning";
-
-impl<'a> Pass<'a> {
-    pub(super) async fn tear_down(&mut self) -> Result<(), Halt> {
-        if !self.parent.finalizers().any(|name| self.is_our_finalizer(name)) {
-            return self.skip("it is being deleted");
-        }
-        if self.is_orphaning() {
-            return self.cut_loose().await;
-        }
-        self.read_inputs(false).await;
-        // Otherwise deleting a parent would reach what `when` and `validate` keep its author from.
-        let refusal = self.failed_test().map(|failure| self.clean(&failure.unwrap_or_else(|error| error.to_string())));
-        self.may_adopt = refusal.is_none() && self.rule.when.is_none_or(|when| self.scope.is_true(when) == Ok(true));
-        let mut is_cleaning = false;
-        for child in &self.rule.children {
-            let turn = match child.policy.cleanup {
-                Some(_) => self.clean_up(child, refusal.as_deref(), &mut is_cleaning).await,
-                None => self.find_remaining(child).await,
-            };
-            self.end_turn(turn);
-        }
-        if is_cleaning || !self.delete_remaining().await {
-            return self.conclude().await;
-        }
-        if self.cluster.has_unseen_children(&self.parent).await? {
-            self.report.retry = true;
-            return Ok(());
-        }
-        self.remove_finalizers(Self::is_our_finalizer).await?;
-        self.report.again = false;
-        Ok(())
+pub async fn run(pass: &mut Pass<'_>) -> Result<(), Halt> {
+    let inherited = inherited_names(pass);
+    let mut finalizers = pass.job.finalizers();
+    finalizers.extend(inherited.iter().map(|name| default_finalizer(name)));
+    if !pass.parent().finalizers().any(|given| finalizers.iter().any(|ours| ours == given)) {
+        return pass.skip(Skip::Terminating);
     }
+    let rule = pass.job.rule;
+    let is_ours = |sealed: &&Sealed| *sealed.seal.rule == *rule.name || inherited.contains(&&sealed.seal.rule);
+    let ours: Vec<Sealed> = pass.family.own.iter().filter(is_ours).cloned().collect();
 
-    /// The garbage collector takes its `orphan` finalizer off within moments, so every trace of it counts.
-    fn is_orphaning(&self) -> bool {
-        let mut owned =
-            self.sealed.iter().filter(|(seal, _)| seal.owner_uid.as_deref() == Some(self.parent.uid())).peekable();
-        self.parent.is_being_orphaned()
-            || self.cluster.was_being_orphaned(&self.parent)
-            || self.parent.annotation(ORPHANING).is_some()
-            || (owned.peek().is_some() && owned.all(|(seal, object)| !seal.still_binds(object)))
+    if teardown::is_orphaning(pass.parent(), &pass.family.own) || pass.job.cluster.was_being_orphaned(pass.parent()) {
+        cut_loose(pass, &ours).await?;
+    } else if !remove_children(pass, &ours).await {
+        return conclude::run(pass).await;
+    } else if pass.job.cluster.has_unseen_children(pass.parent()).await? {
+        pass.ending.next.retry = true;
+        return Ok(());
     }
+    pass.writer.remove_finalizers(&finalizers).await
+}
 
-    /// `--cascade=orphan` keeps every child, also those that the garbage collector does not know of.
-    async fn cut_loose(&mut self) -> Result<(), Halt> {
-        if self.parent.annotation(ORPHANING).is_none() {
-            // Without a version, so that the garbage collector's own write cannot hold it up.
-            let note = json!({"metadata": {"uid": self.parent.uid(), "annotations": {ORPHANING: "true"}}});
-            let noted = self.update(&self.parent.clone(), Change::Merge(note)).await?;
-            self.set_parent(noted);
-        }
-        for (_, object) in self.sealed.clone().iter().filter(|(seal, _)| *seal.rule == *self.rule.name) {
-            let mut patch = marks::unmark();
-            json::merge_patch(&mut patch["metadata"], &decide::guard(object)["metadata"]);
-            self.update(object, Change::Merge(patch)).await?;
-        }
-        self.remove_finalizers(Self::is_our_finalizer).await
+/// The former names of this rule that no one else sees off, and whose objects it knows.
+fn inherited_names<'a>(pass: &Pass<'a>) -> Vec<&'a String> {
+    let job = pass.job;
+    let is_known = |sealed: &Sealed| sealed.seal.keep.is_some() || job.rule.child_of(&sealed.seal).is_some();
+    let is_inherited = |name: &&String| {
+        let mut theirs = pass.family.own.iter().filter(|sealed| sealed.seal.rule == **name);
+        !job.options.retired_rules.contains(*name) && theirs.all(is_known)
+    };
+    job.options.former_names.iter().filter(is_inherited).collect()
+}
+
+/// `--cascade=orphan` keeps every child, also those that the garbage collector does not know of.
+async fn cut_loose(pass: &mut Pass<'_>, ours: &[Sealed]) -> Result<(), Halt> {
+    pass.writer.note_orphaning().await?;
+    for sealed in ours {
+        pass.writer.merge(&sealed.object, marks::unmark()).await?;
     }
+    Ok(())
+}
 
-    async fn clean_up(&mut self, child: &'a Child, refusal: Option<&str>, is_cleaning: &mut bool) -> Turn {
-        let deadline = self
-            .parent
-            .deleted_at()
-            .zip(child.policy.cleanup)
-            .and_then(|(start, timeout)| start.checked_add(timeout).ok());
-        let Some(deadline) = deadline.filter(|deadline| *deadline > self.now) else {
-            return Turn {
-                instances: vec![Instance::new(None, (State::Held, "its time is up".to_owned()))],
-                is_open: true,
-            };
-        };
-        // Once it has begun, the tests may fail only because of what has since been deleted.
-        let mut turn = self.take_turn(child, refusal.filter(|_| self.sealed_as(child).next().is_none())).await;
-        // Its name may have come from a child that has since been deleted.
-        if !turn.knows_all_names() && self.sealed_as(child).next().is_some() {
-            turn.instances.clear();
-            for live in self.sealed_as(child).cloned().collect::<Vec<_>>() {
-                let target = Target { child, key: live.key(), scope: self.scope.clone(), owner: None };
-                let outcome = self.readiness(&target, &live).await.unwrap_or_else(|halt| self.stop(halt, false));
-                turn.instances.push(Instance { live: Some(live), ..Instance::new(Some(target.key), outcome) });
-            }
+/// What is still to be deleted.
+#[derive(Default)]
+struct Remaining {
+    /// By the position of their child; those that have left the rule under `None`.
+    deletions: BTreeMap<Option<usize>, Vec<Deletion>>,
+    /// The parent's own namespace or CRD. It cannot go before the parent, so it is deleted last and not waited for.
+    containers: Vec<Deletion>,
+    sheltered: Sheltered,
+}
+
+/// Returns whether nothing is left.
+async fn remove_children(pass: &mut Pass<'_>, ours: &[Sealed]) -> bool {
+    let rule = pass.job.rule;
+    children::look_up_kinds(pass).await;
+    inputs::read(pass, Phase::BeforeChildren).await;
+    // Otherwise deleting a parent would reach what `when` and `validate` keep its author from.
+    let refusal = pass.eval.refusal();
+    let is_admitted = refusal.is_none() && pass.eval.passes_when() == Ok(true);
+    let adoption = if is_admitted { Adoption::AsTheRuleSays } else { Adoption::Never };
+
+    let mut remaining = Remaining { sheltered: Sheltered::among(&pass.family.own), ..Remaining::default() };
+    let bound: Vec<&Sealed> = ours.iter().filter(|sealed| sealed.is_bound()).collect();
+    for Sealed { seal, object } in teardown::tied_to_parent(&bound) {
+        let position = rule.children.iter().position(|child| child.is_named_by(seal));
+        if position.is_none_or(|at| rule.children[at].policy.cleanup.is_none()) {
+            remaining.add(pass, position, object);
         }
-        if turn.state() < State::Pending && self.is_in_terminating_namespace(child, &turn).await {
-            turn.instances = vec![Instance::new(None, (State::Held, SKIPPED.to_owned()))];
-        }
-        if !turn.state().is_done() {
-            *is_cleaning = true;
-            self.wake_at(deadline);
-        }
-        turn
     }
-
-    /// For a clean-up that does not get as far as a create, since what it is made from went with the namespace.
-    async fn is_in_terminating_namespace(&self, child: &Child, turn: &Turn) -> bool {
-        let named = turn.worst().and_then(|worst| worst.key.clone());
-        let key = named.unwrap_or_else(|| child.kind.key(self.parent.namespace(), self.parent.name()));
-        let change = Change::Post(desire::identity(&child.kind, &key));
-        let tried =
-            self.cluster.write(Write { kind: &child.kind, key: &key, change, manager: MANAGER, dry_run: true }).await;
-        tried.is_err_and(|error| error.is_namespace_terminating())
-    }
-
-    /// The child's objects that must go: those that are sealed, and a predecessor's at its names, if those are known.
-    async fn find_remaining(&mut self, child: &'a Child) -> Turn {
-        let mut turn = Turn { instances: Vec::new(), is_open: true };
-        if child.policy.keep == Some(Keep::Always) {
-            return turn;
-        }
-        let sealed = self.sealed.iter().filter(|(seal, object)| seal.id == child.id && self.must_go(seal, object));
-        let mut remaining: Vec<Object> = sealed.map(|(_, object)| object.clone()).collect();
-        let owner = child.owner.and_then(|at| self.turns[at].live().cloned());
-        let ours: BTreeSet<_> = self
-            .sealed
-            .iter()
-            .filter(|(seal, _)| *seal.rule == *self.rule.name)
-            .map(|(seal, _)| seal.object.clone())
-            .collect();
-        for (key, scope) in self.name_all(child).await.into_iter().flatten().filter(|(key, _)| !ours.contains(key)) {
-            let target = Target { child, key, scope, owner: owner.as_ref() };
-            match self.find_unmarked(&target).await {
-                Ok(found) => remaining.extend(found),
-                Err(Halt::Refused(error)) if !error.is_not_installed() => {
-                    turn.instances.push(Instance::new(Some(target.key), self.stop(error.into(), false)));
+    let sealed_keys: HashSet<&Key> = ours.iter().map(|sealed| &sealed.seal.object).collect();
+    let mut is_cleaning = false;
+    for (at, child) in rule.children.iter().enumerate() {
+        let outcome = match child.policy.cleanup {
+            Some(timeout) => cleanup::take_turn(pass, child, timeout, refusal.as_deref(), adoption).await,
+            None => {
+                let (unmarked, failures) = find_unmarked(pass, child, adoption, &sealed_keys).await;
+                for object in &unmarked {
+                    remaining.add(pass, Some(at), object);
                 }
-                Err(_) => {}
+                remaining.outcome(child, at, failures)
             }
-        }
-        remaining.extend(self.superseded(child, true).await);
-        remaining.sort_by_key(Object::key);
-        remaining.dedup_by_key(|object| object.key());
-        let to_delete = |live: Object| Instance {
-            is_ours: true,
-            live: Some(live.clone()),
-            ..Instance::new(Some(live.key()), (State::Pending, "being deleted".to_owned()))
         };
-        turn.instances.extend(remaining.into_iter().map(to_delete));
-        turn
+        is_cleaning |= child.policy.cleanup.is_some() && !outcome.state().is_done();
+        pass.eval.observe(child, outcome);
     }
+    !is_cleaning && remaining.delete_due(pass).await
+}
 
-    async fn find_unmarked(&self, target: &Target<'_>) -> Result<Option<Object>, Halt> {
-        let Some(live) = self.cluster.read(&target.child.kind, &target.key).await? else { return Ok(None) };
-        Ok(self.foreign_because(target, &live).await?.is_none().then_some(live))
-    }
-
-    fn must_go(&self, seal: &marks::Seal, object: &Object) -> bool {
-        // What another child owns goes only with that child, which may have been cut loose.
-        let owner = seal.owner_uid.as_ref().filter(|uid| **uid != seal.parent_uid);
-        let owner_goes = owner
-            .is_none_or(|uid| self.sealed.iter().any(|(seal, owner)| owner.uid() == uid && self.holds(seal, owner)));
-        self.holds(seal, object) && seal.keep != Some(Keep::Always) && owner_goes
-    }
-
-    /// True if nothing is left.
-    async fn delete_remaining(&mut self) -> bool {
-        let children = &self.rule.children;
-        let departed = self
-            .sealed
-            .iter()
-            .filter(|(seal, object)| !children.iter().any(|child| child.id == seal.id) && self.must_go(seal, object));
-        let mut due: Vec<Object> = departed.map(|(_, object)| object.clone()).collect();
-        let (mut is_needed, mut is_empty) = (vec![false; children.len()], due.is_empty());
-        for (at, (child, turn)) in
-            children.iter().zip(&self.turns).enumerate().rev().filter(|(_, (child, _))| child.policy.cleanup.is_none())
-        {
-            if !is_needed[at] {
-                due.extend(turn.instances.iter().filter_map(|instance| instance.live.clone()));
-            }
-            if is_needed[at] || !turn.instances.is_empty() {
-                child.needs().for_each(|needed| is_needed[needed] = true);
-            }
-            is_empty &= turn.instances.is_empty();
+impl Remaining {
+    fn add(&mut self, pass: &mut Pass<'_>, position: Option<usize>, object: &Object) {
+        let keep = position.and_then(|at| pass.job.rule.children[at].policy.keep);
+        match deletion::decide(object, Case::Teardown { parent: pass.parent(), keep }, &self.sheltered) {
+            Ok(deletion) if deletion::contains(object, pass.parent()) => self.containers.push(deletion),
+            Ok(deletion) => self.deletions.entry(position).or_default().push(deletion),
+            Err(kept) => pass.ending.kept.push((object.key(), kept)),
         }
-        for object in due.iter().filter(|object| !object.is_terminating()) {
-            match self.delete(object, true).await {
-                Ok(_) | Err(Halt::Stale) => self.report.again = true,
-                Err(halt) => {
-                    let message = format!("cannot delete {}: {}", object.key(), self.stop(halt, false).1);
-                    self.raise("Failed", message);
-                }
+    }
+
+    fn outcome<'a>(&self, child: &'a Child, position: usize, mut instances: Vec<Instance>) -> Outcome<'a> {
+        let mut objects: Vec<&Object> =
+            self.deletions.get(&Some(position)).into_iter().flatten().map(Deletion::object).collect();
+        objects.sort_by_cached_key(|object| object.key());
+        let going = |object: &Object| Instance::existing(object.clone(), Verdict::new(State::Pending, "being deleted"));
+        instances.extend(objects.into_iter().map(going));
+        Eval::outcome(child, instances)
+    }
+
+    /// Returns whether nothing is left.
+    async fn delete_due(mut self, pass: &mut Pass<'_>) -> bool {
+        let outcomes = pass.eval.outcomes();
+        let has_gone = |outcome: &Outcome<'_>| outcome.policy.cleanup.is_some() || outcome.instances.is_empty();
+        if self.deletions.is_empty() && outcomes.iter().all(has_gone) {
+            return delete_all(pass, self.containers).await;
+        }
+        let positions = std::iter::once(None).chain(teardown::due(outcomes).into_iter().map(Some));
+        let due = positions.filter_map(|position| self.deletions.remove(&position)).flatten().collect();
+        delete_all(pass, due).await;
+        false
+    }
+}
+
+/// Returns whether all of them are going.
+async fn delete_all(pass: &mut Pass<'_>, deletions: Vec<Deletion>) -> bool {
+    let mut are_going = true;
+    for deletion in deletions.into_iter().filter(|deletion| !deletion.object().is_terminating()) {
+        // An earlier version of the rule may not have had a `keep` that the new one has.
+        if pass.job.options.is_replaced.is_cancelled() {
+            pass.ending.next.again = true;
+            return false;
+        }
+        let object = deletion.object().clone();
+        match pass.writer.delete(deletion).await {
+            Ok(_) => pass.ending.next.again = true,
+            Err(halt) => {
+                pass.report_failure("delete", &object, halt);
+                are_going = false;
             }
         }
-        is_empty
     }
+    are_going
+}
+
+/// A predecessor's objects that the child would take over, and an instance for each name that could not be looked at.
+async fn find_unmarked<'a>(
+    pass: &mut Pass<'a>,
+    child: &'a Child,
+    adoption: Adoption,
+    sealed_keys: &HashSet<&Key>,
+) -> (Vec<Object>, Vec<Instance>) {
+    let mut found = BTreeMap::new();
+    let mut failures = Vec::new();
+    if child.policy.keep == Some(Keep::Always) {
+        return (Vec::new(), failures);
+    }
+    let expansion = children::expand(pass, child);
+    // The garbage collector may not reach what this child has made, and it cannot be seen.
+    if let Err(error) = pass.job.cluster.lists(&child.kind)
+        && (!expansion.is_empty() || child.policy.keep.is_some())
+    {
+        failures.push(Instance::new(None, pass.verdict(error.into())));
+    }
+    for item in expansion.into_iter().flatten().filter(|item| !sealed_keys.contains(&item.target.key)) {
+        match look_at(pass, &item, adoption).await {
+            Ok(object) => found.extend(object.map(|object| (object.key(), object))),
+            Err(Halt::Refused(error)) if !error.is_not_installed() => {
+                failures.push(Instance::new(Some(item.target.key), pass.verdict(error.into())));
+            }
+            Err(_) => {}
+        }
+    }
+    found.extend(prune::superseded(pass, child, adoption).await.into_iter().map(|object| (object.key(), object)));
+    (found.into_values().collect(), failures)
+}
+
+async fn look_at<'a>(pass: &mut Pass<'a>, item: &Item<'a>, adoption: Adoption) -> Result<Option<Object>, Halt> {
+    let Some(live) = pass.job.cluster.read(item.target.kind, &item.target.key).await? else { return Ok(None) };
+    let is_ours = wish::foreign_because(pass, item, adoption, &live).await?.is_none();
+    Ok(is_ours.then_some(live))
 }

@@ -13,7 +13,7 @@ use crate::{
     cluster::{ApiError, Change, Cluster, Write},
     diagnostic::Place,
     object::{Key, Kind, Object, duration, json},
-    plan::decide,
+    plan::deletion::{Deletion, Propagation},
     yaml::Document,
 };
 
@@ -79,9 +79,7 @@ impl Run<'_> {
         }
         for object in items(&step.delete) {
             let live = self.find("delete", object)?;
-            let mut guard = decide::guard(&live);
-            guard["metadata"]["resourceVersion"].take();
-            let change = Change::Delete { guard, foreground: false };
+            let change = Change::Delete(Deletion::scripted(&live, Propagation::Background));
             self.send(self.place(&["delete"]), &live.kind(), &live.key(), change).await?;
         }
         Ok(())

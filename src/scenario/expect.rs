@@ -12,6 +12,7 @@ use super::{
     reference::Reference,
 };
 use crate::{
+    cluster::Verb,
     diagnostic::Diagnostic,
     object::{Key, Object, json},
     pass::Report,
@@ -21,9 +22,9 @@ use crate::{
 type Checked = Result<(), Fault>;
 
 /// The verb and object of a write such as `update Pod/a`.
-pub fn parse_write(text: &str) -> Option<(&str, Reference)> {
-    let (verb, object) =
-        text.split_once(' ').filter(|(verb, _)| ["create", "update", "status", "delete"].contains(verb))?;
+pub fn parse_write(text: &str) -> Option<(Verb, Reference)> {
+    let (word, object) = text.split_once(' ')?;
+    let verb = Verb::ALL.into_iter().find(|verb| verb.as_str() == word)?;
     Some((verb, object.to_owned().try_into().ok()?))
 }
 
@@ -146,7 +147,7 @@ impl Run<'_> {
     fn wrote<'w>(&self, expected: impl Iterator<Item = &'w String>) -> Checked {
         let expected: BTreeSet<String> = expected.filter(|write| *write != NONE).cloned().collect();
         // A write that was expected is shown as it is written there, so that only the others differ.
-        let show = |(verb, key): &(&str, Key)| {
+        let show = |(verb, key): &(Verb, Key)| {
             let is_it =
                 |text: &&String| parse_write(text).is_some_and(|write| write.0 == *verb && write.1.matches(key));
             expected.iter().find(is_it).cloned().unwrap_or_else(|| format!("{verb} {}", Reference::to(key)))

@@ -8,12 +8,13 @@ use std::{
 
 use super::{reference::Reference, stage::Stage};
 use crate::{
-    cluster::{self, Cluster},
+    cluster::{self, Cluster, Verb},
     directory::Directory,
     object::{Key, marks::Seal},
-    pass::{self, Memory, Options, Report},
+    pass::{self, Job, Options, Report},
     plan::State,
     rule::Rule,
+    sync::Memory,
 };
 
 const MAX_ROUNDS: usize = 50;
@@ -30,13 +31,12 @@ pub struct Operator {
     /// Of the last round.
     reports: BTreeMap<Task, Report>,
     /// The verb and target of each write that it took to settle last time.
-    pub writes: Vec<(&'static str, Key)>,
+    pub writes: Vec<(Verb, Key)>,
 }
 
 impl Operator {
     pub fn new(directory: &Directory) -> Self {
-        let options = Options { known_rules: Arc::new(directory.names.clone()), ..Options::default() };
-        Self { rules: directory.rules.clone(), options, ..Self::default() }
+        Self { rules: directory.rules.clone(), ..Self::default() }
     }
 
     /// Forgets all but the finalizers, which the engine keeps in the cluster.
@@ -83,19 +83,19 @@ impl Operator {
             let sealed_for = objects.iter().filter_map(Seal::of).map(|seal| seal.parent);
             let keys: BTreeSet<Key> = objects.iter().map(|object| object.key()).chain(sealed_for).collect();
             for key in keys.into_iter().filter(|key| key.is_of(&rule.parent)) {
-                let (task, parent) = ((key.clone(), rule.name.clone()), stage.read(&rule.parent, &key).await?);
-                let uid = parent.as_ref().map(|parent| parent.uid().to_owned());
-                if let Some(parent) = parent {
-                    let memory = self.memories.entry(task.clone()).or_default();
-                    let report = pass::run(rule, parent, stage, &self.options, memory).await;
-                    is_cut_short |= report.again;
-                    self.writes.extend(report.writes.iter().cloned());
-                    self.reports.insert(task, report);
+                let task = (key.clone(), rule.name.clone());
+                let parent = stage.read(&rule.parent, &key).await?;
+                let job = Job { rule, options: &self.options, cluster: stage };
+                let reconciled =
+                    pass::reconcile(job, &key, parent, self.memories.entry(task.clone()).or_default()).await;
+                self.writes.extend(reconciled.writes().map(|written| (written.verb, written.key.clone())));
+                is_cut_short |= reconciled.leftovers.is_unfinished;
+                if let Some(error) = reconciled.leftovers.failure {
+                    return Err(error);
                 }
-                match pass::sweep(rule, &key, uid.as_deref(), stage).await {
-                    Ok(swept) => self.writes.extend(swept.into_iter().map(|key| ("delete", key))),
-                    Err(error) if error.is_stale() || error.is_gone() => is_cut_short = true,
-                    Err(error) => return Err(error),
+                if let Some(report) = reconciled.report {
+                    is_cut_short |= report.next.again;
+                    self.reports.insert(task, report);
                 }
             }
         }

@@ -15,6 +15,7 @@ use crate::{
     },
     directory::Directory,
     object::{Key, Kind, Object, Resource, json},
+    plan::deletion::{Deletion, Propagation},
     schema,
 };
 
@@ -71,7 +72,10 @@ impl Store {
     pub async fn carry_out(&self, object: &Object, chore: Chore) -> Result<bool> {
         let change = match (self, chore) {
             (Self::Server(_), _) => return Ok(false),
-            (_, Chore::Delete { foreground }) => Change::Delete { guard: Json::Null, foreground },
+            (_, Chore::Delete { foreground }) => {
+                let propagation = if foreground { Propagation::Foreground } else { Propagation::Background };
+                Change::Delete(Deletion::scripted(object, propagation))
+            }
             (_, Chore::Release(released)) => {
                 let kept: Vec<&str> = object.finalizers().filter(|name| *name != released).collect();
                 Change::Merge(json!({"metadata": {"finalizers": kept}}))

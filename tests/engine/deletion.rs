@@ -47,15 +47,28 @@ fn a_deleted_namespace_finishes_terminating_and_leaves_nothing_elsewhere() {
 }
 
 #[test]
-fn what_a_parent_left_while_the_operator_was_down_is_swept_up() {
+fn what_a_parent_leaves_is_swept_up_only_by_the_operator_that_saw_them_together() {
     let (t, _dir, mut operator) = start(ELSEWHERE);
+    let there = parent_with_children_elsewhere(&t);
+    let parent = t.get("Widget", "w");
+    t.settle();
+    // Paused, so that the finalizer is not put back.
+    t.patch("Widget", "w", "metadata: {annotations: {operule.dev/paused: 'true'}, finalizers: null}");
+    t.delete("Widget", "w");
+    there.wait_gone("Secret", "w");
+    there.wait_gone("ConfigMap", "stranger");
+    t.wait_event(&parent, "because its parent is gone");
+
+    t.delete("ConfigMap", "source");
     let there = parent_with_children_elsewhere(&t);
     assert_eq!(operator.terminate(), 0);
     t.patch("Widget", "w", "metadata: {finalizers: null}");
     t.delete("Widget", "w");
     operator.restart();
-    there.wait_gone("Secret", "w");
-    there.wait_gone("ConfigMap", "stranger");
+    operator.wait_log_count("orphan kept", 2);
+    t.settle();
+    there.get("Secret", "w");
+    there.get("ConfigMap", "stranger");
 }
 
 #[test]
@@ -143,10 +156,12 @@ fn the_other_children_stay_until_the_cleanup_is_ready() {
 #[test]
 fn a_cleanup_that_never_ends_is_given_up() {
     let (t, _dir, _operator) = start(&with_cleanup("3s"));
-    t.create(widget("w", "{}"));
+    let parent = t.create(widget("w", "{}"));
     t.wait("Secret", "w");
     t.delete("Widget", "w");
+    t.wait("ConfigMap", "w");
     ["Widget", "Secret", "ConfigMap"].into_iter().for_each(|kind| t.wait_gone(kind, "w"));
+    t.wait_event(&parent, "Warning CleanupGivenUp");
 }
 
 #[test]

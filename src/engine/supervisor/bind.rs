@@ -36,9 +36,13 @@ pub struct Binding {
     /// The kinds that have left the rule. Their stores are the last of `stores.children`.
     pub departed: Vec<ChildKind>,
     pub options: Options,
-    /// Cancelled as soon as this revision of the rule is no longer the bound one.
-    pub is_replaced: CancellationToken,
     tenure: Tenure,
+}
+
+#[derive(PartialEq)]
+pub enum Obstacle {
+    Listing,
+    Failed(String),
 }
 
 /// What stays the same for as long as one revision is bound.
@@ -52,18 +56,18 @@ struct Tenure {
 }
 
 impl Binding {
-    /// Why its passes cannot run yet; empty while its watches are only listing.
-    pub fn obstacle(&self) -> Option<String> {
+    /// Why its passes cannot run yet.
+    pub fn obstacle(&self) -> Option<Obstacle> {
         let current = self.stores.children.len() - self.departed.len();
         let children = self.stores.children.iter().enumerate().map(|(at, store)| match store.health() {
-            // A child whose kind is missing fails by itself, and a departed kind holds up nothing.
-            Health::Failed(error) if error.is_not_installed() || at >= current => Health::Ready,
+            // A missing right is the installation's fault. Any other failure holds up only the children of that kind.
+            Health::Failed(error) if at >= current || !matches!(error.code, 401 | 403) => Health::Ready,
             health => health,
         });
         std::iter::once(self.stores.parents.health()).chain(children).find_map(|health| match health {
             Health::Ready => None,
-            Health::Listing => Some(String::new()),
-            Health::Failed(error) => Some(error.message),
+            Health::Listing => Some(Obstacle::Listing),
+            Health::Failed(error) => Some(Obstacle::Failed(error.message)),
         })
     }
 
@@ -143,31 +147,43 @@ impl<'a> Binder<'a> {
     /// `known` are the names of the rules whose seals are respected.
     pub fn bind(&mut self, running: &Offers, known: &Arc<BTreeSet<String>>, entries: &Entries) {
         let mut bindings = BTreeMap::new();
+        let is_retired = |(name, old): &(&Arc<str>, &Arc<Binding>)| {
+            !running.contains_key(*name) && !old.options.former_finalizers.is_empty()
+        };
+        let shared = Options {
+            removed_rules: Arc::new(entries.keys().filter(|name| !known.contains(*name)).cloned().collect()),
+            retired_rules: Arc::new(
+                self.bindings.iter().filter(is_retired).map(|(name, _)| name.to_string()).collect(),
+            ),
+            restore_wait: self.engine.restore_wait,
+            generator_seats: Some(self.generator_seats.clone()),
+            ..Options::default()
+        };
         for (name, offer) in running {
             let rule = &offer.revision.rule;
             let old = self.bindings.get(name);
             let (tenure, is_replaced) = match old {
                 Some(old) if old.rule.revision == rule.revision && !old.tenure.is_retired => {
-                    (old.tenure, old.is_replaced.clone())
+                    (old.tenure, old.options.is_replaced.clone())
                 }
                 _ => (self.new_tenure(offer.seen), CancellationToken::new()),
             };
-            bindings.insert(name.clone(), self.binding(rule, tenure, is_replaced, known, entries));
+            bindings.insert(name.clone(), self.binding(rule, tenure, is_replaced, &shared, entries));
         }
         for (name, old) in self.bindings.iter().filter(|(name, _)| !running.contains_key(*name)) {
             let (tenure, is_replaced) = if old.tenure.is_retired {
-                (old.tenure, old.is_replaced.clone())
+                (old.tenure, old.options.is_replaced.clone())
             } else {
                 tracing::info!(rule = &**name, "rule removed; its children stay");
                 (Tenure { is_retired: true, ..self.new_tenure(Timestamp::now()) }, CancellationToken::new())
             };
             if !old.options.former_finalizers.is_empty() {
-                bindings.insert(name.clone(), self.binding(&old.rule, tenure, is_replaced, known, entries));
+                bindings.insert(name.clone(), self.binding(&old.rule, tenure, is_replaced, &shared, entries));
             }
         }
         for (name, old) in &self.bindings {
-            if bindings.get(name).is_none_or(|new| new.is_replaced != old.is_replaced) {
-                old.is_replaced.cancel();
+            if bindings.get(name).is_none_or(|new| new.options.is_replaced != old.options.is_replaced) {
+                old.options.is_replaced.cancel();
             }
         }
         self.bindings = bindings;
@@ -194,7 +210,7 @@ impl<'a> Binder<'a> {
         rule: &Arc<Rule>,
         tenure: Tenure,
         is_replaced: CancellationToken,
-        known: &Arc<BTreeSet<String>>,
+        shared: &Options,
         entries: &Entries,
     ) -> Arc<Binding> {
         let entry = entries.get(&*rule.name).cloned().unwrap_or_default();
@@ -204,26 +220,16 @@ impl<'a> Binder<'a> {
             parents: self.watch_parents(rule),
             children: current.iter().chain(&departed).map(|child| self.watch_children(child)).collect(),
         };
-        let options = self.options(tenure, &entry, former_names(rule, &entry, known, entries), known);
-        Arc::new(Binding { rule: rule.clone(), stores, departed, options, is_replaced, tenure })
-    }
-
-    fn options(
-        &self,
-        tenure: Tenure,
-        entry: &Entry,
-        former_names: Vec<String>,
-        known: &Arc<BTreeSet<String>>,
-    ) -> Options {
-        Options {
+        let options = Options {
             mode: if tenure.is_retired { Mode::Retired } else { Mode::Normal },
-            known_rules: known.clone(),
-            former_names,
+            former_names: former_names(rule, &entry, &shared.removed_rules, entries),
             former_finalizers: entry.finalizers.iter().cloned().collect(),
             hold_deletions_until: tenure.hold_deletions_until,
             hold_departed_until: tenure.hold_departed_until,
-            generator_seats: Some(self.generator_seats.clone()),
-        }
+            is_replaced,
+            ..shared.clone()
+        };
+        Arc::new(Binding { rule: rule.clone(), stores, departed, options, tenure })
     }
 
     fn watch_parents(&self, rule: &Rule) -> Watched {
@@ -245,11 +251,11 @@ impl<'a> Binder<'a> {
 }
 
 /// The removed rules that `rule` may be the new name of: all that they could have sealed, it can see.
-fn former_names(rule: &Rule, entry: &Entry, known: &BTreeSet<String>, entries: &Entries) -> Vec<String> {
+fn former_names(rule: &Rule, entry: &Entry, removed: &BTreeSet<String>, entries: &Entries) -> Vec<String> {
     let mut names = Vec::new();
     for (name, old) in entries {
         let is_covered = !old.children.is_empty() && old.children.is_subset(&entry.children);
-        if !known.contains(name) && old.parents.contains(&rule.parent) && is_covered {
+        if removed.contains(name) && old.parents.contains(&rule.parent) && is_covered {
             names.push(name.clone());
         }
     }

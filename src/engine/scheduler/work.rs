@@ -1,0 +1,64 @@
+//! One pass as a task of the operator.
+
+use std::{
+    panic::AssertUnwindSafe,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use futures::FutureExt;
+
+use crate::{
+    cluster::{
+        Subscription, Task,
+        live::{Connection, Live},
+    },
+    engine::supervisor::Binding,
+    object::Kind,
+    pass::{self, Job, Leftovers, Reconciled},
+    sync::Memory,
+};
+
+pub struct Finished {
+    pub task: Task,
+    pub parent_kind: Kind,
+    pub reconciled: Reconciled,
+    /// A failure outside the report.
+    pub failure: Option<String>,
+    pub memory: Memory,
+    pub subscriptions: Vec<Subscription>,
+    pub took: Duration,
+}
+
+impl Finished {
+    /// False once the parent is gone, and nothing of it is left to see to or to count.
+    pub fn is_worth_remembering(&self) -> bool {
+        let Reconciled { report, leftovers } = &self.reconciled;
+        report.is_some() || self.failure.is_some() || leftovers.is_unfinished || !leftovers.orphans.is_empty()
+    }
+}
+
+pub async fn run(connection: Arc<Connection>, binding: Arc<Binding>, task: Task, mut memory: Memory) -> Finished {
+    let started = Instant::now();
+    let cluster = Live::new(&connection, &binding.stores, &task);
+    let job = Job { rule: &binding.rule, options: &binding.options, cluster: &cluster };
+    let (namespace, name) = task.namespace_and_name();
+    let key = binding.rule.parent.key(namespace, name);
+    let pass = async { pass::reconcile(job, &key, binding.stores.parents.get(&task.parent), &mut memory).await };
+
+    // A bug that one parent hits must not take the others down.
+    let (reconciled, failure) = match AssertUnwindSafe(pass).catch_unwind().await {
+        Ok(reconciled) => {
+            let refusal = reconciled.leftovers.failure.as_ref();
+            let failure = refusal.map(|error| format!("cannot delete what a parent left behind: {error}"));
+            (reconciled, failure)
+        }
+        Err(_) => {
+            let nothing = Reconciled { report: None, leftovers: Leftovers::default() };
+            (nothing, Some("a bug in Operule or in a hook; please report it".to_owned()))
+        }
+    };
+    let subscriptions = cluster.into_subscriptions();
+    let parent_kind = binding.rule.parent.clone();
+    Finished { task, parent_kind, reconciled, failure, memory, subscriptions, took: started.elapsed() }
+}

@@ -1,0 +1,128 @@
+//! What a rule says of one object of a child.
+
+use jiff::Timestamp;
+use serde_json::{Value as Json, json};
+
+use super::{
+    Eval, Faults,
+    generate::{self, Order, Values},
+    view,
+};
+use crate::{
+    diagnostic::Diagnostic,
+    object::{
+        Key, Object, Resource,
+        marks::{self, Keep, Marks, Seal},
+    },
+    plan::{
+        State,
+        desire::{Desired, Fault},
+        outcome::{Outcome, Target, Verdict},
+        ready,
+    },
+    rule::{Child, Rule},
+    template::{Error, Scope, from_json},
+};
+
+pub struct Item<'r> {
+    pub target: Target<'r>,
+    pub child: &'r Child,
+    rule: &'r Rule,
+    /// With its `item`, if the child has `each`.
+    scope: Scope,
+}
+
+impl<'r> Item<'r> {
+    pub(super) fn new(rule: &'r Rule, child: &'r Child, key: Key, scope: Scope) -> Self {
+        let target = Target { child: &child.id, kind: &child.kind, key, policy: &child.policy };
+        Self { target, child, rule, scope }
+    }
+
+    fn scope_with(&self, live: Option<&Object>) -> Scope {
+        self.scope.with("live", view::show(self.rule, live))
+    }
+
+    pub fn may_create(&self) -> Result<bool, Error> {
+        self.child.create_when.map_or(Ok(true), |when| self.scope_with(None).is_true(when))
+    }
+
+    pub fn adopts(&self, live: &Object) -> Result<bool, Error> {
+        self.child.adopt.map_or(Ok(false), |adopt| self.scope_with(Some(live)).is_true(adopt))
+    }
+
+    pub fn marks(&self, eval: &Eval<'_>) -> Result<Marks, Error> {
+        let Target { child, key, policy, .. } = &self.target;
+        let parent = &eval.parent;
+        let mut owner = eval.owner_of(self.child).and_then(Outcome::live);
+        if owner.is_some_and(|owner| !marks::can_own(owner, key)) {
+            let place = self.rule.document.key_place(&["children", child, "owner"]);
+            return Err(place.error("an owner must be in the same namespace, or cluster-scoped").into());
+        }
+        // A clean-up must outlast a foreground deletion of its parent, so it is swept up afterwards instead.
+        let outlives_parent = policy.keep == Some(Keep::Always) || policy.cleanup.is_some();
+        if owner.is_none() && !outlives_parent && marks::can_own(parent, key) {
+            owner = Some(parent);
+        }
+        let seal = Seal {
+            rule: self.rule.name.to_string(),
+            id: (*child).to_owned(),
+            parent: parent.key(),
+            parent_uid: parent.uid().to_owned(),
+            object: key.clone(),
+            owner_uid: None,
+            keep: policy.keep,
+        };
+        Ok(Marks::new(seal, owner))
+    }
+
+    /// The generated values that `live` holds, and orders for the rest.
+    pub fn generated(&self, live: Option<&Object>, now: Timestamp) -> Result<(Values, Vec<Order>), Error> {
+        if self.child.generate.is_empty() {
+            return Ok(Default::default());
+        }
+        generate::collect(self.child, live, &self.scope_with(live), now)
+    }
+
+    /// What the body is rendered in.
+    pub fn body_scope(&self, live: Option<&Object>, values: &Values) -> Scope {
+        self.scope_with(live).with("generated", from_json(values.for_templates()))
+    }
+
+    pub fn render(&self, live: Option<&Object>, values: &Values, faults: &mut Faults) -> Result<Desired, Error> {
+        for value in values.iter() {
+            faults.notice_text(&value.text);
+        }
+        let scope = self.body_scope(live, values);
+        let body = match self.child.body {
+            Some(piece) => scope.json(piece)?.unwrap_or(Json::Null),
+            None => json!({}),
+        };
+        let Target { kind, key, policy, .. } = &self.target;
+        let desired = Desired::new(policy, kind, key, body, values.as_slice());
+        let desired = desired.map_err(|fault| self.locate(fault, &scope))?;
+        if kind.is_secret() {
+            faults.notice(&Object::new(desired.body.clone()));
+        }
+        Ok(desired)
+    }
+
+    fn locate(&self, fault: Fault, scope: &Scope) -> Diagnostic {
+        let path: Vec<String> = fault.path.iter().map(|step| (*step).to_owned()).collect();
+        match self.child.body {
+            Some(piece) => scope.locate(piece, &path).error(fault.message),
+            None => Diagnostic::new(fault.message),
+        }
+    }
+
+    pub fn readiness(&self, live: &Object, resource: &Resource, faults: &mut Faults) -> Verdict {
+        let Some(test) = self.child.ready else {
+            let (state, message) = ready::by_kind(live, resource);
+            return Verdict::new(state, faults.clean(&message));
+        };
+        match self.scope_with(Some(live)).is_true(test) {
+            Ok(true) => Verdict::new(State::Ready, ""),
+            Ok(false) => Verdict::new(State::Pending, "its `ready` test is not true yet"),
+            Err(error) => faults.verdict(error),
+        }
+    }
+}

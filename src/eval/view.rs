@@ -1,0 +1,51 @@
+//! Objects as templates see them.
+//!
+//! The API server adds a schema's defaults as an object is read, with no new version, and only once it has that CRD. A
+//! rule must never see an object without the defaults that it was written for, so they are applied here as well.
+
+use serde_json::Value as Json;
+
+use crate::{
+    object::{Object, json, marks::ORIGINAL},
+    rule::Rule,
+    schema,
+    template::{Value, from_json, from_shared},
+};
+
+/// Undefined for no object.
+pub fn show(rule: &Rule, object: Option<&Object>) -> Value {
+    let Some(object) = object else { return Value::UNDEFINED };
+    let mut schemas = rule.schemas.iter();
+    let schema = schemas.find(|(kind, _)| object["kind"] == *kind.kind && object["apiVersion"] == *kind.api_version);
+    let lacking = schema.map(|(_, schema)| schema).filter(|schema| lacks_defaults(object, schema));
+    if lacking.is_none() && object.annotation(ORIGINAL).is_none() {
+        return from_shared(object.shared());
+    }
+    let mut shown = object.to_json();
+    if let Some(schema) = lacking {
+        schema::apply_defaults(&mut shown, schema);
+    }
+    // A rule that passes annotations on must not render differently for this one.
+    if json::remove(&mut shown, &["metadata", "annotations", ORIGINAL]).is_some()
+        && json::is_empty(&shown["metadata"]["annotations"])
+    {
+        json::remove(&mut shown, &["metadata", "annotations"]);
+    }
+    from_json(shown)
+}
+
+/// Spares a copy of the object in the usual case, in which the API server has done the work.
+fn lacks_defaults(value: &Json, schema: &Json) -> bool {
+    match value {
+        _ if !schema.is_object() => false,
+        Json::Array(items) => items.iter().any(|item| lacks_defaults(item, &schema["items"])),
+        Json::Object(fields) => {
+            let lacks_in_property = json::entries(&schema["properties"]).any(|(name, field)| match fields.get(name) {
+                Some(value) => lacks_defaults(value, field),
+                None => field.get("default").is_some(),
+            });
+            lacks_in_property || fields.values().any(|value| lacks_defaults(value, &schema["additionalProperties"]))
+        }
+        _ => false,
+    }
+}
