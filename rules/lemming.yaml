@@ -13,11 +13,18 @@ params:
     description: Arguments for every device, sorted in among the default flags.
 
 let:
+  makesCertificate: "{{ spec.tls.selfSigned is defined }}"
   # `tls: {}` makes no certificate, but mounts one that is there.
-  tlsOn: "{{ spec.tls.selfSigned is defined or (spec.tls is defined and children.secret is defined) }}"
+  bringsCertificate: "{{ spec.tls is defined and children.secret is defined }}"
+  tlsOn: "{{ makesCertificate or bringsCertificate }}"
   selector:
     app: "{{ meta.name }}"
     topo: "{{ meta.namespace }}"
+
+  podPhase: "{{ children.pod.status.phase }}"
+  # KNE gives up the whole topology on Failed, so an error or a Pod on its way out is only Unknown.
+  phaseIsKnown: "{{ podPhase in ['Running', 'Failed'] and not children.pod.metadata.deletionTimestamp and not problem }}"
+  podDetails: "Pod Details: {{ children.pod.status.message | default('') }}"
 
 children:
   secret:
@@ -25,8 +32,9 @@ children:
     kind: Secret
     name: "{{ meta.name }}-tls"
     when: spec.tls is defined
-    createWhen: spec.tls.selfSigned is defined
+    createWhen: makesCertificate
     foreign: use
+    # A new certificate would need a restart, which loses the device's state.
     update: never
     inline: "type: kubernetes.io/tls"
     generate:
@@ -50,10 +58,5 @@ children:
     template: lemming/service.yaml.j2
 
 status:
-  # KNE gives up the whole topology on Failed, so an error or a Pod on its way out is only Unknown.
-  phase: >-
-    {{ children.pod.status.phase
-       if children.pod.status.phase in ["Running", "Failed"]
-         and not children.pod.metadata.deletionTimestamp and not problem
-       else "Unknown" }}
-  message: "{{ problem or 'Pod Details: ' ~ children.pod.status.message | default('') }}"
+  phase: "{{ podPhase if phaseIsKnown else 'Unknown' }}"
+  message: "{{ problem or podDetails }}"

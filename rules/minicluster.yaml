@@ -10,24 +10,47 @@ let:
   headless: "{{ spec.network.headlessName or meta.name }}"
   viewName: "{{ spec.flux.container.name or 'flux-view' }}"
   viewPath: "{{ spec.flux.container.mountPath or '/mnt/flux' }}"
-  podLabels: "{{ merge(spec.pod.labels, {'namespace': meta.namespace, 'app': 'flux-operator', 'app.kubernetes.io/name': meta.name}) }}"
+  ownLabels:
+    namespace: "{{ meta.namespace }}"
+    app: flux-operator
+    app.kubernetes.io/name: "{{ meta.name }}"
+  podLabels: "{{ merge(spec.pod.labels, ownLabels) }}"
+
+  jobSize: "{{ children.job.spec.parallelism or 0 }}"
   # Flux cannot add ranks to a running instance, so their number is fixed at creation and limits every later size.
   ranks: "{{ status.maximumSize or spec.maxSize or jobSize or spec.size or 0 }}"
-  jobSize: "{{ children.job.spec.parallelism or 0 }}"
-  size: "{{ [spec.size if spec.size and spec.size >= (spec.minSize or 0) else jobSize, ranks, spec.maxSize or ranks] | min }}"
-  ready: "{{ (parent | condition('JobMiniClusterReady')).status == 'True' or (children.job is defined and not problem) }}"
-  finished: "{{ 'True' in [(children.job | condition('Complete')).status, (children.job | condition('Failed')).status] }}"
+  largestSize: "{{ [ranks, spec.maxSize or ranks] | min }}"
+  # A size that is too small is ignored, and one that is too large is cut to the limit.
+  sizeIsEnough: "{{ spec.size and spec.size >= (spec.minSize or 0) }}"
+  wantedSize: "{{ spec.size if sizeIsEnough else jobSize }}"
+  size: "{{ [wantedSize, largestSize] | min }}"
+
+  # Ready means that all children have been made, and it then stays true.
+  wasReady: "{{ (parent | condition('JobMiniClusterReady')).status == 'True' }}"
+  ready: "{{ wasReady or (children.job is defined and not problem) }}"
+  jobIsComplete: "{{ (children.job | condition('Complete')).status == 'True' }}"
+  jobHasFailed: "{{ (children.job | condition('Failed')).status == 'True' }}"
+  finished: "{{ jobIsComplete or jobHasFailed }}"
+  # The lead is the pod of index 0. Workers may outlive it, and the Job with them.
+  endedPods: "{{ inputs.pods | selectattr('status.phase', 'in', ['Succeeded', 'Failed']) | list }}"
+  endedIndexes: >-
+    {{ endedPods | jsonpath("$[*].metadata.annotations['batch.kubernetes.io/job-completion-index']") }}
+  leadHasEnded: "{{ '0' in endedIndexes }}"
 
 validate:
-  - {test: not faults, message: "{{ faults[:10] | join('; ') }}"}
+  - test: not faults
+    message: "{{ faults[:10] | join('; ') }}"
 
 inputs:
   pods:
     apiVersion: v1
     kind: Pod
     when: children.job
-    selector: {hpa-selector: "{{ meta.name }}", batch.kubernetes.io/controller-uid: "{{ children.job.metadata.uid }}"}
+    selector:
+      hpa-selector: "{{ meta.name }}"
+      batch.kubernetes.io/controller-uid: "{{ children.job.metadata.uid }}"
 
+# Only the size reaches a child that exists, and a child that the spec no longer asks for stays.
 children:
   entrypoint:
     apiVersion: v1
@@ -35,7 +58,11 @@ children:
     name: "{{ meta.name }}-entrypoint"
     template: minicluster/entrypoint.yaml.j2
     update: never
-    generate: [{hook: curve-cert, key: curve.cert, hostname: "{{ meta.name }}-0"}]
+    generate:
+      - hook: curve-cert
+        key: curve.cert
+        hostname: "{{ meta.name }}-0"
+
   servicesPod:
     apiVersion: v1
     kind: Pod
@@ -45,6 +72,7 @@ children:
     ready: "true"
     update: never
     keep: unwanted
+
   service:
     apiVersion: v1
     kind: Service
@@ -53,6 +81,7 @@ children:
     update: never
     keep: unwanted
     foreign: use
+
   job:
     apiVersion: batch/v1
     kind: Job
@@ -61,6 +90,7 @@ children:
     ready: "true"
     update: never
     inPlace: [$.spec.parallelism, $.spec.completions]
+
   sidecarServices:
     apiVersion: v1
     kind: Service
@@ -73,31 +103,50 @@ children:
     foreign: use
 
 patches:
+  # A size that is out of range is corrected in the spec itself.
   size:
     target: parent
     when: children.job and not faults
     merge: {spec: {size: "{{ size }}"}}
+  # The minimal Service finds the lead by this label.
   jobIndex:
     target: inputs.pods
     when: not item.metadata.labels['job-index']
-    merge: {metadata: {labels: {job-index: "{{ item.metadata.annotations['batch.kubernetes.io/job-completion-index'] }}"}}}
+    merge:
+      metadata:
+        labels:
+          job-index: "{{ item.metadata.annotations['batch.kubernetes.io/job-completion-index'] }}"
 
 status:
   size: "{{ jobSize }}"
+  # It is fixed once the host list is written, which is in the entrypoint.
   maximumSize: "{{ ranks if children.entrypoint else status.maximumSize or 0 }}"
   selector: hpa-selector={{ meta.name }}
-  jobid: ""
+  jobid: "" # Always empty, as in the original.
 
 conditions:
-  JobRequested: [{status: "{{ children.job is defined and not ready }}", message: JobRequested}]
-  JobWaitingForResources: [{status: false, message: JobWaitingForResources}]
-  JobRunning: [{status: "{{ children.job.status.active | bool }}", message: JobRunning}]
-  JobMiniClusterReady: [{status: "{{ ready }}", message: JobMiniClusterReady}]
-  JobFinished: [{status: "{{ finished }}", message: JobFinished}]
-  Stalled:
-    - {when: problem, status: true, reason: "{{ 'InvalidSpec' if faults else 'ChildNotWritten' }}", message: "{{ problem }}"}
-    - {when: "parent | condition('Stalled')", status: false, reason: Resolved}
+  JobRequested:
+    - status: "{{ children.job is defined and not ready }}"
+      message: JobRequested
+  JobWaitingForResources: # Never true.
+    - status: false
+      message: JobWaitingForResources
+  JobRunning:
+    - status: "{{ children.job.status.active | bool }}"
+      message: JobRunning
+  JobMiniClusterReady:
+    - status: "{{ ready }}"
+      message: JobMiniClusterReady
+  JobFinished:
+    - status: "{{ finished }}"
+      message: JobFinished
+  Stalled: # Absent until the first problem.
+    - when: problem
+      status: true
+      reason: "{{ 'InvalidSpec' if faults else 'ChildNotWritten' }}"
+      message: "{{ problem }}"
+    - when: parent | condition('Stalled')
+      status: false
+      reason: Resolved
 
-deleteWhen: >-
-  spec.cleanup and (finished or inputs.pods | selectattr('status.phase', 'in', ['Succeeded', 'Failed']) | list
-    | jsonpath("$[?@.metadata.annotations['batch.kubernetes.io/job-completion-index'] == '0']"))
+deleteWhen: spec.cleanup and (finished or leadHasEnded)
