@@ -136,6 +136,8 @@ fn rule_filter(directory: &Directory) -> Vec<&str> {
         let written = yaml::documents(source).into_iter().flatten().flat_map(Document::items).count();
         written > directory.rules.iter().filter(|rule| rule.file() == source.name).count()
     };
-    let is_needed = directory.rules.iter().any(|rule| has_others(&rule.document.source));
-    directory.rules.iter().filter(|_| is_needed).map(|rule| &*rule.name).collect()
+    if !directory.rules.iter().any(|rule| has_others(&rule.document.source)) {
+        return Vec::new();
+    }
+    directory.rules.iter().map(|rule| &*rule.name).collect()
 }

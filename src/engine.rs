@@ -1,4 +1,7 @@
 //! The running operator: reloads rules, prepares the cluster for them, and schedules passes.
+//!
+//! The [`catalog`] reads the files and offers a revision of each rule. The supervisor decides which revisions run, and
+//! binds each to its watches. The scheduler turns what those watches see into passes.
 
 pub mod catalog;
 pub mod crds;
@@ -50,16 +53,11 @@ pub struct Share {
 impl Share {
     /// The name of this share's object for `purpose`, so that each share has a Lease and a ledger of its own.
     pub fn object_name(&self, purpose: &str) -> String {
-        match (self.namespace.as_str(), self.selector.as_str()) {
-            ("", "") => format!("{}-{purpose}", self.name),
-            (namespace, selector) => {
-                format!(
-                    "{}-{purpose}-{}",
-                    self.name,
-                    &json::sha256(format!("{namespace}\n{selector}").as_bytes())[..10]
-                )
-            }
+        if self.namespace.is_empty() && self.selector.is_empty() {
+            return format!("{}-{purpose}", self.name);
         }
+        let hash = json::sha256(format!("{}\n{}", self.namespace, self.selector).as_bytes());
+        format!("{}-{purpose}-{}", self.name, &hash[..10])
     }
 }
 

@@ -24,8 +24,9 @@ use crate::{
     sandbox::{self, Sandbox},
 };
 
-/// How long nothing must change for `--once` to exit: when all is ready, and when something is not.
-const QUIET: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(6)];
+/// How long nothing must change for `--once` to exit.
+const QUIET_WHEN_READY: Duration = Duration::from_secs(1);
+const QUIET_WHEN_NOT_READY: Duration = Duration::from_secs(6);
 const GIVE_UP: Duration = Duration::from_secs(180);
 
 #[derive(Args)]
@@ -108,24 +109,32 @@ type Seen = (Task, Option<(String, &'static str)>);
 
 /// Prints each tree that changes. Given the parents to wait for, it returns once they have settled.
 async fn show(seen: &mut mpsc::UnboundedReceiver<Seen>, awaited: Option<Vec<Task>>) -> Outcome {
-    let (mut trees, started, mut changed) =
-        (BTreeMap::<Task, Option<(String, &str)>>::new(), Instant::now(), Instant::now());
+    let mut trees = BTreeMap::<Task, Option<(String, &str)>>::new();
+    let started = Instant::now();
+    let mut changed = started;
     loop {
         // A burst of passes is shown as its last.
         tokio::time::sleep(Duration::from_millis(100)).await;
-        for (task, now) in std::iter::from_fn(|| seen.try_recv().ok()).collect::<BTreeMap<_, _>>() {
-            match (trees.insert(task.clone(), now.clone()).flatten(), now) {
-                (before, now) if before == now => continue,
-                (_, Some((tree, _))) => print(&format!("{tree}\n")),
-                (_, None) => print(&format!("{}  gone  (rule {})\n\n", paint("1", &task.to_string()), task.rule)),
+        let latest: BTreeMap<_, _> = std::iter::from_fn(|| seen.try_recv().ok()).collect();
+        for (task, now) in latest {
+            let before = trees.insert(task.clone(), now.clone()).flatten();
+            if before == now {
+                continue;
+            }
+            match now {
+                Some((tree, _)) => print(&format!("{tree}\n")),
+                None => print(&format!("{}  gone  (rule {})\n\n", paint("1", &task.to_string()), task.rule)),
             }
             changed = Instant::now();
         }
         let Some(awaited) = &awaited else { continue };
         let count = |wanted: &str| trees.values().flatten().filter(|(_, summary)| *summary == wanted).count();
-        let (ready, progressing, errors) = (count("ready"), count("progressing") + count("deleting"), count("error"));
+        let ready = count("ready");
+        let progressing = count("progressing") + count("deleting");
+        let errors = count("error");
+        let quiet = if progressing + errors == 0 { QUIET_WHEN_READY } else { QUIET_WHEN_NOT_READY };
         let has_seen_all = awaited.iter().all(|task| trees.contains_key(task));
-        if has_seen_all && changed.elapsed() > QUIET[usize::from(progressing + errors > 0)] {
+        if has_seen_all && changed.elapsed() > quiet {
             print(&format!("Settled: {ready} ready, {progressing} in progress, {errors} with errors.\n"));
             return Failure::unless(errors == 0);
         }

@@ -38,7 +38,9 @@ fn gather(folder: &Dir, root: &Path, files: &mut Files) {
     for file in folder.files() {
         files.insert(file.path().strip_prefix(root).unwrap_or(file.path()).to_owned(), file.contents().to_owned());
     }
-    folder.dirs().for_each(|folder| gather(folder, root, files));
+    for folder in folder.dirs() {
+        gather(folder, root, files);
+    }
 }
 
 impl Init {
@@ -68,7 +70,9 @@ impl Init {
             let error = Diagnostic::new(format!("nothing was written, as it would overwrite {}", clashes.join(", ")));
             return Err(error.help("move what is in the way, or name another folder with --dir").into());
         }
-        existing.keys().for_each(|path| print(&format!("kept   {}\n", path.display())));
+        for path in existing.keys() {
+            print(&format!("kept   {}\n", path.display()));
+        }
         for (path, contents) in &new {
             create(&root.join(path), contents)
                 .map_err(|error| Failure::new(format!("cannot write {}: {error}", root.join(path).display())))?;
@@ -81,6 +85,8 @@ impl Init {
 }
 
 fn create(path: &Path, contents: &[u8]) -> io::Result<()> {
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    if let Some(folder) = path.parent() {
+        fs::create_dir_all(folder)?;
+    }
     File::create_new(path)?.write_all(contents)
 }

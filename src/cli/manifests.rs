@@ -69,12 +69,15 @@ fn parse_name(text: &str) -> Result<String, String> {
 
 /// A slip would otherwise show only in the log of a pod that handles nothing.
 fn parse_selector(text: &str) -> Result<String, String> {
+    // `!KEY`, or `KEY` with an optional comparison or set; then a comma or the end.
     let term = r"^ *(?:! *([^ ,]+)|([^ ,=!<>]+)(?: *(?:==?|!=|<|>)([^,]*)| +(?:not)?in *\(([^)]*)\))?) *(,|$)";
-    let (term, mut rest) = (Regex::new(term).map_err(|error| error.to_string())?, text);
+    let term = Regex::new(term).map_err(|error| error.to_string())?;
+    let mut rest = text;
     while let Some(found) = term.captures(rest) {
-        let part = |at, or| found.get(at).or(found.get(or)).map_or("", |part| part.as_str());
-        if !is_qualified_name(part(1, 2)) || !part(3, 4).split(',').all(|value| is_label_value(value.trim_matches(' ')))
-        {
+        let key = found.get(1).or(found.get(2)).map_or("", |key| key.as_str());
+        let values = found.get(3).or(found.get(4)).map_or("", |values| values.as_str());
+        let has_valid_values = values.split(',').all(|value| is_label_value(value.trim_matches(' ')));
+        if !is_qualified_name(key) || !has_valid_values {
             break;
         }
         if found[5].is_empty() {
@@ -111,8 +114,12 @@ impl Manifests {
             fixed: fixed.into_iter().map(|document| document.value).collect(),
         };
         let manifests = installation.manifests(&directory, &loader.read()?.snapshot)?;
-        findings.warnings.iter().for_each(|warning| eprintln!("warning: {}", output::one_line(&warning.to_string())));
-        manifests.notes.iter().for_each(|note| eprintln!("note: {}", output::one_line(note)));
+        for warning in &findings.warnings {
+            eprintln!("warning: {}", output::one_line(&warning.to_string()));
+        }
+        for note in &manifests.notes {
+            eprintln!("note: {}", output::one_line(note));
+        }
         output::print_objects(&manifests.objects, self.output);
         Ok(())
     }

@@ -39,12 +39,16 @@ pub fn one_line(text: &str) -> String {
 
 /// `1 Pod`, `2 Ingresses`.
 pub fn count(number: usize, noun: &str) -> String {
-    let plural = match noun.strip_suffix('y').filter(|stem| !stem.ends_with(['a', 'e', 'o', 'u'])) {
-        _ if number == 1 => noun.to_owned(),
-        Some(stem) => format!("{stem}ies"),
-        None => format!("{noun}{}", if noun.ends_with(['s', 'x']) { "es" } else { "s" }),
-    };
-    format!("{number} {plural}")
+    if number == 1 {
+        return format!("1 {noun}");
+    }
+    if let Some(stem) = noun.strip_suffix('y')
+        && !stem.ends_with(['a', 'e', 'o', 'u'])
+    {
+        return format!("{number} {stem}ies");
+    }
+    let ending = if noun.ends_with(['s', 'x']) { "es" } else { "s" };
+    format!("{number} {noun}{ending}")
 }
 
 /// A closed pipe, as after `| head`, is no error.

@@ -18,6 +18,9 @@ use crate::{
     plan::decide,
 };
 
+/// For a parent that keeps changing.
+const MOST_TRIES: usize = 5;
+
 #[derive(Args)]
 pub struct Release {
     /// The rules whose finalizers to remove; they need not be in the directory any more
@@ -39,8 +42,9 @@ impl Release {
         if names.is_empty() {
             return Err(Failure::Usage(vec![Diagnostic::new("no rule is named").help("use `operule release RULE`")]));
         }
+        let scope = Scope { namespace: self.namespace.unwrap_or_default(), is_dry_run: self.dry_run };
         let connected = self.cluster.connect().await?;
-        let (api, namespace) = (&connected.api, self.namespace.as_deref().unwrap_or_default());
+        let api = &connected.api;
         let ledgers = ledger::find_all(api, &connected.namespace).await?;
         let mut entries = ledger::merged(&ledgers);
         for rule in loader.load().unwrap_or_default().rules {
@@ -53,57 +57,74 @@ impl Release {
         }
         let mut released = 0;
         for (name, entry) in entries.iter().filter(|(name, _)| names.contains(name)) {
-            let finalizers = entry.all_finalizers(name);
-            for kind in &entry.parents {
-                let parents = api.list(kind, namespace, "").await;
-                let parents =
-                    parents.or_else(|error| if error.is_not_installed() { Ok(Vec::new()) } else { Err(error) })?;
-                for parent in
-                    parents.into_iter().filter(|parent| parent.finalizers().any(|given| finalizers.contains(given)))
-                {
-                    if !self.dry_run {
-                        release(api, name, parent.clone(), &finalizers).await?;
-                    }
-                    print(&format!("{}\n", parent.key()));
-                    released += 1;
-                }
-            }
+            released += scope.release_parents(api, name, entry).await?;
             // Parents in other namespaces may still need the record.
-            for stored in ledgers
-                .iter()
-                .filter(|stored| !self.dry_run && (namespace.is_empty() && stored["data"].get(name).is_some()))
-            {
-                Ledger::new(api.clone(), stored.namespace(), stored.name())
-                    .update(|entries| drop(entries.remove(name)))
-                    .await?;
+            if !scope.is_dry_run && scope.namespace.is_empty() {
+                strike_off(api, name, &ledgers).await?;
             }
         }
-        print(&format!(
-            "{} {} released; no child was touched\n",
-            count(released, "parent"),
-            if self.dry_run { "would be" } else { "now" }
-        ));
+        let tense = if scope.is_dry_run { "would be" } else { "now" };
+        print(&format!("{} {tense} released; no child was touched\n", count(released, "parent")));
         Ok(())
     }
 }
 
-async fn release(api: &Api, rule: &str, mut parent: Object, finalizers: &BTreeSet<String>) -> cluster::Result<()> {
-    let (kind, key, manager) = (parent.kind(), parent.key(), crate::object::marks::rule_manager(rule));
-    for attempts_left in (0..5).rev() {
-        let mut patch = decide::guard(&parent);
-        patch["metadata"]["finalizers"] = parent.finalizers().filter(|given| !finalizers.contains(*given)).collect();
-        match api
-            .write(&Write { kind: &kind, key: &key, change: Change::Merge(patch), manager: &manager, dry_run: false })
-            .await
-        {
-            Err(error) if (error.is_stale() || error.is_gone()) && attempts_left > 0 => {
-                match api.get(&kind, &key).await? {
-                    Some(current) => parent = current,
-                    None => break,
+struct Scope {
+    /// Empty for all.
+    namespace: String,
+    is_dry_run: bool,
+}
+
+impl Scope {
+    /// Prints each parent that has one of the rule's finalizers, and returns how many do.
+    async fn release_parents(&self, api: &Api, rule: &str, entry: &Entry) -> cluster::Result<usize> {
+        let finalizers = entry.all_finalizers(rule);
+        let mut released = 0;
+        for kind in &entry.parents {
+            let parents = match api.list(kind, &self.namespace, "").await {
+                Err(error) if error.is_not_installed() => continue,
+                parents => parents?,
+            };
+            for parent in parents {
+                if !parent.finalizers().any(|given| finalizers.contains(given)) {
+                    continue;
                 }
+                let key = parent.key();
+                if !self.is_dry_run {
+                    release(api, rule, parent, &finalizers).await?;
+                }
+                print(&format!("{key}\n"));
+                released += 1;
             }
-            written => return written.map(drop),
         }
+        Ok(released)
+    }
+}
+
+async fn strike_off(api: &Api, rule: &str, ledgers: &[Object]) -> cluster::Result<()> {
+    for stored in ledgers.iter().filter(|stored| stored["data"].get(rule).is_some()) {
+        let mut ledger = Ledger::new(api.clone(), stored.namespace(), stored.name());
+        ledger.update(|entries| entries.retain(|name, _| name != rule)).await?;
     }
     Ok(())
+}
+
+async fn release(api: &Api, rule: &str, mut parent: Object, finalizers: &BTreeSet<String>) -> cluster::Result<()> {
+    let kind = parent.kind();
+    let key = parent.key();
+    let manager = crate::object::marks::rule_manager(rule);
+    let mut tries = 0;
+    loop {
+        tries += 1;
+        let mut patch = decide::guard(&parent);
+        patch["metadata"]["finalizers"] = parent.finalizers().filter(|given| !finalizers.contains(*given)).collect();
+        let write = Write { kind: &kind, key: &key, change: Change::Merge(patch), manager: &manager, dry_run: false };
+        let Err(error) = api.write(&write).await else { return Ok(()) };
+        let has_changed = error.is_stale() || error.is_gone();
+        if !has_changed || tries == MOST_TRIES {
+            return Err(error);
+        }
+        let Some(current) = api.get(&kind, &key).await? else { return Ok(()) };
+        parent = current;
+    }
 }

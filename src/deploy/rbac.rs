@@ -74,19 +74,22 @@ pub fn rule_roles(
     let roles = derivation.policies().into_iter();
     let mut objects: Vec<Json> =
         roles.flat_map(|(namespace, rules)| bound_role(installation, &name, &namespace, rules)).collect();
-    objects.iter_mut().for_each(|object| object["metadata"]["labels"][RULE_LABEL] = json!(*rule.name));
+    for object in &mut objects {
+        object["metadata"]["labels"][RULE_LABEL] = json!(*rule.name);
+    }
     Ok(objects)
 }
 
 fn bound_role(installation: &Installation, name: &str, namespace: &str, rules: Vec<Json>) -> [Json; 2] {
-    let (kind, share) = (if namespace == EVERYWHERE { "ClusterRole" } else { "Role" }, &installation.share);
+    let kind = if namespace == EVERYWHERE { "ClusterRole" } else { "Role" };
+    let share = &installation.share;
     let binding = json!({
         "roleRef": {"apiGroup": GROUP, "kind": kind, "name": name},
         "subjects": [{"kind": "ServiceAccount", "name": share.name, "namespace": share.home}],
     });
     [(kind.to_owned(), json!({"rules": rules})), (format!("{kind}Binding"), binding)].map(|(kind, body)| {
         let mut object = installation.object(API_VERSION, &kind, name, body);
-        let namespace = Some(namespace).filter(|namespace| *namespace != EVERYWHERE);
+        let namespace = if namespace == EVERYWHERE { None } else { Some(namespace) };
         json::merge_patch(&mut object["metadata"], &json!({"namespace": namespace}));
         object
     })
@@ -94,7 +97,9 @@ fn bound_role(installation: &Installation, name: &str, namespace: &str, rules: V
 
 impl Derivation<'_> {
     fn parent(&mut self) -> Result<(), Diagnostic> {
-        let (rule, watched, parent) = (self.rule, self.watched, self.resource(&self.rule.parent));
+        let rule = self.rule;
+        let watched = self.watched;
+        let parent = self.resource(&rule.parent);
         if !parent.is_namespaced && watched != EVERYWHERE {
             let message = format!("a {} is in no namespace, so --watch-namespace would find none", rule.parent.kind);
             let error = rule.document.place(&["parent", "kind"]).error(message);
@@ -164,8 +169,10 @@ impl Derivation<'_> {
 
     /// Where the objects of a child or input may be.
     fn namespace_of(&self, resource: &Resource, written: Option<&ValueTemplate>) -> String {
+        if !resource.is_namespaced || self.watched == EVERYWHERE {
+            return EVERYWHERE.to_owned();
+        }
         match written {
-            _ if !resource.is_namespaced || self.watched == EVERYWHERE => EVERYWHERE.to_owned(),
             Some(template) => {
                 fixed_text(self.rule, template).filter(|name| schema::is_dns_label(name)).unwrap_or_default()
             }
@@ -199,7 +206,8 @@ impl Derivation<'_> {
             policies.entry(EVERYWHERE.to_owned()).or_default().push(extra);
         }
         if self.watched != EVERYWHERE && policies.contains_key(EVERYWHERE) {
-            let (rule, watched) = (&self.rule.name, self.watched);
+            let rule = &self.rule.name;
+            let watched = self.watched;
             self.notes.insert(format!(
                 "the rule {rule} reaches beyond the namespace {watched}, so it also has a ClusterRole"
             ));
@@ -210,8 +218,10 @@ impl Derivation<'_> {
 
 /// The text of a value that is the same for every parent.
 fn fixed_text(rule: &Rule, template: &ValueTemplate) -> Option<String> {
-    let is_fixed = template.reads_only_params(&rule.library);
+    if !template.reads_only_params(&rule.library) {
+        return None;
+    }
     let scope = Scope::new(rule.library.clone(), rule.lets.clone(), jiff::Timestamp::UNIX_EPOCH);
     scope.set("params", from_shared(rule.params.clone()));
-    is_fixed.then(|| template.text(&scope).ok().flatten()).flatten()
+    template.text(&scope).ok().flatten()
 }

@@ -12,7 +12,8 @@ const USER: u32 = 65532;
 
 /// `only` names the rules to run, if that is not all that are mounted.
 pub fn objects(installation: &Installation, only: &[&str]) -> [Json; 3] {
-    let (name, labels) = (&installation.share.name, installation.labels());
+    let name = &installation.share.name;
+    let labels = installation.labels();
     let deployment = json!({"spec": {
         "replicas": 2,
         "selector": {"matchLabels": labels},
@@ -81,7 +82,9 @@ fn pod(installation: &Installation, only: &[&str]) -> Json {
 }
 
 fn arguments(installation: &Installation, only: &[&str]) -> Vec<String> {
-    let (share, values, listen) = (&installation.share, format!("{MOUNT}/{}", packed::VALUES), format!(":{PORT}"));
+    let share = &installation.share;
+    let values = format!("{MOUNT}/{}", packed::VALUES);
+    let listen = format!(":{PORT}");
     let flags = [
         ("dir", MOUNT),
         ("values", &values),

@@ -45,7 +45,8 @@ pub fn pack(files: &[(&str, &str)], values: &str) -> Result<Vec<Part>, Diagnosti
             .help("deploy fewer rules at once, with --rule and a --name for each Deployment")
     };
     let mut room = PART_BYTES.checked_sub(values.len()).ok_or_else(|| too_large("the parameters", PART_BYTES))?;
-    let (mut parts, mut part) = (Vec::new(), Part::from([(VALUES.to_owned(), values.to_owned())]));
+    let mut parts = Vec::new();
+    let mut part = Part::from([(VALUES.to_owned(), values.to_owned())]);
     for &(path, mut rest) in files {
         loop {
             let key = format!("{}.{}", parts.len(), escape(path));
@@ -56,7 +57,8 @@ pub fn pack(files: &[(&str, &str)], values: &str) -> Result<Vec<Part>, Diagnosti
             if let Some(free) = room.checked_sub(2 * key.len() + 16) {
                 let (piece, later) = rest.split_at(rest.floor_char_boundary(free));
                 part.insert(key, piece.to_owned());
-                (room, rest) = (free - piece.len(), later);
+                room = free - piece.len();
+                rest = later;
                 if rest.is_empty() {
                     break;
                 }
@@ -86,11 +88,12 @@ pub fn unpack(root: &Path) -> Result<BTreeMap<String, Vec<u8>>, Diagnostic> {
     let unreadable = |cause| Diagnostic::new(format!("cannot read the ConfigMaps in {}: {cause}", root.display()));
     // The kubelet swaps this folder in one step, and only then links the new keys beside it.
     let folder = root.join("..data").canonicalize().unwrap_or_else(|_| root.to_owned());
-    let stamp = |part| fs::read_to_string(folder.join(stamp_key(part))).unwrap_or_default();
-    let first = stamp(0);
+    let stamp = |part| fs::read_to_string(folder.join(stamp_key(part)));
+    let first = stamp(0).map_err(unreadable)?;
     let count = first.split(' ').next().and_then(|count| count.parse().ok());
     let count = count.filter(|count| (1..=MAX_PARTS).contains(count));
-    let Some(count) = count.filter(|count| (1..*count).all(|part| stamp(part) == first)) else {
+    let Some(count) = count.filter(|count| (1..*count).all(|part| stamp(part).is_ok_and(|stamp| stamp == first)))
+    else {
         let error = Diagnostic::new(format!("the ConfigMaps in {} are not all of one revision", root.display()));
         return Err(error.help("this passes during an update; if it lasts, apply `operule manifests` again"));
     };

@@ -180,7 +180,9 @@ impl Metrics {
 
     /// `before` is the parent's state after its previous pass.
     pub(super) fn passed(&self, rule: &str, report: Option<&Report>, took: Duration, before: Option<&str>) {
-        before.map(|state| self.parents.get_or_create(&with(rule, "state", state)).dec());
+        if let Some(state) = before {
+            self.parents.get_or_create(&with(rule, "state", state)).dec();
+        }
         let Some(report) = report else { return };
         self.parents.get_or_create(&with(rule, "state", report.summary())).inc();
         self.passes.get_or_create(&of(rule)).inc();

@@ -74,12 +74,13 @@ impl<'a> Supervisor<'a> {
         let mut retries: u32 = 0;
         loop {
             let set = rules.borrow_and_update().clone();
+            let started = Timestamp::now();
             let outcome = self.round(&set).await;
             self.report_ledger(outcome.err());
             self.update_metrics(&set);
             bound.send_replace(self.binder.bindings());
 
-            let mut rest = self.time_to_next_wait_end();
+            let mut rest = self.time_to_next_wait_end(started);
             if self.ledger_error.is_some() || !self.refusals.is_empty() || self.binder.has_departed_kinds() {
                 rest = rest.min(RETRY.pause(retries));
                 retries = retries.saturating_add(1);
@@ -91,7 +92,7 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    /// Fails, with nothing changed, if the ledger cannot be read.
+    /// Fails if the ledger cannot be kept. If it cannot even be read, nothing changes.
     async fn round(&mut self, set: &RuleSet) -> Result<(), ApiError> {
         let entries = self.ledger.read().await?;
         let situation = Situation {
@@ -118,7 +119,7 @@ impl<'a> Supervisor<'a> {
         let mut known = (*set.known).clone();
         known.extend(self.running.keys().map(ToString::to_string));
         self.binder.bind(&self.running, &Arc::new(known), &prepared.entries);
-        Ok(())
+        prepared.ledger_error.map_or(Ok(()), Err)
     }
 
     /// An edit that changes no meaning still moves lines, and is the text that the next edit is compared with.
@@ -132,16 +133,12 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    fn time_to_next_wait_end(&self) -> Duration {
-        let next = self.waits.values().filter_map(|wait| wait.until).min();
-        match next {
-            // Without the ledger no wait can end, so its end must not cut the back-off short.
-            Some(next) if self.ledger_error.is_none() => {
-                let left = Duration::try_from(next.duration_since(Timestamp::now())).unwrap_or_default();
-                left.min(LONGEST_REST)
-            }
-            _ => LONGEST_REST,
-        }
+    /// A wait that was over when the round `started` is only left if the round failed, and then the back-off applies.
+    fn time_to_next_wait_end(&self, started: Timestamp) -> Duration {
+        let ends = self.waits.values().filter_map(|wait| wait.until);
+        let Some(next) = ends.filter(|until| *until > started).min() else { return LONGEST_REST };
+        let left = Duration::try_from(next.duration_since(Timestamp::now())).unwrap_or_default();
+        left.min(LONGEST_REST)
     }
 
     fn meanwhile(&self, rule: &str) -> &'static str {

@@ -307,6 +307,29 @@ fn what_cannot_be_read_is_not_taken_for_removed() {
     assert!(!operator.log().contains("rule removed"));
 }
 
+#[test]
+#[cfg(target_os = "linux")]
+fn at_the_limit_of_open_files_no_rule_is_taken_for_removed() {
+    use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
+
+    let t = PLANE.test();
+    let dir = directory(DATABASE);
+    let operator = t.run_dir(&dir, &[NO_DELAY]);
+    let pid = Pid::from_raw(operator.id().try_into().unwrap());
+    let usual = prlimit(pid, Resource::Nofile, Rlimit { current: Some(3), ..getrlimit(Resource::Nofile) }).unwrap();
+    dir.write("rules/s.yaml", &rule("s", "status: {s: 1}"));
+    t.eventually("it has tried to read the folder", || {
+        assert!(!operator.log().contains("rule removed"));
+        operator.log().contains(KEEPS_RUNNING)
+    });
+    operator.wait_log("cannot read rules: Too many open files");
+    prlimit(pid, Resource::Nofile, usual).unwrap();
+    t.create(widget("w", "{}"));
+    t.wait("ConfigMap", "dev-db");
+    t.wait_match("Widget", "w", "status: {s: 1}");
+    assert!(!operator.log().contains("rule removed"));
+}
+
 const WEB: &str = "children:
   web:
     apiVersion: apps/v1

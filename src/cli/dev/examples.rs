@@ -68,29 +68,32 @@ impl Examples {
             }
             let applied = self.apply_one(&document).await;
             self.refused.remove(&key);
-            if applied.is_ok() { &mut self.applied } else { &mut self.refused }
-                .insert(key.clone(), document.value.clone());
             match applied {
-                Ok(key) => {
-                    let rules = set.rules.iter().filter(|rule| key.is_of(&rule.parent));
+                Ok(stored) => {
+                    self.applied.insert(key, document.value.clone());
+                    let rules = set.rules.iter().filter(|rule| stored.is_of(&rule.parent));
                     parents.extend(rules.map(|rule| Task {
                         rule: rule.name.clone(),
-                        parent: format!("{}/{}", key.namespace, key.name).into(),
+                        parent: format!("{}/{}", stored.namespace, stored.name).into(),
                     }));
                 }
                 Err(error) => {
+                    self.refused.insert(key.clone(), document.value.clone());
                     let cause = if key.kind == "Secret" { error.without_data() } else { error.message };
                     errors.push(document.place(&["kind"]).error(format!("cannot apply {key}: {cause}")));
                 }
             }
         }
-        errors.iter().for_each(output::complain);
+        for error in &errors {
+            output::complain(error);
+        }
         (errors.is_empty(), parents)
     }
 
     async fn apply_one(&self, document: &Document) -> Result<Key, ApiError> {
         let object = Object::new(document.value.clone());
-        let (kind, mut attempts) = (object.kind(), 0);
+        let kind = object.kind();
+        let mut attempts = 0;
         // A CRD that was just installed takes a moment to be served.
         let resource = loop {
             attempts += 1;
@@ -109,10 +112,8 @@ impl Examples {
             object.namespace()
         };
         if !namespace.is_empty() {
-            let (kind, body) = (
-                Kind::new("v1", "Namespace"),
-                json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}),
-            );
+            let kind = Kind::new("v1", "Namespace");
+            let body = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}});
             self.write(&kind, &kind.key("", namespace), Change::Post(body)).await.ok();
         }
         let key = kind.key(namespace, object.name());

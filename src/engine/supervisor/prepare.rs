@@ -53,6 +53,8 @@ pub struct Prepared {
     pub starts: Offers,
     pub refusals: BTreeMap<Arc<str>, Refusal>,
     pub entries: Entries,
+    /// A failed write to the ledger that no refusal tells of.
+    pub ledger_error: Option<ApiError>,
 }
 
 pub struct Preparation<'a> {
@@ -66,7 +68,7 @@ pub struct Preparation<'a> {
 impl<'a> Preparation<'a> {
     /// `starts` are to join or replace `running`. `entries` is what the ledger holds now.
     pub fn new(engine: &'a Engine, running: &'a Offers, starts: Offers, entries: Entries) -> Self {
-        let prepared = Prepared { starts, refusals: BTreeMap::new(), entries };
+        let prepared = Prepared { starts, refusals: BTreeMap::new(), entries, ledger_error: None };
         Self { engine, running, installations: BTreeMap::new(), prepared }
     }
 
@@ -194,6 +196,10 @@ impl<'a> Preparation<'a> {
                     if entry.is_some_and(|entry| entry.covers(&Entry::of(&offer.revision.rule))) {
                         recorded.insert(name.clone());
                     }
+                }
+                if recorded.len() == self.prepared.starts.len() {
+                    self.prepared.ledger_error = Some(error);
+                    return;
                 }
                 self.refuse(&Refusal::Ledger(error), |revision| !recorded.contains(&revision.rule.name));
             }

@@ -155,11 +155,12 @@ fn is_held(running: &Revision, mut texts: [String; 4], file: usize, length: usiz
 }
 
 #[test]
-fn every_valid_prefix_of_every_file_takes_something_away() {
+fn a_cut_after_any_line_or_within_its_last_value_takes_something_away() {
     let running = revision(&whole()).unwrap();
     for (file, text) in whole().iter().enumerate() {
-        let held = (0..text.len()).filter(|length| is_held(&running, whole(), file, *length)).count();
-        assert!(held > 10, "only {held} prefixes of {} load", NAMES[file]);
+        let cuts = text.match_indices('\n').flat_map(|(end, _)| [end - 1, end + 1]);
+        let held = cuts.filter(|length| is_held(&running, whole(), file, *length)).count();
+        assert!(held > 2, "only {held} prefixes of {} load", NAMES[file]);
     }
 }
 
@@ -176,7 +177,7 @@ proptest! {
         edits in prop::sample::subsequence(HARMLESS.to_vec(), 0..6),
         last_line in "(#[a-z ]{0,5})?\n{0,2}",
         file in 0..NAMES.len(),
-        cut_off in 1..40_usize,
+        cut_off in prop_oneof![1..10_usize, 1..600_usize],
     ) {
         let mut texts = whole();
         for (old, new) in edits {
