@@ -258,25 +258,13 @@ impl Api {
     async fn send(&self, write: &Write<'_>) -> Result<String> {
         let resource = self.resource(write.kind).await?;
         let Key { namespace, name, .. } = write.key;
-        let mut built;
+        let built;
         let (method, content_type, subresource, body) = match &write.change {
             Change::Create(body) => {
-                // Only a pass takes a POST's fields over before it applies, so only children are posted.
-                if !write.dry_run
-                    && body["metadata"]["annotations"][SEAL].is_string()
-                    && let Some(body) = post::body(write.kind, body)
-                {
-                    let query = [("fieldManager", write.manager), ("fieldValidation", "Strict")];
-                    let url = url(&resource, namespace, "", "", &query);
-                    match self.request_text(Method::POST, &url, JSON, Some((JSON, &body))).await {
-                        // A POST is judged before its name is looked at, so only the apply can tell if that is taken.
-                        Err(error) if matches!(error.code, 400 | 403 | 422) => {}
-                        reply => return reply,
-                    }
+                if let Some(reply) = self.try_post(&resource, write, body).await {
+                    return reply;
                 }
-                // No stored object has this version, so the apply can only create.
-                built = body.clone();
-                *json::slot(&mut built, &["metadata", "resourceVersion"]) = "1".into();
+                built = only_creating(body);
                 (Method::PATCH, APPLY, "", &built)
             }
             Change::Post(body) => (Method::POST, JSON, "", body),
@@ -297,14 +285,44 @@ impl Api {
                 (Method::DELETE, JSON, "", &built)
             }
         };
-        let query = [
-            ("fieldManager", if method == Method::DELETE { "" } else { write.manager }),
-            ("force", if content_type == APPLY { "true" } else { "" }),
-            ("dryRun", if write.dry_run { "All" } else { "" }),
-        ];
-        let url = url(&resource, namespace, if method == Method::POST { "" } else { name }, subresource, &query);
+        let mut query = Vec::new();
+        if method != Method::DELETE {
+            query.push(("fieldManager", write.manager));
+        }
+        if content_type == APPLY {
+            query.push(("force", "true"));
+        }
+        if write.dry_run {
+            query.push(("dryRun", "All"));
+        }
+        let name = if method == Method::POST { "" } else { name };
+        let url = url(&resource, namespace, name, subresource, &query);
         self.request_text(method, &url, JSON, Some((content_type, body))).await
     }
+
+    /// Creates by POST, which costs the server less. `None` if it has to be an apply.
+    async fn try_post(&self, resource: &Resource, write: &Write<'_>, body: &Json) -> Option<Result<String>> {
+        // Only a pass takes a POST's fields over before it applies, so only children are posted.
+        let is_child = body["metadata"]["annotations"][SEAL].is_string();
+        if write.dry_run || !is_child {
+            return None;
+        }
+        let body = post::body(write.kind, body)?;
+        let query = [("fieldManager", write.manager), ("fieldValidation", "Strict")];
+        let url = url(resource, &write.key.namespace, "", "", &query);
+        match self.request_text(Method::POST, &url, JSON, Some((JSON, &body))).await {
+            // A POST is judged before its name is looked at, so only the apply can tell if that is taken.
+            Err(error) if matches!(error.code, 400 | 403 | 422) => None,
+            reply => Some(reply),
+        }
+    }
+}
+
+/// No stored object has this version, so an apply with it can only create.
+fn only_creating(body: &Json) -> Json {
+    let mut body = body.clone();
+    *json::slot(&mut body, &["metadata", "resourceVersion"]) = "1".into();
+    body
 }
 
 fn lingers(deleted: &Object) -> bool {

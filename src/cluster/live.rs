@@ -37,13 +37,16 @@ pub struct Live<'a> {
     connection: &'a Connection,
     stores: &'a RuleStores,
     task: &'a Task,
+    /// Of the parents' store, when the pass began.
+    rewrites: u64,
     selected: Mutex<Vec<Watched>>,
     subscriptions: Mutex<Vec<Subscription>>,
 }
 
 impl<'a> Live<'a> {
     pub fn new(connection: &'a Connection, stores: &'a RuleStores, task: &'a Task) -> Self {
-        Self { connection, stores, task, selected: Mutex::default(), subscriptions: Mutex::default() }
+        let rewrites = stores.parents.rewrites();
+        Self { connection, stores, task, rewrites, selected: Mutex::default(), subscriptions: Mutex::default() }
     }
 
     /// What the pass asked to be woken for.
@@ -166,8 +169,11 @@ impl Cluster for Live<'_> {
     }
 
     fn is_latest(&self, parent: &Object) -> bool {
-        let cached = self.stores.parents.revision(&qualified(parent.namespace(), parent.name()));
-        cached.is_some_and(|cached| cached <= parent.revision())
+        let name = qualified(parent.namespace(), parent.name());
+        if self.stores.parents.was_rewritten_since(&name, self.rewrites) {
+            return false;
+        }
+        self.stores.parents.revision(&name).is_some_and(|cached| cached <= parent.revision())
     }
 
     fn labelled(&self, kind: &Kind, key: &Key) -> Option<Object> {

@@ -63,6 +63,8 @@ struct Contents {
     watched: u64,
     /// How many lists have begun.
     list: u64,
+    /// How often a list has changed an object without raising its revision.
+    rewrites: u64,
 }
 
 impl Contents {
@@ -159,6 +161,16 @@ impl Store {
         self.contents.lock().entries.get(name).map(|entry| entry.revision)
     }
 
+    /// A point in time for [`Store::was_rewritten_since`].
+    pub(super) fn rewrites(&self) -> u64 {
+        self.contents.lock().rewrites
+    }
+
+    /// Whether a list has changed the object in a way that its revision does not show.
+    pub(super) fn was_rewritten_since(&self, name: &str, rewrites: u64) -> bool {
+        self.contents.lock().entries.get(name).is_some_and(|entry| entry.rewrite > rewrites)
+    }
+
     /// Drops an object that a GET did not find, unless it has changed since `revision`, from before that GET.
     pub fn forget(&self, name: &str, revision: Option<u64>) {
         let mut contents = self.contents.lock();
@@ -167,17 +179,18 @@ impl Store {
         }
     }
 
-    fn insert(&self, contents: &mut Contents, encoded: &Encoded<'_>) {
+    /// True if it was news.
+    fn insert(&self, contents: &mut Contents, encoded: &Encoded<'_>) -> bool {
         let object = &encoded.metadata;
         let name = object.qualified_name();
         let mut version = Some(object.version_id());
         if let Some(old) = contents.entries.get(&name) {
             if old.is_newer_than(object) {
-                return;
+                return false;
             }
             if old.has_revision_of(object) {
                 if old.has_content_of(encoded) {
-                    return;
+                    return false;
                 }
                 // The CRD has changed. A pass that wrote this revision must not take that for its own echo.
                 version = None;
@@ -201,6 +214,7 @@ impl Store {
         }
         self.announce(&name, &entry, version, urgency);
         contents.entries.insert(name, entry);
+        true
     }
 
     fn remove(&self, contents: &mut Contents, name: &str) {
@@ -264,6 +278,7 @@ impl Sink for Store {
         let object = &encoded.metadata;
         let name = object.qualified_name();
         let contents = &mut *self.contents.lock();
+        let has_risen = contents.entries.get(&name).is_none_or(|old| old.revision < object.revision());
         // The list knows better than what was cached before it began, as etcd may have been restored from a backup.
         if let Some(old) = contents.entries.get_mut(&name)
             && old.list < contents.list
@@ -272,9 +287,13 @@ impl Sink for Store {
             old.revision = 0;
             old.is_going = false;
         }
-        self.insert(contents, encoded);
+        let is_news = self.insert(contents, encoded);
         if let Some(entry) = contents.entries.get_mut(&name) {
             entry.is_listed = true;
+            if is_news && !has_risen {
+                contents.rewrites += 1;
+                entry.rewrite = contents.rewrites;
+            }
         }
     }
 

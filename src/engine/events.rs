@@ -6,7 +6,7 @@ use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    cluster::{ApiError, Change, Write, api::Api},
+    cluster::{ApiError, Change, Write, api::Api, background},
     object::{Kind, Object, json, marks::MANAGER},
     plan::problem::Problem,
 };
@@ -46,7 +46,7 @@ impl Recorder {
                 }
             }
         };
-        Self { events, _task: AbortOnDropHandle::new(tokio::spawn(send_all)) }
+        Self { events, _task: background::spawn("the sender of Events", send_all) }
     }
 
     pub fn warn(&self, rule: &str, parent: &Subject<'_>, problem: &Problem) {

@@ -74,10 +74,11 @@ pub async fn probe(api: Api) {
     let prober = api.separate();
     // Any outcome but silence will do: a connection that breaks says so itself.
     let ask = || prober.get_json("/version");
+    let is_answer = |reply: Result<_>| reply.err().is_none_or(|refusal| refusal.code != 0);
     loop {
         let second_opinion = async {
             sleep(PROBE_PATIENCE).await;
-            while !matches!(timeout(PROBE_PATIENCE, ask()).await, Ok(Ok(_))) {
+            while !timeout(PROBE_PATIENCE, ask()).await.is_ok_and(is_answer) {
                 sleep(PROBE_GRACE).await;
             }
             sleep(PROBE_GRACE).await;

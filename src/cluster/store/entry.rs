@@ -32,6 +32,8 @@ pub struct Entry {
     pub list: u64,
     /// Whether the latest list had it.
     pub is_listed: bool,
+    /// The store's count of rewrites when it was last rewritten.
+    pub rewrite: u64,
 }
 
 /// What is needed to parse an entry after the store's lock has been released.
@@ -69,6 +71,7 @@ impl Entry {
             was_being_orphaned: object.is_being_orphaned(),
             list,
             is_listed: false,
+            rewrite: 0,
         };
         match role {
             Role::Parents => {}
@@ -89,6 +92,7 @@ impl Entry {
 
     /// Keeps what was learnt of an earlier version of the same object.
     pub fn succeed(&mut self, earlier: &Self) {
+        self.rewrite = earlier.rewrite;
         if earlier.uid == self.uid {
             self.is_going = earlier.is_going;
             self.was_being_orphaned |= earlier.was_being_orphaned;

@@ -80,6 +80,7 @@ fn new_content_under_an_old_revision_replaces_the_entry_and_is_no_echo() {
 
     let defaulted = text("a", 5).replacen('{', r#"{"spec":{"storage":true},"#, 1);
     relist(&store, &[Encoded::new(&defaulted).unwrap()], 9);
+    assert!(store.was_rewritten_since("n/a", 0) && !store.was_rewritten_since("n/a", store.rewrites()));
     assert_eq!(store.get("n/a").unwrap()["spec"]["storage"], true);
     assert!(matches!(inbox.try_recv(), Ok(Signal::Parent { version: None, .. })));
 }
@@ -91,6 +92,7 @@ fn the_same_content_in_other_words_wakes_no_one() {
     inbox.try_recv().unwrap();
     relist(&store, &[Encoded::new(&text("a", 5).replace(',', " , ")).unwrap()], 9);
     assert!(inbox.try_recv().is_err());
+    assert!(!store.was_rewritten_since("n/a", 0));
 }
 
 #[test]
