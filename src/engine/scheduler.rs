@@ -153,7 +153,7 @@ impl<'a> Scheduler<'a> {
             if let Some(Obstacle::Failed(cause)) = &obstacle
                 && running.obstacle != obstacle
             {
-                tracing::warn!(target: "operule::rules", rule = &**name, cause, "rule waiting");
+                tracing::warn!(target: "operule::rules", rule = &**name, cause = cause.message, "rule waiting");
             }
             if serves && running.obstacle.is_some() {
                 tracing::info!(rule = %name, revision = %binding.rule.revision, "rule running");

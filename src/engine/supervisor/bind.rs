@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Offers, hold::after};
 use crate::{
     cluster::{
-        Namespaces,
+        ApiError, Namespaces,
         live::{Connection, RuleStores},
         store::{Health, Role},
         watches::{Query, Watched},
@@ -39,10 +39,12 @@ pub struct Binding {
     tenure: Tenure,
 }
 
+/// Why a rule's passes cannot run yet.
 #[derive(PartialEq)]
 pub enum Obstacle {
+    /// Its watches have not finished their first list.
     Listing,
-    Failed(String),
+    Failed(ApiError),
 }
 
 /// What stays the same for as long as one revision is bound.
@@ -56,7 +58,6 @@ struct Tenure {
 }
 
 impl Binding {
-    /// Why its passes cannot run yet.
     pub fn obstacle(&self) -> Option<Obstacle> {
         let current = self.stores.children.len() - self.departed.len();
         let children = self.stores.children.iter().enumerate().map(|(at, store)| match store.health() {
@@ -67,7 +68,7 @@ impl Binding {
         std::iter::once(self.stores.parents.health()).chain(children).find_map(|health| match health {
             Health::Ready => None,
             Health::Listing => Some(Obstacle::Listing),
-            Health::Failed(error) => Some(Obstacle::Failed(error.message)),
+            Health::Failed(error) => Some(Obstacle::Failed(error)),
         })
     }
 
