@@ -9,7 +9,7 @@
 
 use std::{process::ExitCode, time::SystemTime};
 
-use operule::{Generated, Generator, Generators};
+use operule::{Generated, Generator, Hooks};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -52,7 +52,7 @@ impl Generator for HexKey {
 }
 
 fn main() -> ExitCode {
-    operule::main(Generators::default().with("hex-key", HexKey))
+    operule::main(Hooks::default().with("hex-key", HexKey))
 }
 
 #[cfg(test)]

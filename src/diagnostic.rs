@@ -6,6 +6,10 @@ use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnost
 use serde_json::{Value as Json, json};
 
 const LONGEST_SNIPPET: usize = 1_000;
+/// More choices than this are not listed.
+const LONGEST_LIST: usize = 24;
+/// Comparing two words takes the product of their lengths.
+const LONGEST_MISSPELLING: usize = 256;
 
 /// A file's text, under the name that messages show.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -62,11 +66,31 @@ pub struct Diagnostic {
     pub message: String,
     pub help: Option<String>,
     pub place: Option<Place>,
+    /// The message as it was made, before any subject was put in front. One fault has one cause, whoever meets it.
+    pub cause: Arc<str>,
+    /// The template expression that gave no value, if that is what is wrong.
+    pub expression: Option<Box<FailedExpression>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct FailedExpression {
+    pub kind: FailureKind,
+    /// The names from outside the template that it reads, such as `spec`, in the order that they are written.
+    pub reads: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FailureKind {
+    /// Its value is undefined.
+    Undefined,
+    /// Its value does not fit where it is used, or a filter refused it.
+    Unfit,
 }
 
 impl Diagnostic {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), help: None, place: None }
+        let message = message.into();
+        Self { cause: message.as_str().into(), message, help: None, place: None, expression: None }
     }
 
     pub fn help(mut self, help: impl Into<String>) -> Self {
@@ -74,13 +98,20 @@ impl Diagnostic {
         self
     }
 
+    /// Says which object or field it is about.
+    pub fn about(mut self, subject: impl fmt::Display) -> Self {
+        self.message = format!("{subject}: {}", self.message);
+        self
+    }
+
     /// Suggests the nearest of `known`, or lists them.
     pub fn suggest<S: AsRef<str>>(self, given: &str, known: impl IntoIterator<Item = S>) -> Self {
-        let known: Vec<String> = known.into_iter().map(|name| name.as_ref().to_owned()).collect();
-        match nearest(given, &known) {
-            Some(name) => self.help(format!("did you mean `{name}`?")),
+        let known: Vec<S> = known.into_iter().collect();
+        let known: Vec<&str> = known.iter().map(AsRef::as_ref).collect();
+        match nearest(given, known.iter().copied()) {
+            Some(name) => self.help(did_you_mean(name)),
             None if known.is_empty() => self.help("none is defined"),
-            None if known.len() > 24 => self.help("check the spelling"),
+            None if known.len() > LONGEST_LIST => self.help("check the spelling"),
             None => self.help(format!("expected one of: {}", known.join(", "))),
         }
     }
@@ -129,16 +160,41 @@ impl fmt::Display for Diagnostic {
             write!(f, "{}:{}: ", place.source.name, place.position().0)?;
         }
         f.write_str(&self.message)?;
-        self.help.iter().try_for_each(|help| write!(f, " ({help})"))
+        if let Some(help) = &self.help {
+            write!(f, " ({help})")?;
+        }
+        Ok(())
     }
 }
 
 impl std::error::Error for Diagnostic {}
 
-fn nearest<'a>(given: &str, known: &'a [String]) -> Option<&'a str> {
-    let lower = given.to_lowercase();
-    let distances = known.iter().map(|name| (strsim::damerau_levenshtein(&lower, &name.to_lowercase()), name));
-    distances.min().filter(|(distance, _)| *distance <= (given.len() / 3).max(1)).map(|(_, name)| name.as_str())
+/// Sorts by file, and within a file by position. What has no place comes first.
+pub fn sort(diagnostics: &mut [Diagnostic]) {
+    fn position(diagnostic: &Diagnostic) -> Option<(&str, usize)> {
+        let place = diagnostic.place.as_ref()?;
+        Some((&place.source.name, place.range.start))
+    }
+    diagnostics.sort_by(|a, b| position(a).cmp(&position(b)));
+}
+
+pub fn did_you_mean(choice: &str) -> String {
+    format!("did you mean `{choice}`?")
+}
+
+/// The nearest choice, if it is near enough to be what was meant. Case is ignored.
+pub fn nearest<'a>(word: &str, choices: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    if word.len() > LONGEST_MISSPELLING {
+        return None;
+    }
+    let word = word.to_lowercase();
+    let allowed = (word.len() / 3).clamp(1, 4);
+    let (distance, choice) = choices
+        .into_iter()
+        .filter(|choice| choice.len().abs_diff(word.len()) <= allowed)
+        .map(|choice| (strsim::osa_distance(&word, &choice.to_lowercase()), choice))
+        .min()?;
+    (distance <= allowed).then_some(choice)
 }
 
 #[cfg(test)]

@@ -35,44 +35,100 @@ pub trait Generator: Send + Sync + 'static {
     }
 }
 
-/// The generators that rules can name. The default holds `self-signed-tls`, `curve-cert` and `password`.
-#[derive(Clone)]
-pub struct Generators(BTreeMap<String, Arc<dyn Generator>>);
+/// A filter or function of templates. A filter's input is its first argument.
+type Function = Arc<dyn Fn(&[Json]) -> Result<Json, String> + Send + Sync>;
 
-impl Generators {
+/// The Rust code that rules can name: generators, and filters and functions for templates.
+///
+/// The default holds the generators `self-signed-tls`, `curve-cert` and `password`.
+#[derive(Clone)]
+pub struct Hooks {
+    generators: BTreeMap<String, Arc<dyn Generator>>,
+    filters: BTreeMap<String, Function>,
+    functions: BTreeMap<String, Function>,
+}
+
+/// Another name for [`Hooks`].
+pub type Generators = Hooks;
+
+impl Hooks {
     /// Adds a generator, in place of any of the same name.
     #[must_use]
     pub fn with(mut self, name: &str, generator: impl Generator) -> Self {
-        self.0.insert(name.to_owned(), Arc::new(generator));
+        self.generators.insert(name.to_owned(), Arc::new(generator));
         self
     }
 
-    pub(crate) fn get(&self, name: &str) -> Option<Arc<dyn Generator>> {
-        self.0.get(name).cloned()
+    /// Adds a filter, in place of any of the same name: `{{ input | name(arguments) }}`.
+    ///
+    /// It runs at every render, so it must be quick, must not block, and must give the same result for the same
+    /// values. It is never called with an undefined value. An error is shown to the user, so it must not quote a secret.
+    #[must_use]
+    pub fn with_filter(
+        mut self,
+        name: &str,
+        filter: impl Fn(&Json, &[Json]) -> Result<Json, String> + Send + Sync + 'static,
+    ) -> Self {
+        let function = move |values: &[Json]| {
+            let (input, arguments) = values.split_first().ok_or("a filter needs an input")?;
+            filter(input, arguments)
+        };
+        self.filters.insert(name.to_owned(), Arc::new(function));
+        self
     }
 
+    /// Adds a function, in place of any of the same name: `{{ name(arguments) }}`.
+    ///
+    /// What [`with_filter`](Self::with_filter) asks of a filter holds for it too.
+    #[must_use]
+    pub fn with_function(
+        mut self,
+        name: &str,
+        function: impl Fn(&[Json]) -> Result<Json, String> + Send + Sync + 'static,
+    ) -> Self {
+        self.functions.insert(name.to_owned(), Arc::new(function));
+        self
+    }
+
+    /// The generator of this name.
+    pub(crate) fn get(&self, name: &str) -> Option<Arc<dyn Generator>> {
+        self.generators.get(name).cloned()
+    }
+
+    /// The names of the generators.
     pub(crate) fn names(&self) -> impl Iterator<Item = &String> {
-        self.0.keys()
+        self.generators.keys()
+    }
+
+    pub(crate) fn filters(&self) -> impl Iterator<Item = (&str, Function)> {
+        self.filters.iter().map(|(name, filter)| (name.as_str(), filter.clone()))
+    }
+
+    pub(crate) fn functions(&self) -> impl Iterator<Item = (&str, Function)> {
+        self.functions.iter().map(|(name, function)| (name.as_str(), function.clone()))
     }
 }
 
-impl Default for Generators {
+impl Default for Hooks {
     fn default() -> Self {
-        Self(BTreeMap::new())
+        Self { generators: BTreeMap::new(), filters: BTreeMap::new(), functions: BTreeMap::new() }
             .with("self-signed-tls", tls::SelfSignedTls)
             .with("curve-cert", curve::CurveCert)
             .with("password", password::Password)
     }
 }
 
-impl fmt::Debug for Generators {
+impl fmt::Debug for Hooks {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_set().entries(self.names()).finish()
+        f.debug_set().entries(self.names()).entries(self.filters.keys()).entries(self.functions.keys()).finish()
     }
 }
 
 fn read_arguments<T: DeserializeOwned>(arguments: &Json) -> Result<T, String> {
-    serde_path_to_error::deserialize(arguments).map_err(|error| error.to_string().trim_start_matches(".: ").to_owned())
+    serde_path_to_error::deserialize(arguments).map_err(|error| match error.path().iter().next() {
+        Some(_) => error.to_string(),
+        None => error.inner().to_string(),
+    })
 }
 
 fn random_bytes<const N: usize>() -> Result<[u8; N], String> {

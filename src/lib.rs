@@ -1,14 +1,16 @@
 //! One Kubernetes operator, told what to do by rule files and templates.
 //!
-//! The library is the `operule` command, for a program that adds generators of its own:
+//! The library is the `operule` command, for a program that adds [`Hooks`] of its own:
 //!
 //! ```no_run
 //! fn main() -> std::process::ExitCode {
-//!     operule::main(operule::Generators::default())
+//!     let hooks = operule::Hooks::default().with_filter("is_text", |input, _| Ok(input.is_string().into()));
+//!     operule::main(hooks)
 //! }
 //! ```
 //!
-//! Implement [`Generator`] and add it with [`Generators::with`]; `examples/generator.rs` does so.
+//! A hook is a [`Generator`], or a filter or function for templates. [`Rules`] runs `check` and the scenarios from
+//! `cargo test`. `examples/generator.rs` and `examples/network/` are whole programs.
 
 mod backoff;
 #[doc(hidden)]
@@ -21,8 +23,11 @@ mod diagnostic;
 mod directory;
 mod engine;
 mod eval;
-#[cfg(test)]
-mod fuzz;
+#[cfg(any(test, feature = "fuzz"))]
+#[doc(hidden)]
+#[path = "../tests/fuzz/properties.rs"]
+pub mod fuzz;
+mod harness;
 mod hooks;
 mod object;
 mod offline;
@@ -41,5 +46,6 @@ mod yaml;
 
 pub use self::{
     cli::main,
-    hooks::{Generated, Generator, Generators},
+    harness::{Failure, Rules},
+    hooks::{Generated, Generator, Generators, Hooks},
 };

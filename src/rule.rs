@@ -3,13 +3,15 @@
 mod children;
 mod compile;
 pub mod format;
+mod inputs;
 mod names;
 mod params;
 pub mod shape;
 #[cfg(test)]
 mod tests;
+mod uses;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use serde_json::Value as Json;
 
@@ -18,14 +20,13 @@ pub use self::{
     params::Setting,
 };
 use crate::{
-    diagnostic::Place,
     hooks::Generator,
     object::{
         Kind,
         marks::{Keep, Seal},
     },
     plan::policy::Policy,
-    template::{Lets, Library, PieceId, ValueTemplate},
+    template::{Lets, Library, PieceId, Reference, ValueTemplate},
     yaml::Document,
 };
 
@@ -61,7 +62,9 @@ pub struct Rule {
 pub struct FieldRead {
     pub kind: Kind,
     pub path: Vec<String>,
-    pub place: Place,
+    pub piece: PieceId,
+    /// Within the piece.
+    pub range: Range<usize>,
 }
 
 /// What a rule reads, where that changes how a pass runs.
@@ -136,6 +139,8 @@ pub struct Child {
     pub after: Vec<usize>,
     pub ready: Option<PieceId>,
     pub policy: Policy,
+    /// Whether `keep` is written. Only this tells `keep: never` from its absence.
+    pub states_keep: bool,
     pub generate: Vec<Generate>,
     /// The position of an earlier child.
     pub owner: Option<usize>,
@@ -207,14 +212,25 @@ impl Rule {
         std::iter::once(&self.parent).chain(inputs).chain(children)
     }
 
+    /// Every name from outside that `value` can read, through `let` and other templates too.
+    pub fn references_of(&self, value: &ValueTemplate) -> Vec<&Reference> {
+        let uses = uses::Uses::new(self).reachable(value.pieces());
+        uses.into_iter().map(|used| used.reference).collect()
+    }
+
     /// The finalizer that parents get. `is_namespaced` tells the scope of a kind, where it is known.
     pub fn needed_finalizer(&self, is_namespaced: impl Fn(&Kind) -> Option<bool>) -> Option<String> {
+        if self.finalizer.is_some() {
+            return self.finalizer.clone();
+        }
+        // A parent that is in no namespace can own objects anywhere.
+        let can_own_anything = is_namespaced(&self.parent) == Some(false);
         let escapes_collection = |child: &Child| {
             let is_elsewhere = child.namespace.is_some() || is_namespaced(&child.kind) == Some(false);
-            is_elsewhere && child.policy.keep != Some(Keep::Always) && is_namespaced(&self.parent) != Some(false)
+            is_elsewhere && !can_own_anything && child.policy.keep != Some(Keep::Always)
         };
         let is_needed = self.children.iter().any(|child| child.policy.cleanup.is_some() || escapes_collection(child));
-        self.finalizer.clone().or_else(|| is_needed.then(|| default_finalizer(&self.name)))
+        is_needed.then(|| default_finalizer(&self.name))
     }
 }
 

@@ -22,7 +22,7 @@ pub use builtin::{builtin, is_builtin_group, suggest_builtin};
 pub use catalogue::{describe, guess};
 pub use changes::breaking_changes;
 pub use defaults::{apply_defaults, prune};
-pub use finding::Finding;
+pub use finding::{Finding, FindingKind};
 pub use names::{is_dns_label, plural};
 pub use path::check_path;
 pub use sample::sample;

@@ -2,13 +2,19 @@
 //!
 //! At load, each `{{ e }}` is rewritten to keep `e`'s value aside and print a numbered marker. The output then holds no
 //! data: it is parsed as YAML, and the values go into the tree.
+//!
+//! A render ends within its budget of fuel, depth and output, and no error made here quotes a value. Both assume a
+//! thread with a stack of [`STACK_BYTES`].
 
 mod attributes;
 mod budget;
 mod convert;
+mod custom;
 mod fill;
 mod filters;
+mod flaw;
 mod library;
+mod origin;
 mod piece;
 mod rewrite;
 mod scope;
@@ -22,15 +28,13 @@ use std::fmt;
 
 pub use minijinja::Value;
 
-#[cfg(test)]
-pub use self::filters::NAMES as FILTER_NAMES;
 pub use self::{
     budget::STACK_BYTES,
     convert::{from_json, from_shared},
     library::{Library, PieceId},
     piece::Mode,
     scope::{Lets, Scope},
-    usage::{Reference, Usage},
+    usage::{Link, Reference, Usage},
     value::ValueTemplate,
 };
 use crate::diagnostic::Diagnostic;
@@ -79,6 +83,7 @@ impl From<Error> for minijinja::Error {
     }
 }
 
+/// An error that is a sentence of its own. One that goes on from "the expression ..." is a [`flaw::Flaw`].
 fn fault(message: impl Into<String>) -> minijinja::Error {
     minijinja::Error::new(minijinja::ErrorKind::InvalidOperation, message.into())
 }

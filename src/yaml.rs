@@ -2,6 +2,7 @@
 
 mod build;
 mod encoding;
+mod parse;
 mod scalar;
 mod tree;
 
@@ -12,8 +13,9 @@ use serde_json::Value as Json;
 pub use self::{
     build::{Scalars, build},
     encoding::{MAX_FILE_BYTES, decode},
+    parse::parse,
     scalar::resolve,
-    tree::{Content, Node, Scalar, parse},
+    tree::{Content, Node, Scalar},
 };
 use crate::{
     diagnostic::{Diagnostic, Place, Source},
@@ -23,27 +25,44 @@ use crate::{
 /// A fault at a range of the parsed text.
 #[derive(Debug, Clone)]
 pub struct Error {
-    pub message: String,
-    pub help: Option<&'static str>,
+    kind: ErrorKind,
+    help: Option<&'static str>,
     pub range: Range<usize>,
 }
 
+#[derive(Debug, Clone, thiserror::Error)]
+enum ErrorKind {
+    #[error("the key `{0}` is given twice")]
+    DuplicateKey(String),
+    /// The message quotes nothing of the text.
+    #[error("{0}")]
+    Malformed(String),
+}
+
 impl Error {
-    fn new(range: &Range<usize>, message: impl Into<String>) -> Self {
-        Self { message: message.into(), help: None, range: range.clone() }
+    /// `message` must not quote the text, which may be secret.
+    pub fn new(range: &Range<usize>, message: impl Into<String>) -> Self {
+        Self { kind: ErrorKind::Malformed(message.into()), help: None, range: range.clone() }
     }
 
-    fn help(self, help: &'static str) -> Self {
+    fn duplicate_key(range: &Range<usize>, key: String) -> Self {
+        Self { kind: ErrorKind::DuplicateKey(key), help: Some("remove one of them"), range: range.clone() }
+    }
+
+    pub fn help(self, help: &'static str) -> Self {
         Self { help: Some(help), ..self }
     }
 
     /// The message, for a text that may be secret.
     pub fn without_data(&self) -> &str {
-        if self.message.starts_with("the key `") { "a key is given twice" } else { &self.message }
+        match &self.kind {
+            ErrorKind::DuplicateKey(_) => "a key is given twice",
+            ErrorKind::Malformed(message) => message,
+        }
     }
 
     pub fn at(self, place: &Place) -> Diagnostic {
-        Diagnostic { help: self.help.map(str::to_owned), ..place.error(self.message) }
+        Diagnostic { help: self.help.map(str::to_owned), ..place.error(self.kind.to_string()) }
     }
 }
 
@@ -58,49 +77,55 @@ pub struct Document {
 impl Document {
     /// The value at `path`, or the nearest enclosing one that exists.
     pub fn place<S: AsRef<str>>(&self, path: &[S]) -> Place {
-        self.source.place(self.node.find(path).1.range.clone())
+        let (_, value) = self.node.find(path);
+        self.source.place(value.range.clone())
     }
 
     /// The key at `path`, or the nearest enclosing one that exists.
     pub fn key_place<S: AsRef<str>>(&self, path: &[S]) -> Place {
-        self.source.place(self.node.find(path).0.range.clone())
+        let (key, _) = self.node.find(path);
+        self.source.place(key.range.clone())
     }
 
     /// The items of a `kind: List`, or else the document itself.
     pub fn items(self) -> Vec<Document> {
-        let is_list = self.value["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
-        let items = self.value["items"].as_array().filter(|_| is_list);
-        let Some(items) = items else { return vec![self] };
-        let item = |(index, value): (usize, &Json)| Document {
-            source: self.source.clone(),
-            node: self.node.find(&["items".to_owned(), index.to_string()]).1.clone(),
-            value: value.clone(),
-        };
-        items.iter().enumerate().map(item).collect()
+        let is_list = json::text(&self.value["kind"]).ends_with("List") && self.value["items"].is_array();
+        if !is_list {
+            return vec![self];
+        }
+        let mut items = Vec::new();
+        for (index, value) in json::items(&self.value["items"]).iter().enumerate() {
+            let (_, node) = self.node.find(&["items", &index.to_string()]);
+            items.push(Document { source: self.source.clone(), node: node.clone(), value: value.clone() });
+        }
+        items
     }
 }
 
 /// The documents of a file; empty ones are skipped.
 pub fn documents(source: &Arc<Source>) -> Result<Vec<Document>, Diagnostic> {
-    let located = |error: Error| {
-        let place = source.place(error.range.clone());
-        let line = place.line_text();
-        let before_braces = line.find("{{").map(|at| &line[..at]);
-        match before_braces.filter(|before| !before.contains(['"', '\'', '#'])) {
-            Some(_) if source.text[..place.range.start].lines().any(|line| line.trim() == "inline:") => {
-                place.error("YAML reads an unquoted `{{` as a map").help("start a body with `inline: |`")
-            }
-            Some(_) => place.error("YAML reads an unquoted `{{` as a map").help("quote the value: \"{{ ... }}\""),
-            None => error.at(&place),
-        }
-    };
+    let located = |error| error_in_file(source, error);
     let mut documents = Vec::new();
     for node in parse(&source.text).map_err(located)? {
-        if let Some(value) = build(&node, &mut build::Literal).map_err(located)?.filter(|value| !value.is_null()) {
+        let value = build(&node, &mut build::Literal).map_err(located)?.unwrap_or_default();
+        if !value.is_null() {
             documents.push(Document { source: source.clone(), node, value });
         }
     }
     Ok(documents)
+}
+
+/// The commonest cause in a rule file is a template that lacks its quotes, so that is looked for first.
+fn error_in_file(source: &Arc<Source>, error: Error) -> Diagnostic {
+    let place = source.place(error.range.clone());
+    let has_bare_braces =
+        place.line_text().split_once("{{").is_some_and(|(before, _)| !before.contains(['"', '\'', '#']));
+    if !has_bare_braces {
+        return error.at(&place);
+    }
+    let follows_bare_inline = source.text[..place.range.start].lines().any(|line| line.trim() == "inline:");
+    let help = if follows_bare_inline { "start a body with `inline: |`" } else { "quote the value: \"{{ ... }}\"" };
+    place.error("YAML reads an unquoted `{{` as a map").help(help)
 }
 
 /// The value of a text that holds at most one document.
@@ -156,6 +181,22 @@ mod tests {
         assert!(error("a: {{ x }}-b\n").contains("quote the value"));
         assert!(error("inline:\n  a: {{ x }}\n").contains("`inline: |`"));
         assert!(error("a: .inf\n").contains("JSON"));
+    }
+
+    #[test]
+    fn the_error_for_a_secret_text_names_no_key() {
+        assert_eq!(from_str("hunter2: 1\nhunter2: 2").unwrap_err().without_data(), "a key is given twice");
+    }
+
+    #[test]
+    fn every_key_of_a_large_map_is_found_and_the_last_of_merged_ones_wins() {
+        let keys: String = (0..30_000).map(|n| format!("k{n}: {n}\n")).collect();
+        let source = Source::new("f", format!("<<: {{k7: merged, other: merged}}\n{keys}"));
+        let document = documents(&source).unwrap().remove(0);
+        for n in 0..30_000 {
+            assert_eq!(source.text[document.place(&[format!("k{n}")]).range], n.to_string());
+        }
+        assert_eq!(&source.text[document.place(&["other"]).range], "merged");
     }
 
     #[test]

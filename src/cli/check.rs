@@ -7,7 +7,11 @@ use super::{
     Failure, Outcome,
     output::{self, TextOrJson, count, print},
 };
-use crate::{check, diagnostic::Diagnostic, directory::Loader};
+use crate::{
+    check::{self, Findings},
+    diagnostic::Diagnostic,
+    directory::Loader,
+};
 
 #[derive(Args)]
 pub struct Check {
@@ -18,28 +22,35 @@ pub struct Check {
 
 impl Check {
     pub async fn execute(self, loader: &Loader) -> Outcome {
-        let (rules, mut findings) = match super::load(loader) {
+        let (rules, findings) = match super::load(loader) {
             Ok(directory) => (directory.rules.len(), check::run(loader, &directory).await),
-            Err(Failure::Errors(errors)) => (0, check::Findings { errors, warnings: Vec::new() }),
+            Err(Failure::Errors(errors)) => (0, Findings { errors, warnings: Vec::new() }),
             Err(usage) => return Err(usage),
         };
-        if rules == 0 && findings.errors.is_empty() {
-            findings.errors.push(Diagnostic::new("rules/ holds no rule").help("start one with `operule init`"));
-        }
-        let check::Findings { errors, warnings } = &findings;
         if self.output == TextOrJson::Json {
-            let list = |findings: &[Diagnostic]| findings.iter().map(Diagnostic::to_json).collect::<Json>();
-            print(&format!("{:#}\n", json!({"errors": list(errors), "warnings": list(warnings)})));
+            print_json(&findings);
         } else {
-            let warnings = warnings
-                .iter()
-                .map(|warning| Diagnostic { message: format!("warning: {}", warning.message), ..warning.clone() });
-            for finding in warnings.chain(errors.iter().cloned()) {
-                print(&format!("{}\n", finding.pretty(output::has_colour(&std::io::stdout()))));
-            }
-            let (errors, warnings) = (count(errors.len(), "error"), count(findings.warnings.len(), "warning"));
-            print(&format!("{} loaded: {errors}, {warnings}\n", count(rules, "rule")));
+            print_text(&findings, rules);
         }
-        Failure::unless(errors.is_empty())
+        Failure::unless(findings.errors.is_empty())
     }
+}
+
+fn print_json(findings: &Findings) {
+    let list = |findings: &[Diagnostic]| findings.iter().map(Diagnostic::to_json).collect::<Json>();
+    let all = json!({"errors": list(&findings.errors), "warnings": list(&findings.warnings)});
+    print(&format!("{all:#}\n"));
+}
+
+fn print_text(findings: &Findings, rules: usize) {
+    let has_colour = output::has_colour(&std::io::stdout());
+    for warning in &findings.warnings {
+        print(&format!("{}\n", warning.clone().about("warning").pretty(has_colour)));
+    }
+    for error in &findings.errors {
+        print(&format!("{}\n", error.pretty(has_colour)));
+    }
+    let errors = count(findings.errors.len(), "error");
+    let warnings = count(findings.warnings.len(), "warning");
+    print(&format!("{} loaded: {errors}, {warnings}\n", count(rules, "rule")));
 }

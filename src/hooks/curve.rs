@@ -34,7 +34,8 @@ impl Generator for CurveCert {
 
     fn generate(&self, arguments: &Json, _: SystemTime) -> Result<Generated, String> {
         let Arguments { key, hostname } = read_arguments(arguments)?;
-        Ok([(key, certificate(&hostname, &random_bytes()?)?)].into())
+        let file = certificate(&hostname, &random_bytes()?)?;
+        Ok([(key, file)].into())
     }
 }
 
@@ -44,7 +45,8 @@ fn certificate(hostname: &str, secret: &[u8; 32]) -> Result<String, String> {
     }
     let private = PrivateKey::from_private_key(&X25519, secret).ok();
     let public = private.and_then(|key| key.compute_public_key().ok()).ok_or("cannot derive the public key")?;
-    let (public, secret) = (z85::encode(public.as_ref()), z85::encode(secret));
+    let public = z85::encode(public.as_ref());
+    let secret = z85::encode(secret);
     Ok(format!(
         "metadata\n    name = \"flux-cert-generator\"\n    keygen.hostname = \"{hostname}\"\n\
          curve\n    public-key = \"{public}\"\n    secret-key = \"{secret}\"\n"

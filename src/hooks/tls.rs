@@ -24,6 +24,8 @@ const CERTIFICATE: &str = "tls.crt";
 const KEY: &str = "tls.key";
 /// Allows for clocks that differ.
 const BACKDATING: Duration = Duration::from_secs(3600);
+/// A certificate that was due for renewal sooner would be made again at every pass.
+const SHORTEST_USE: Duration = Duration::from_secs(2);
 
 pub struct SelfSignedTls;
 
@@ -37,16 +39,37 @@ struct Arguments {
     renew_before: Option<String>,
 }
 
+struct Times {
+    backdating: Duration,
+    /// From the backdated start.
+    valid_for: Duration,
+    renew_before: Option<Duration>,
+}
+
 impl Arguments {
-    /// How far the certificate is backdated, how long it lasts from then, and how early it is renewed.
-    fn times(&self) -> Result<(Duration, Duration, Option<Duration>), String> {
+    fn times(&self) -> Result<Times, String> {
         let valid_for = duration::parse(self.valid_for.as_deref().unwrap_or("365d"))?;
         let renew_before = self.renew_before.as_deref().map(duration::parse).transpose()?;
         let backdating = BACKDATING.min(valid_for / 10);
-        match renew_before.unwrap_or_default() + backdating + Duration::from_secs(2) > valid_for {
-            true => Err("`validFor` is too short, or `renewBefore` is more than nine tenths of it".to_owned()),
-            false => Ok((backdating, valid_for, renew_before)),
+        if backdating + SHORTEST_USE + renew_before.unwrap_or_default() > valid_for {
+            return Err("`validFor` is too short, or `renewBefore` is more than nine tenths of it".to_owned());
         }
+        Ok(Times { backdating, valid_for, renew_before })
+    }
+
+    /// What the leaf and its CA have in common. `suffix` tells their names apart.
+    fn certificate_params(&self, suffix: &str, now: OffsetDateTime) -> Result<CertificateParams, String> {
+        let times = self.times()?;
+        let name = format!("{}{suffix}@{}", self.common_name, now.unix_timestamp());
+        let positive_serial = (u64::from_be_bytes(random_bytes()?) >> 1).max(1);
+        let mut params = CertificateParams::default();
+        params.distinguished_name = DistinguishedName::new();
+        params.distinguished_name.push(DnType::CommonName, name);
+        params.not_before = now - times.backdating;
+        params.not_after = params.not_before + times.valid_for;
+        params.serial_number = Some(SerialNumber::from(positive_serial));
+        params.key_usages = vec![KeyUsagePurpose::DigitalSignature, KeyUsagePurpose::KeyEncipherment];
+        Ok(params)
     }
 }
 
@@ -62,35 +85,27 @@ impl Generator for SelfSignedTls {
 
     fn generate(&self, arguments: &Json, now: SystemTime) -> Result<Generated, String> {
         let arguments: Arguments = read_arguments(arguments)?;
-        let (backdating, valid_for, _) = arguments.times()?;
         let now = OffsetDateTime::from(now);
-        let params = |role: &str| {
-            let mut params = CertificateParams::default();
-            params.distinguished_name = DistinguishedName::new();
-            let name = format!("{}{role}@{}", arguments.common_name, now.unix_timestamp());
-            params.distinguished_name.push(DnType::CommonName, name);
-            params.not_before = now - backdating;
-            params.not_after = params.not_before + valid_for;
-            params.serial_number = Some(SerialNumber::from((u64::from_be_bytes(random_bytes()?) >> 1).max(1)));
-            params.key_usages = vec![KeyUsagePurpose::DigitalSignature, KeyUsagePurpose::KeyEncipherment];
-            Ok::<_, String>(params)
-        };
-        let mut leaf = params("")?;
-        let hosts = std::iter::once(&arguments.common_name).chain(&arguments.dns_names);
-        leaf.subject_alt_names = hosts.map(|host| alternative_name(host)).collect::<Result<_, _>>()?;
-        let (chain, key) =
-            sign(leaf, params("-ca")?).map_err(|error| format!("cannot make the certificate: {error}"))?;
-        Ok([(CERTIFICATE.to_owned(), chain), (KEY.to_owned(), pkcs1(&key).ok_or("cannot encode the key")?)].into())
+        let ca = arguments.certificate_params("-ca", now)?;
+        let mut leaf = arguments.certificate_params("", now)?;
+        for host in std::iter::once(&arguments.common_name).chain(&arguments.dns_names) {
+            leaf.subject_alt_names.push(alternative_name(host)?);
+        }
+        let (chain, key) = sign(leaf, ca).map_err(|error| format!("cannot make the certificate: {error}"))?;
+        let key = pkcs1(&key).ok_or("cannot encode the key")?;
+        Ok([(CERTIFICATE.to_owned(), chain), (KEY.to_owned(), key)].into())
     }
 
     fn renew_at(&self, arguments: &Json, current: &Generated) -> Option<SystemTime> {
-        let (_, _, renew_before) = read_arguments::<Arguments>(arguments).ok()?.times().ok()?;
-        let renew_before = renew_before?;
+        let arguments: Arguments = read_arguments(arguments).ok()?;
+        let renew_before = arguments.times().ok()?.renew_before?;
         let (_, pem) = parse_x509_pem(current.get(CERTIFICATE)?.as_bytes()).ok()?;
-        SystemTime::from(pem.parse_x509().ok()?.validity().not_after.to_datetime()).checked_sub(renew_before)
+        let expiry = pem.parse_x509().ok()?.validity().not_after.to_datetime();
+        SystemTime::from(expiry).checked_sub(renew_before)
     }
 }
 
+/// The PEM of the leaf followed by that of its CA, and the leaf's key.
 fn sign(mut leaf: CertificateParams, mut ca: CertificateParams) -> Result<(String, KeyPair), rcgen::Error> {
     ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     ca.key_usages.push(KeyUsagePurpose::KeyCertSign);
@@ -101,19 +116,28 @@ fn sign(mut leaf: CertificateParams, mut ca: CertificateParams) -> Result<(Strin
     not_a_ca.set_criticality(true);
     leaf.custom_extensions.push(not_a_ca);
     let new_key = || KeyPair::generate_rsa_for(&PKCS_RSA_SHA256, RsaKeySize::_2048);
-    let (leaf_key, ca_key) = (new_key()?, new_key()?);
+    let leaf_key = new_key()?;
+    let ca_key = new_key()?;
     let ca_pem = ca.self_signed(&ca_key)?.pem();
-    Ok((leaf.signed_by(&leaf_key, &Issuer::new(ca, ca_key))?.pem() + &ca_pem, leaf_key))
+    let leaf_pem = leaf.signed_by(&leaf_key, &Issuer::new(ca, ca_key))?.pem();
+    Ok((leaf_pem + &ca_pem, leaf_key))
 }
 
 fn alternative_name(host: &str) -> Result<SanType, String> {
-    // Kubernetes reads leading zeros as decimal, which Rust refuses.
-    let octet = |part: &str| part.parse::<u8>().ok().filter(|_| !part.starts_with('+'));
-    let octets = host.split('.').map(octet).collect::<Option<Vec<u8>>>().and_then(|all| <[u8; 4]>::try_from(all).ok());
-    match octets.map(|octets| IpAddr::from(Ipv4Addr::from(octets))).or_else(|| host.parse().ok()) {
-        Some(address) => Ok(SanType::IpAddress(address)),
-        None => host.try_into().map(SanType::DnsName).map_err(|_| format!("the host name {host:?} is not ASCII")),
+    if let Some(address) = ipv4(host).map(IpAddr::from).or_else(|| host.parse().ok()) {
+        return Ok(SanType::IpAddress(address));
     }
+    host.try_into().map(SanType::DnsName).map_err(|_| format!("the host name {host:?} is not ASCII"))
+}
+
+/// Kubernetes reads leading zeros as decimal, which Rust refuses.
+fn ipv4(host: &str) -> Option<Ipv4Addr> {
+    if host.contains('+') {
+        return None;
+    }
+    let octets: Vec<u8> = host.split('.').map(|octet| octet.parse().ok()).collect::<Option<_>>()?;
+    let octets: [u8; 4] = octets.try_into().ok()?;
+    Some(octets.into())
 }
 
 /// The key as `RSA PRIVATE KEY`, which is the third field of its PKCS#8 form.

@@ -40,6 +40,11 @@ impl<'a> Crd<'a> {
         json::items(&self.0["spec"]["names"]["shortNames"]).iter().map(json::text)
     }
 
+    /// `Namespaced` or `Cluster`, as it is written.
+    pub fn scope(self) -> Option<&'a str> {
+        self.0["spec"]["scope"].as_str()
+    }
+
     pub fn is_namespaced(self) -> bool {
         self.0["spec"]["scope"] != "Cluster"
     }

@@ -1,16 +1,19 @@
 //! From a rule's document to a [`Rule`], with all its faults found at once.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use indexmap::IndexMap;
 use serde_json::Value as Json;
 
-use super::{Case, Check, Input, InputSource, Patch, Reads, Rule, Setting, format, names, params, shape};
+use super::{Case, Check, Reads, Rule, Setting, format, names, params, shape};
 use crate::{
-    diagnostic::{Diagnostic, Source},
+    diagnostic::{self, Diagnostic, Source},
     hooks::Generators,
-    object::{Kind, crd, duration, json, selector},
-    template::{Library, Mode, PieceId, Scope, ValueTemplate, from_shared},
+    object::{Kind, crd, json, selector},
+    template::{self, Lets, Library, PieceId, Scope, ValueTemplate, from_shared},
     yaml::Document,
 };
 
@@ -36,18 +39,24 @@ pub fn compile(document: &Document, context: &Context<'_>, drafts: &mut Vec<Rule
         let error = document.place(&["kind"]).error("this is not a rule");
         return Err(vec![error.help("a rule starts with `apiVersion: operule.dev/v1` and `kind: Rule`")]);
     }
-    let mut compiler = Compiler { document, context, library: Library::default(), errors: Vec::new() };
-    let Some(written) = shape::read(document, &format::SCHEMA, &mut compiler.errors) else {
+    let mut compiler = Compiler { document, context, library: library(context.generators), errors: Vec::new() };
+    let Some(written) = shape::read::<format::Rule>(document, &format::SCHEMA, &mut compiler.errors) else {
         return Err(compiler.errors);
     };
-    let (mut rule, finalizer) = compiler.rule(&written);
+    let finalizer = compiler.optional_value(written.finalizer.as_ref(), &["finalizer"]);
+    let mut rule = compiler.rule(&written);
+    rule.schemas = schemas(&rule, context.crds);
+    rule.revision = revision(&rule);
+
     let mut errors = compiler.errors;
     errors.extend(rule.library.errors.iter().cloned());
-    errors.extend(names::check(&mut rule, finalizer.as_ref(), context.crds));
-    if let Some(finalizer) = finalizer.filter(|_| errors.is_empty()) {
+    errors.extend(names::check(&mut rule, finalizer.as_ref()));
+    if errors.is_empty()
+        && let Some(finalizer) = finalizer
+    {
         rule.finalizer = finalizer_name(&rule, &finalizer).map_err(|error| vec![error])?;
     }
-    errors.sort_by_key(|error| error.place.as_ref().map(|place| (place.source.name.clone(), place.range.start)));
+    diagnostic::sort(&mut errors);
     errors.dedup();
     if errors.is_empty() {
         return Ok(rule);
@@ -56,10 +65,43 @@ pub fn compile(document: &Document, context: &Context<'_>, drafts: &mut Vec<Rule
     Err(errors)
 }
 
+fn library(hooks: &Generators) -> Library {
+    let mut library = Library::default();
+    for (name, filter) in hooks.filters() {
+        library.add_filter(name, move |arguments| filter(arguments));
+    }
+    for (name, function) in hooks.functions() {
+        library.add_function(name, move |arguments| function(arguments));
+    }
+    library
+}
+
+fn schemas(rule: &Rule, crds: &[Document]) -> BTreeMap<Kind, Json> {
+    let mut schemas = BTreeMap::new();
+    for kind in rule.kinds() {
+        let crds = rule.crd.iter().chain(crds.iter().map(|crd| &crd.value));
+        if !schemas.contains_key(kind)
+            && let Some(schema) = crd::schema(crds, kind)
+        {
+            schemas.insert(kind.clone(), schema.clone());
+        }
+    }
+    schemas
+}
+
+fn revision(rule: &Rule) -> String {
+    // The document's value has its keys sorted, so it does not show the order of the children.
+    let order: Vec<&String> = rule.children.iter().map(|child| &child.id).collect();
+    let templates: BTreeMap<_, _> = rule.library.sources().map(|source| (&source.name, &source.text)).collect();
+    let schemas: Vec<&Json> = rule.schemas.values().collect();
+    let content = serde_json::json!([rule.document.value, order, templates, *rule.params, schemas]);
+    json::sha256(content.to_string().as_bytes())[..12].to_owned()
+}
+
 fn finalizer_name(rule: &Rule, template: &ValueTemplate) -> Result<Option<String>, Diagnostic> {
     let scope = Scope::new(rule.library.clone(), rule.lets.clone(), jiff::Timestamp::UNIX_EPOCH);
     scope.set("params", from_shared(rule.params.clone()));
-    match template.json(&scope).map_err(crate::template::Error::into_diagnostic)?.unwrap_or_default() {
+    match template.json(&scope).map_err(template::Error::into_diagnostic)?.unwrap_or_default() {
         Json::Null => Ok(None),
         Json::String(name) if name.is_empty() => Ok(None),
         Json::String(name) if selector::is_qualified_name(&name) && name.contains(['.', '/']) => Ok(Some(name)),
@@ -113,16 +155,26 @@ impl Compiler<'_> {
     }
 
     /// The entries of a section in file order.
-    fn in_order<'m, T>(&self, section: &str, map: &'m IndexMap<String, T>) -> Vec<(&'m str, &'m T)> {
-        let written = self.document.node.find(&[section]).1.entries();
-        let position = |id: &str| written.iter().position(|(key, _)| key.scalar().is_some_and(|key| &*key.text == id));
+    pub fn in_order<'m, T>(&self, section: &str, map: &'m IndexMap<String, T>) -> Vec<(&'m str, &'m T)> {
+        let (_, written) = self.document.node.find(&[section]);
+        let mut positions: HashMap<&str, usize> = HashMap::new();
+        for (position, (key, _)) in written.entries().into_iter().enumerate() {
+            if let Some(key) = key.scalar() {
+                positions.entry(&key.text).or_insert(position);
+            }
+        }
         let mut entries: Vec<_> = map.iter().map(|(id, entry)| (id.as_str(), entry)).collect();
-        entries.sort_by_cached_key(|(id, _)| position(id));
+        entries.sort_by_key(|(id, _)| positions.get(id).copied());
         entries
     }
 
     /// The same, where the keys are names that templates use.
     pub fn by_id<'m, T>(&mut self, section: &str, map: &'m IndexMap<String, T>) -> Vec<(&'m str, &'m T)> {
+        self.check_ids(section, map);
+        self.in_order(section, map)
+    }
+
+    fn check_ids<T>(&mut self, section: &str, map: &IndexMap<String, T>) {
         for id in map.keys() {
             if matches!(id.as_str(), "true" | "false") {
                 self.error(
@@ -134,25 +186,18 @@ impl Compiler<'_> {
                 self.error(&[section, id], format!("`{id}` is not an identifier"), "use letters, digits and `_`");
             }
         }
-        self.in_order(section, map)
     }
 
-    fn rule(&mut self, written: &format::Rule) -> (Rule, Option<ValueTemplate>) {
+    /// All but what follows from the whole: its schemas, revision and finalizer, and what it reads.
+    fn rule(&mut self, written: &format::Rule) -> Rule {
         let name = &written.metadata.name;
         if !selector::is_qualified_name(name) || name.contains(|c: char| c.is_ascii_uppercase() || "._/".contains(c)) {
             self.error(&["metadata", "name"], "this is not a rule's name", "use up to 63 of a-z, 0-9 and `-`");
         }
-        self.by_id("params", &written.params);
+        self.check_ids("params", &written.params);
         let params = params::resolve(name, &written.params, self.context.settings, self.document, &mut self.errors);
-        let lets = self.by_id("let", &written.lets).into_iter();
-        let lets = lets.map(|(id, value)| (id.to_owned(), self.value(value, &["let", id]))).collect();
-        self.library.declare_lets(&lets);
-        let inputs = self.by_id("inputs", &written.inputs).into_iter();
-        let inputs: Vec<Input> = inputs.filter_map(|(id, input)| self.input(id, input)).collect();
-        let patches = self.in_order("patches", &written.patches).into_iter();
-        let conditions = self.in_order("conditions", &written.conditions).into_iter();
-        let finalizer = self.optional_value(written.finalizer.as_ref(), &["finalizer"]);
-        let mut rule = Rule {
+        let inputs = self.inputs(&written.inputs);
+        Rule {
             name: name.as_str().into(),
             document: self.document.clone(),
             revision: String::new(),
@@ -161,29 +206,30 @@ impl Compiler<'_> {
             schemas: BTreeMap::new(),
             when: self.optional_expr(written.when.as_ref(), &["when"]),
             params: Arc::new(params),
-            lets: Arc::new(lets),
-            validate: written.validate.iter().enumerate().map(|(at, check)| self.check(at, check)).collect(),
+            lets: Arc::new(self.lets(&written.lets)),
+            validate: self.checks(&written.validate),
             children: self.children(&written.children, &inputs),
-            patches: patches.map(|(id, patch)| self.patch(id, patch, &inputs)).collect(),
-            inputs,
+            patches: self.patches(&written.patches, &inputs),
+            inputs: inputs.into_values().collect(),
             status: self.status(written),
-            conditions: conditions.map(|(kind, cases)| (kind.to_owned(), self.cases(kind, cases))).collect(),
+            conditions: self.conditions(&written.conditions),
             delete_when: self.optional_expr(written.delete_when.as_ref(), &["deleteWhen"]),
             finalizer: None,
             rbac: json::items(&self.document.value["rbac"]).to_vec(),
             reads: Reads::default(),
             fields_read: Vec::new(),
+            // Last, because the fields above add their templates to it.
             library: Arc::new(std::mem::take(&mut self.library)),
-        };
-        let crds = || rule.crd.iter().chain(self.context.crds.iter().map(|crd| &crd.value));
-        let schemas = rule.kinds().filter_map(|kind| Some((kind.clone(), crd::schema(crds(), kind)?.clone())));
-        rule.schemas = schemas.collect();
-        let schemas: Vec<&Json> = rule.schemas.values().collect();
-        let order: Vec<&String> = rule.children.iter().map(|child| &child.id).collect();
-        let templates: BTreeMap<_, _> = rule.library.sources().map(|source| (&source.name, &source.text)).collect();
-        let content = serde_json::json!([self.document.value, order, templates, *rule.params, schemas]);
-        rule.revision = json::sha256(content.to_string().as_bytes())[..12].to_owned();
-        (rule, finalizer)
+        }
+    }
+
+    fn lets(&mut self, written: &IndexMap<String, Json>) -> Lets {
+        let mut lets = Lets::new();
+        for (id, value) in self.by_id("let", written) {
+            lets.insert(id.to_owned(), self.value(value, &["let", id]));
+        }
+        self.library.declare_lets(&lets);
+        lets
     }
 
     fn crd(&mut self, parent: &format::Parent) -> Option<Json> {
@@ -192,69 +238,22 @@ impl Compiler<'_> {
             Err(findings) => findings,
         };
         for finding in findings {
-            let path = [&["parent".to_owned(), "schema".to_owned()], finding.path.as_slice()].concat();
-            self.errors
-                .push(Diagnostic { help: finding.help, ..self.document.key_place(&path).error(finding.message) });
+            let finding = finding.within(&["parent", "schema"]);
+            self.errors.push(finding.to_diagnostic(&self.document.key_place(&finding.path)));
         }
         None
     }
 
-    fn check(&mut self, at: usize, check: &format::Check) -> Check {
-        let at = at.to_string();
-        Check {
-            test: self.expr(&check.test, &["validate", &at, "test"]),
-            message: self.value(&check.message, &["validate", &at, "message"]),
+    fn checks(&mut self, written: &[format::Check]) -> Vec<Check> {
+        let mut checks = Vec::new();
+        for (index, check) in written.iter().enumerate() {
+            let index = index.to_string();
+            checks.push(Check {
+                test: self.expr(&check.test, &["validate", &index, "test"]),
+                message: self.value(&check.message, &["validate", &index, "message"]),
+            });
         }
-    }
-
-    fn input(&mut self, id: &str, input: &format::Input) -> Option<Input> {
-        let mut value = |value: &Option<Json>, field| self.optional_value(value.as_ref(), &["inputs", id, field]);
-        let (name, selector) = (value(&input.name, "name"), value(&input.selector, "selector"));
-        let namespace = value(&input.namespace, "namespace");
-        let (every, timeout) = (value(&input.every, "every"), value(&input.timeout, "timeout"));
-        for time in every.iter().chain(&timeout) {
-            let cause = time.literal().and_then(|literal| duration::parse(json::text(literal)).err());
-            self.errors.extend(cause.map(|cause| time.place.error(cause)));
-        }
-        let kind = input.api_version.as_ref().zip(input.kind.as_ref());
-        let kind = kind.map(|(api_version, kind)| self.kind(api_version, kind, &["inputs", id]));
-        let has_times = every.is_some() || timeout.is_some();
-        let source = match (&input.http, kind, name, selector) {
-            (None, Some(kind), Some(name), None) if !has_times => InputSource::Object { kind, name, namespace },
-            (None, Some(kind), None, Some(selector)) if !has_times => {
-                InputSource::List { kind, fixed_labels: fixed_labels(&selector), selector, namespace }
-            }
-            (Some(url), None, None, None) if namespace.is_none() => {
-                let place = self.document.place(&["inputs", id, "http"]);
-                InputSource::Http {
-                    url: self.library.add(url, place, Mode::Url, self.context.templates),
-                    every,
-                    timeout,
-                }
-            }
-            _ => {
-                let forms = "give {apiVersion, kind, name}, {apiVersion, kind, selector} or {http, every, timeout}";
-                self.error(&["inputs", id], format!("the input `{id}` has none of the three forms"), forms);
-                return None;
-            }
-        };
-        let when = self.optional_expr(input.when.as_ref(), &["inputs", id, "when"]);
-        Some(Input { id: id.to_owned(), when, source, is_late: false })
-    }
-
-    fn patch(&mut self, id: &str, patch: &format::Patch, inputs: &[Input]) -> Patch {
-        let targets = inputs.iter().map(|input| input.kind().map(|_| format!("inputs.{}", input.id)));
-        let input = targets.clone().position(|target| target.as_ref() == Some(&patch.target));
-        if input.is_none() && patch.target != "parent" {
-            let error = self.document.place(&["patches", id, "target"]).error("this is not something to patch");
-            self.errors.push(error.suggest(&patch.target, targets.flatten().chain(["parent".to_owned()])));
-        }
-        Patch {
-            id: id.to_owned(),
-            input,
-            when: self.optional_expr(patch.when.as_ref(), &["patches", id, "when"]),
-            merge: self.value(&patch.merge, &["patches", id, "merge"]),
-        }
+        checks
     }
 
     fn status(&mut self, written: &format::Rule) -> Option<ValueTemplate> {
@@ -268,33 +267,28 @@ impl Compiler<'_> {
         Some(self.value(status, &["status"]))
     }
 
-    fn cases(&mut self, kind: &str, cases: &[format::Case]) -> Vec<Case> {
-        let case = |(at, case): (usize, &format::Case)| {
-            let at = at.to_string();
-            let path = |field| ["conditions", kind, &at, field];
-            if case.status.is_none() && (case.when.is_none() || case.reason.is_some() || case.message.is_some()) {
-                self.error(&["conditions", kind, &at], "the field `status` is missing", "give True, False or Unknown");
-            }
-            Case {
-                when: self.optional_expr(case.when.as_ref(), &path("when")),
-                status: self.optional_value(case.status.as_ref(), &path("status")),
-                reason: self.optional_value(case.reason.as_ref(), &path("reason")),
-                message: self.optional_value(case.message.as_ref(), &path("message")),
-            }
-        };
-        cases.iter().enumerate().map(case).collect()
+    fn conditions(&mut self, written: &IndexMap<String, Vec<format::Case>>) -> Vec<(String, Vec<Case>)> {
+        let mut conditions = Vec::new();
+        for (condition, cases) in self.in_order("conditions", written) {
+            let cases = cases.iter().enumerate().map(|(index, case)| self.case(condition, index, case));
+            conditions.push((condition.to_owned(), cases.collect()));
+        }
+        conditions
     }
-}
 
-fn fixed_labels(selector: &ValueTemplate) -> BTreeMap<String, String> {
-    let fields = selector.fields().unwrap_or_default();
-    let nested =
-        fields.iter().find(|(name, _)| *name == "matchLabels").map(|(_, labels)| labels.fields().unwrap_or_default());
-    let fixed = |(key, value): (&str, &ValueTemplate)| Some((key.to_owned(), json::scalar_text(value.literal()?)?));
-    nested
-        .unwrap_or(fields)
-        .into_iter()
-        .filter_map(fixed)
-        .filter(|(_, value)| selector::is_label_value(value))
-        .collect()
+    fn case(&mut self, condition: &str, index: usize, case: &format::Case) -> Case {
+        let index = index.to_string();
+        let at = |field| ["conditions", condition, &index, field];
+        let has_only_when = case.when.is_some() && case.reason.is_none() && case.message.is_none();
+        if case.status.is_none() && !has_only_when {
+            let path = ["conditions", condition, &index];
+            self.error(&path, "the field `status` is missing", "give True, False or Unknown");
+        }
+        Case {
+            when: self.optional_expr(case.when.as_ref(), &at("when")),
+            status: self.optional_value(case.status.as_ref(), &at("status")),
+            reason: self.optional_value(case.reason.as_ref(), &at("reason")),
+            message: self.optional_value(case.message.as_ref(), &at("message")),
+        }
+    }
 }

@@ -8,7 +8,6 @@ use serde::Deserialize;
 use serde_json::{Map, Value as Json};
 
 use crate::{
-    object::marks::Keep,
     plan::policy::{Foreign, Update},
     schema::ShortSchema,
 };
@@ -196,10 +195,22 @@ pub struct Child {
     pub supersedes: Option<String>,
     /// What to do when the name is someone else's. Their object is never changed or deleted.
     pub foreign: Option<Foreign>,
-    /// Keeps the child when it is no longer wanted.
+    /// Whether the child stays when it is no longer wanted.
     pub keep: Option<Keep>,
     /// Creates this child only once the parent is being deleted. The others stay until it is ready.
     pub cleanup: Option<Cleanup>,
+}
+
+/// How long a child stays that the rule no longer wants.
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Keep {
+    /// It is deleted. This is the default; stating it tells `check` that the loss is meant.
+    Never,
+    /// Until the parent goes.
+    Unwanted,
+    /// It outlives the parent too.
+    Always,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -1,5 +1,7 @@
 //! A rule's parameters, from their defaults and the administrator's settings.
 
+use std::{collections::HashMap, mem::discriminant};
+
 use indexmap::IndexMap;
 use serde_json::Value as Json;
 
@@ -25,8 +27,9 @@ impl std::str::FromStr for Setting {
     type Err = &'static str;
 
     fn from_str(argument: &str) -> Result<Self, Self::Err> {
-        let parts = argument.split_once('=').and_then(|(target, text)| Some((target.split_once('.')?, text)));
-        let ((rule, name), text) = parts.ok_or("expected RULE.NAME=VALUE")?;
+        const FORM: &str = "expected RULE.NAME=VALUE";
+        let (target, text) = argument.split_once('=').ok_or(FORM)?;
+        let (rule, name) = target.split_once('.').ok_or(FORM)?;
         let value = yaml::from_str(text).ok().filter(|value| !value.is_null()).unwrap_or_else(|| text.into());
         Ok(Self { rule: rule.into(), name: name.into(), text: Some(text.into()), value, place: None })
     }
@@ -40,8 +43,12 @@ impl Setting {
         let mut settings = Vec::new();
         for (rule, values) in document.value.as_object().ok_or_else(|| misshapen(&[]))? {
             for (name, value) in values.as_object().ok_or_else(|| misshapen(&[rule]))? {
-                let scalar = document.node.find(&[rule, name]).1.scalar().filter(|_| !value.is_null());
-                let (text, place) = (scalar.map(|text| text.text.to_string()), Some(document.key_place(&[rule, name])));
+                let (_, node) = document.node.find(&[rule, name]);
+                let text = match node.scalar() {
+                    Some(scalar) if !value.is_null() => Some(scalar.text.to_string()),
+                    _ => None,
+                };
+                let place = Some(document.key_place(&[rule, name]));
                 settings.push(Self { rule: rule.clone(), name: name.clone(), text, value: value.clone(), place });
             }
         }
@@ -72,31 +79,50 @@ pub fn resolve(
     document: &Document,
     errors: &mut Vec<Diagnostic>,
 ) -> Json {
-    let settings: Vec<&Setting> = settings.iter().filter(|setting| setting.rule == rule).collect();
-    for unknown in settings.iter().filter(|setting| !params.contains_key(&setting.name)) {
-        errors.push(unknown.error("names no parameter").suggest(&unknown.name, params.keys()));
-    }
-    let resolve_one = |name: &str, param: &Param| {
-        let here = document.key_place(&["params", name]);
-        let Some(setting) = settings.iter().rfind(|setting| setting.name == name) else {
-            let purpose = param.description.as_ref().map(|text| format!(": {text}")).unwrap_or_default();
-            let missing = here.error(format!("the parameter `{name}` has no value{purpose}"));
-            let default =
-                param.default.clone().ok_or_else(|| missing.help(format!("use --set {rule}.{name}=VALUE")))?;
-            return check_enum(param, default, || here.error(format!("the default of `{name}` is not in its enum")));
-        };
-        let model = param.default.as_ref().or(param.allowed.as_ref().and_then(|allowed| allowed.first()));
-        let value = match (model, &setting.text) {
-            (Some(Json::String(_)), Some(text)) => text.as_str().into(),
-            _ => setting.value.clone(),
-        };
-        match model.map(type_name).filter(|wanted| *wanted != type_name(&value)) {
-            Some(wanted) => Err(setting.error(&format!("must be {wanted}"))),
-            None => check_enum(param, value, || setting.error("is not an allowed value")),
+    let mut latest: HashMap<&str, &Setting> = HashMap::new();
+    for setting in settings.iter().filter(|setting| setting.rule == rule) {
+        if !params.contains_key(&setting.name) {
+            errors.push(setting.error("names no parameter").suggest(&setting.name, params.keys()));
         }
+        latest.insert(&setting.name, setting);
+    }
+    let mut values = serde_json::Map::new();
+    for (name, param) in params {
+        let value = match latest.get(name.as_str()) {
+            Some(setting) => set_value(param, setting),
+            None => default_value(param, rule, name, &document.key_place(&["params", name])),
+        };
+        let value = value.unwrap_or_else(|error| {
+            errors.push(error);
+            Json::Null
+        });
+        values.insert(name.clone(), value);
+    }
+    values.into()
+}
+
+fn default_value(param: &Param, rule: &str, name: &str, place: &Place) -> Result<Json, Diagnostic> {
+    let Some(default) = param.default.clone() else {
+        let purpose = param.description.as_ref().map(|text| format!(": {text}")).unwrap_or_default();
+        let error = place.error(format!("the parameter `{name}` has no value{purpose}"));
+        return Err(error.help(format!("use --set {rule}.{name}=VALUE")));
     };
-    let resolved = params.iter().map(|(name, param)| (name.clone(), resolve_one(name, param)));
-    resolved.map(|(name, value)| (name, value.map_err(|error| errors.push(error)).unwrap_or_default())).collect()
+    check_enum(param, default, || place.error(format!("the default of `{name}` is not in its enum")))
+}
+
+/// The type is that of the default, or else of the first allowed value.
+fn set_value(param: &Param, setting: &Setting) -> Result<Json, Diagnostic> {
+    let model = param.default.as_ref().or_else(|| param.allowed.as_ref()?.first());
+    let value = match (model, &setting.text) {
+        (Some(Json::String(_)), Some(text)) => text.as_str().into(),
+        _ => setting.value.clone(),
+    };
+    if let Some(model) = model
+        && discriminant(model) != discriminant(&value)
+    {
+        return Err(setting.error(&format!("must be {}", type_name(model))));
+    }
+    check_enum(param, value, || setting.error("is not an allowed value"))
 }
 
 fn check_enum(param: &Param, value: Json, error: impl Fn() -> Diagnostic) -> Result<Json, Diagnostic> {

@@ -1,80 +1,128 @@
 //! Reads a document into its serde form, with every unknown, missing or empty field reported in its place.
 
 use serde::de::DeserializeOwned;
-use serde_json::Value as Json;
+use serde_json::{Map, Value as Json};
 use serde_path_to_error::Segment;
 
-use crate::{diagnostic::Diagnostic, object::json, yaml::Document};
+use crate::{
+    diagnostic::{Diagnostic, nearest},
+    object::json,
+    yaml::Document,
+};
 
 /// `schema` is the JSON Schema of `T`. Unknown fields go to `errors` and are then left out, so that the rest of the
 /// document can still be checked.
 pub fn read<T: DeserializeOwned>(document: &Document, schema: &Json, errors: &mut Vec<Diagnostic>) -> Option<T> {
     let mut value = document.value.clone();
-    if !check(&mut value, schema, &mut Vec::new(), document, errors) {
+    let mut checker = Checker { document, errors, path: Vec::new(), lacks_a_required_field: false };
+    checker.check(&mut value, schema);
+    if checker.lacks_a_required_field {
         return None;
     }
-    let report = |error: serde_path_to_error::Error<serde_json::Error>| {
-        let step = |segment: &Segment| match segment {
-            Segment::Seq { index } => index.to_string(),
-            other => other.to_string(),
-        };
-        let path: Vec<String> = error.path().iter().map(step).collect();
-        let cause = error.inner().to_string().replace("sequence", "list").replace("struct ", "a map of ");
-        let diagnostic = document.place(&path).error(format!("`{}`: {cause}", error.path()));
-        errors.push(match path.last().map(String::as_str) {
-            Some("inline") => diagnostic.help("write the body as a block of text, after `inline: |`"),
-            _ if cause.contains("expected a list") => diagnostic.help("put it in [brackets]"),
-            _ => diagnostic,
-        });
-    };
-    serde_path_to_error::deserialize(&value).map_err(report).ok()
+    match serde_path_to_error::deserialize(&value) {
+        Ok(read) => Some(read),
+        Err(error) => {
+            errors.push(wrong_type(document, schema, &error));
+            None
+        }
+    }
 }
 
-/// False if a required field is missing.
-fn check(
-    value: &mut Json,
-    schema: &Json,
-    path: &mut Vec<String>,
-    document: &Document,
-    errors: &mut Vec<Diagnostic>,
-) -> bool {
-    let mut is_whole = true;
-    if let Json::Array(items) = value {
-        for (index, item) in items.iter_mut().enumerate() {
-            path.push(index.to_string());
-            is_whole &= check(item, &schema["items"], path, document, errors);
-            path.pop();
-        }
+fn wrong_type(document: &Document, schema: &Json, error: &serde_path_to_error::Error<serde_json::Error>) -> Diagnostic {
+    let step = |segment: &Segment| match segment {
+        Segment::Seq { index } => index.to_string(),
+        other => other.to_string(),
+    };
+    let path: Vec<String> = error.path().iter().map(step).collect();
+    // serde speaks of Rust's types, and the manual of lists and maps.
+    let cause = error.inner().to_string().replace("sequence", "list").replace("struct ", "a map of ");
+    let diagnostic = document.place(&path).error(format!("`{}`: {cause}", error.path()));
+    if path.last().is_some_and(|field| field == "inline") {
+        return diagnostic.help("write the body as a block of text, after `inline: |`");
     }
-    let Some(map) = value.as_object_mut().filter(|_| schema.is_object()) else { return is_whole };
-    let errors_before = errors.len();
-    map.retain(|key, value| {
-        path.push(key.clone());
-        let fault = |message: String| document.key_place(path).error(message);
-        let error = match (schema["properties"].get(key), &schema["additionalProperties"]) {
-            (None, Json::Bool(false)) => {
-                let known = json::entries(&schema["properties"]).map(|(name, _)| name);
-                Some(fault(format!("unknown field `{key}`")).suggest(key, known))
-            }
-            // A file that was cut off after a colon must not read as one that leaves the field out.
-            (Some(_), _) if value.is_null() => {
-                Some(fault(format!("`{key}` has no value")).help("give one, or remove it"))
-            }
-            (Some(schema), _) | (None, schema) => {
-                is_whole &= check(value, schema, path, document, errors);
-                None
-            }
+    if takes_a_list(schema_at(schema, error.path())) {
+        return diagnostic.help("put it in [brackets]");
+    }
+    diagnostic
+}
+
+fn schema_at<'a>(mut schema: &'a Json, path: &serde_path_to_error::Path) -> &'a Json {
+    for segment in path {
+        schema = match segment {
+            Segment::Seq { .. } => &schema["items"],
+            Segment::Map { key } => schema["properties"].get(key).unwrap_or(&schema["additionalProperties"]),
+            Segment::Enum { .. } | Segment::Unknown => return &Json::Null,
         };
-        path.pop();
-        error.map(|error| errors.push(error)).is_none()
-    });
-    for name in json::items(&schema["required"]).iter().map(json::text).filter(|name| !map.contains_key(*name)) {
-        is_whole = false;
-        let is_explained = errors[errors_before..].iter().any(|error| error.to_string().contains(&format!("`{name}`")));
-        if !is_explained {
-            let error = document.key_place(path).error(format!("the field `{name}` is missing"));
-            errors.push(error.help(format!("{name}: {}", json::text(&schema["properties"][name]["description"]))));
+    }
+    schema
+}
+
+fn takes_a_list(schema: &Json) -> bool {
+    let types = &schema["type"];
+    types == "array" || json::items(types).iter().any(|name| name == "array")
+}
+
+struct Checker<'a> {
+    document: &'a Document,
+    errors: &'a mut Vec<Diagnostic>,
+    path: Vec<String>,
+    lacks_a_required_field: bool,
+}
+
+impl Checker<'_> {
+    fn check(&mut self, value: &mut Json, schema: &Json) {
+        match value {
+            Json::Array(items) => {
+                for (index, item) in items.iter_mut().enumerate() {
+                    self.path.push(index.to_string());
+                    self.check(item, &schema["items"]);
+                    self.path.pop();
+                }
+            }
+            Json::Object(map) if schema.is_object() => self.check_map(map, schema),
+            _ => {}
         }
     }
-    is_whole
+
+    fn error_here(&self, message: String) -> Diagnostic {
+        self.document.key_place(&self.path).error(message)
+    }
+
+    fn check_map(&mut self, map: &mut Map<String, Json>, schema: &Json) {
+        let known = || json::entries(&schema["properties"]).map(|(name, _)| name.as_str());
+        // The fields that an error already names, so that their absence is not reported as well.
+        let mut explained: Vec<String> = Vec::new();
+        for (key, mut value) in std::mem::take(map) {
+            self.path.push(key.clone());
+            match schema["properties"].get(&key) {
+                None if schema["additionalProperties"] == false => {
+                    let error = self.error_here(format!("unknown field `{key}`"));
+                    self.errors.push(error.suggest(&key, known()));
+                    explained.extend(nearest(&key, known()).map(str::to_owned));
+                }
+                // A file that was cut off after a colon must not read as one that leaves the field out.
+                Some(_) if value.is_null() => {
+                    let error = self.error_here(format!("`{key}` has no value"));
+                    self.errors.push(error.help("give one, or remove it"));
+                    explained.push(key);
+                }
+                field => {
+                    self.check(&mut value, field.unwrap_or(&schema["additionalProperties"]));
+                    map.insert(key, value);
+                }
+            }
+            self.path.pop();
+        }
+        for name in json::items(&schema["required"]).iter().map(json::text) {
+            if map.contains_key(name) {
+                continue;
+            }
+            self.lacks_a_required_field = true;
+            if !explained.iter().any(|field| field == name) {
+                let description = json::text(&schema["properties"][name]["description"]);
+                let error = self.error_here(format!("the field `{name}` is missing"));
+                self.errors.push(error.help(format!("{name}: {description}")));
+            }
+        }
+    }
 }

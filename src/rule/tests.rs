@@ -145,3 +145,36 @@ fn a_value_reads_only_params_if_no_parent_can_reach_it() {
     }
     assert!(!reads_only_params("{{ params.image }}", "params: '{{ spec }}'"));
 }
+
+#[test]
+fn keep_never_is_the_default_stated() {
+    let rule = load(&format!("children: {{a: {{{MAP}, keep: never}}, b: {{{MAP}}}}}"), &[]).unwrap();
+    let compiled: Vec<_> = rule.children.iter().map(|child| (child.policy.keep, child.states_keep)).collect();
+    assert_eq!(compiled, [(None, true), (None, false)]);
+}
+
+#[test]
+fn only_the_lets_on_a_circle_depend_on_themselves() {
+    let lets = "let:\n  a: '{{ b }}'\n  b: '{{ c }}{{ d }}'\n  c: '{{ b }}'\n  d: 1";
+    let errors = errors(lets);
+    assert_eq!(errors.len(), 2, "{errors:?}");
+    assert!(errors[0].contains("`b` depends on itself") && errors[1].contains("`c` depends on itself"));
+}
+
+#[test]
+fn a_rule_ten_times_as_large_takes_about_ten_times_as_long_to_compile() {
+    let seconds = |size: usize| {
+        let mut rule = "let:\n  l0: 0\n".to_owned();
+        rule.extend((1..size).map(|n| format!("  l{n}: '{{{{ l{} }}}}'\n", n - 1)));
+        rule += &format!("children:\n  c0: {{{MAP}}}\n");
+        rule.extend((1..size).map(|n| format!("  c{n}: {{{MAP}, after: [c{0}], when: children.c{0}}}\n", n - 1)));
+        let once = |_| {
+            let started = std::time::Instant::now();
+            assert_eq!(load(&rule, &[]).unwrap().children.len(), size);
+            started.elapsed()
+        };
+        (0..3).map(once).min().unwrap().as_secs_f64()
+    };
+    let growth = seconds(2000) / seconds(200);
+    assert!(growth < 50.0, "{growth}");
+}

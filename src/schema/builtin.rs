@@ -12,10 +12,8 @@ use k8s_openapi::{
 use schemars::JsonSchema;
 use serde_json::Value;
 
-use super::{
-    finding::closest,
-    kubernetes::{Host, MakeSchema, structural},
-};
+use super::kubernetes::{Host, MakeSchema, structural};
+use crate::diagnostic::nearest;
 
 /// A built-in kind.
 #[derive(Debug, Clone, Copy)]
@@ -114,14 +112,17 @@ pub fn suggest_builtin(api_version: &str, kind: &str) -> Option<String> {
     let group = api_version.split_once('/').map_or("", |(group, _)| group);
     let kind = match KINDS.iter().find(|known| known.plural.eq_ignore_ascii_case(kind)) {
         Some(known) => known.kind,
-        None => closest(kind, KINDS.iter().map(|known| known.kind))?,
+        None => nearest(kind, KINDS.iter().map(|known| known.kind))?,
     };
     let meant = KINDS
         .iter()
         .filter(|known| known.kind == kind)
         .min_by_key(|known| (known.api_version != api_version, known.group != group))?;
-    let custom = group.contains('.') && !is_builtin_group(group) && strsim::osa_distance(group, meant.group) > 1;
-    (!custom).then(|| format!("{} {}", meant.api_version, meant.kind))
+    let is_custom = group.contains('.') && !is_builtin_group(group) && strsim::osa_distance(group, meant.group) > 1;
+    if is_custom {
+        return None;
+    }
+    Some(format!("{} {}", meant.api_version, meant.kind))
 }
 
 #[cfg(test)]

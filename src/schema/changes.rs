@@ -2,61 +2,74 @@
 
 use serde_json::Value;
 
-use super::node::{self, Type};
+use super::node::{self, Level, Type};
+use crate::object::crd::Crd;
 
 /// One sentence for each field that `new_crd` drops or retypes, each served version it drops, and a changed scope.
 pub fn breaking_changes(old_crd: &Value, new_crd: &Value) -> Vec<String> {
+    let old_crd = Crd::new(old_crd);
+    let new_crd = Crd::new(new_crd);
     let mut changes = Vec::new();
-    if let (Some(old), Some(new)) = (old_crd["spec"]["scope"].as_str(), new_crd["spec"]["scope"].as_str())
+    if let Some(old) = old_crd.scope()
+        && let Some(new) = new_crd.scope()
         && old != new
     {
         changes.push(format!("the scope changes from {old} to {new}"));
     }
-    for (version, old) in served(old_crd) {
-        match served(new_crd).find(|(name, _)| *name == version) {
-            Some((_, new)) => compare(old, new, "", &mut |change| changes.push(format!("in {version}, {change}"))),
-            None => changes.push(format!("version {version} is no longer served")),
-        }
+    for old in old_crd.served_versions() {
+        let version = old.name();
+        let Some(new) = new_crd.served_versions().find(|new| new.name() == version) else {
+            changes.push(format!("version {version} is no longer served"));
+            continue;
+        };
+        let mut in_version = Vec::new();
+        compare(old.schema().unwrap_or(&Value::Null), new.schema().unwrap_or(&Value::Null), "", &mut in_version);
+        changes.extend(in_version.iter().map(|change| format!("in {version}, {change}")));
     }
     changes
 }
 
-/// The name and schema of each served version.
-fn served(crd: &Value) -> impl Iterator<Item = (&str, &Value)> {
-    let versions = crd["spec"]["versions"].as_array().into_iter().flatten();
-    versions
-        .filter(|version| version["served"] != false)
-        .filter_map(|version| Some((version["name"].as_str()?, &version["schema"]["openAPIV3Schema"])))
+fn subject(path: &str) -> String {
+    if path.is_empty() { "the object".to_owned() } else { format!("`{path}`") }
 }
 
-fn compare(old: &Value, new: &Value, path: &str, report: &mut dyn FnMut(String)) {
-    let subject = if path.is_empty() { "the object".to_owned() } else { format!("`{path}`") };
-    let below = |name: &str| if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") };
+fn compare(old: &Value, new: &Value, path: &str, changes: &mut Vec<String>) {
     match (Type::of(old), Type::of(new)) {
         (_, Type::Any) => {}
-        (was, is) if was != is => report(format!("{subject} changes from {} to {}", was.noun(), is.noun())),
-        (Type::List, _) => compare(&old["items"], &new["items"], &format!("{path}[*]"), report),
-        (Type::Object, _) => {
-            for (name, was) in node::properties(old).filter(|(name, _)| !node::is_header(old, name, path.is_empty())) {
-                match node::field(new, name) {
-                    Some(is) => compare(was, is, &below(name), report),
-                    None if node::is_open(new) => {}
-                    None => report(format!("`{}` is dropped", below(name))),
-                }
-            }
-            // A field that is newly described takes the place of whatever was free to be there.
-            if let Some(was) = node::map_values(old) {
-                node::properties(new).for_each(|(name, is)| compare(was, is, &below(name), report));
-            }
-            if node::is_open(old) || node::map_values(old).is_some() {
-                match node::map_values(new) {
-                    Some(is) => compare(&old["additionalProperties"], is, &below("*"), report),
-                    None if node::is_open(new) => {}
-                    None => report(format!("{subject} no longer keeps fields of any name")),
-                }
-            }
+        (was, is) if was != is => {
+            changes.push(format!("{} changes from {} to {}", subject(path), was.noun(), is.noun()));
         }
+        (Type::List, _) => compare(&old["items"], &new["items"], &format!("{path}[*]"), changes),
+        (Type::Object, _) => compare_fields(old, new, path, changes),
         _ => {}
+    }
+}
+
+fn compare_fields(old: &Value, new: &Value, path: &str, changes: &mut Vec<String>) {
+    let below = |name: &str| if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") };
+    let level = if path.is_empty() { Level::Root } else { Level::Nested };
+    for (name, was) in node::properties(old) {
+        if node::is_header(old, name, level) {
+            continue;
+        }
+        match node::field(new, name) {
+            Some(is) => compare(was, is, &below(name), changes),
+            None if node::is_open(new) => {}
+            None => changes.push(format!("`{}` is dropped", below(name))),
+        }
+    }
+    // A field that is newly described takes the place of whatever was free to be there.
+    if let Some(was) = node::map_values(old) {
+        for (name, is) in node::properties(new) {
+            compare(was, is, &below(name), changes);
+        }
+    }
+    if node::is_open(old) || node::map_values(old).is_some() {
+        match node::map_values(new) {
+            Some(is) => compare(&old["additionalProperties"], is, &below("*"), changes),
+            None if node::is_open(new) => {}
+            None => changes.push(format!("{} no longer keeps fields of any name", subject(path))),
+        }
     }
 }
 

@@ -1,5 +1,7 @@
 //! The parts of a short schema that point at its fields: printer columns and the scale subresource.
 
+use std::collections::HashSet;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -48,36 +50,56 @@ pub struct Scale {
 /// The author's columns, then the standard ones whose headings are still free.
 pub(super) fn printer_columns(columns: &[Column], root: &Value, findings: &mut Vec<Finding>) -> Vec<Value> {
     let mut printed = Vec::new();
-    let taken = |name: &str, columns: &[Column]| columns.iter().any(|column| column.name.eq_ignore_ascii_case(name));
+    let mut headings = HashSet::new();
     for (index, column) in columns.iter().enumerate() {
-        let mut report = |field, finding: Finding| findings.push(finding.at(&["columns", &index.to_string(), field]));
-        if column.name.trim().is_empty() || taken(&column.name, &columns[..index]) {
-            report("name", Finding::unplaced("each column needs a name of its own"));
+        let index = index.to_string();
+        let is_new = headings.insert(column.name.to_ascii_lowercase());
+        if !is_new || column.name.trim().is_empty() {
+            findings.push(Finding::new(&["columns", &index, "name"], "each column needs a name of its own"));
         }
-        let path = dotted(&column.path);
-        match column_type(&path, root) {
-            Ok(kind) => printed.push(printer_column(&column.name, &path, column.kind.unwrap_or(kind), column.wide)),
-            Err(finding) => report("path", finding),
+        match column.to_printer_column(root) {
+            Ok(column) => printed.push(column),
+            Err(finding) => findings.push(finding.at(&["columns", &index, "path"])),
         }
     }
-    let ready = |field| format!(r#".status.conditions[?(@.type=="Ready")].{field}"#);
-    let standard = [
-        ("Ready", ready("status"), ColumnType::String, false),
-        ("Reason", ready("reason"), ColumnType::String, false),
-        ("Message", ready("message"), ColumnType::String, true),
-        ("Age", ".metadata.creationTimestamp".to_owned(), ColumnType::Date, false),
-    ];
-    let free = standard.into_iter().filter(|(name, ..)| !taken(name, columns));
-    printed.extend(free.map(|(name, path, kind, wide)| printer_column(name, &path, kind, wide)));
+    for column in standard_columns() {
+        if !headings.contains(&column.name.to_ascii_lowercase()) {
+            printed.push(column.printed_as(&column.path, ColumnType::String));
+        }
+    }
     printed
 }
 
-fn printer_column(name: &str, path: &str, kind: ColumnType, wide: bool) -> Value {
-    let mut column = json!({"name": name, "jsonPath": path, "type": kind});
-    if wide {
-        column["priority"] = json!(1);
+fn standard_columns() -> [Column; 4] {
+    let of_ready = |name: &str, field: &str| Column {
+        name: name.to_owned(),
+        path: format!(r#".status.conditions[?(@.type=="Ready")].{field}"#),
+        kind: None,
+        wide: false,
+    };
+    let age = Column {
+        name: "Age".to_owned(),
+        path: ".metadata.creationTimestamp".to_owned(),
+        kind: Some(ColumnType::Date),
+        wide: false,
+    };
+    let message = Column { wide: true, ..of_ready("Message", "message") };
+    [of_ready("Ready", "status"), of_ready("Reason", "reason"), message, age]
+}
+
+impl Column {
+    fn to_printer_column(&self, root: &Value) -> Result<Value, Finding> {
+        let path = dotted(&self.path);
+        Ok(self.printed_as(&path, column_type(&path, root)?))
     }
-    column
+
+    fn printed_as(&self, path: &str, default_type: ColumnType) -> Value {
+        let mut column = json!({"name": self.name, "jsonPath": path, "type": self.kind.unwrap_or(default_type)});
+        if self.wide {
+            column["priority"] = json!(1);
+        }
+        column
+    }
 }
 
 /// `spec.a`, `.spec.a` and `$.spec.a` are all `.spec.a`.

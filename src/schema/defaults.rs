@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::node;
+use super::node::{self, Level};
 
 /// Fills in defaults wherever the enclosing object is present. A null field that is not `nullable` counts as absent.
 pub fn apply_defaults(value: &mut Value, schema: &Value) {
@@ -12,7 +12,11 @@ pub fn apply_defaults(value: &mut Value, schema: &Value) {
         *value = default.clone();
     }
     match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| apply_defaults(item, &schema["items"])),
+        Value::Array(items) => {
+            for item in items {
+                apply_defaults(item, &schema["items"]);
+            }
+        }
         Value::Object(fields) => {
             for (name, field) in node::properties(schema) {
                 if let Some(default) = field.get("default") {
@@ -20,10 +24,9 @@ pub fn apply_defaults(value: &mut Value, schema: &Value) {
                 }
             }
             fields.retain(|key, value| {
-                node::field(schema, key).is_none_or(|field| {
-                    apply_defaults(value, field);
-                    !is_unset(value, field)
-                })
+                let Some(field) = node::field(schema, key) else { return true };
+                apply_defaults(value, field);
+                !is_unset(value, field)
             });
         }
         _ => {}
@@ -36,20 +39,32 @@ fn is_unset(value: &Value, schema: &Value) -> bool {
 
 /// Drops the fields that the schema does not know. `apiVersion`, `kind` and `metadata` stay.
 pub fn prune(value: &mut Value, schema: &Value) {
-    prune_node(value, schema, true, false);
+    prune_node(value, schema, Level::Root, Unknown::Dropped);
 }
 
-fn prune_node(value: &mut Value, schema: &Value, at_root: bool, in_open_list: bool) {
-    let open = in_open_list || node::is_open(schema);
+/// What becomes of the fields that a schema does not describe.
+#[derive(Clone, Copy, PartialEq)]
+enum Unknown {
+    Kept,
+    Dropped,
+}
+
+/// The items of a list inherit its treatment of unknown fields; the fields of an object do not.
+fn prune_node(value: &mut Value, schema: &Value, level: Level, inherited: Unknown) {
+    let unknown = if node::is_open(schema) { Unknown::Kept } else { inherited };
     match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| prune_node(item, &schema["items"], false, open)),
-        Value::Object(fields) => fields.retain(|key, value| match node::field(schema, key) {
-            _ if node::is_header(schema, key, at_root) => true,
-            Some(field) => {
-                prune_node(value, field, false, false);
-                true
+        Value::Array(items) => {
+            for item in items {
+                prune_node(item, &schema["items"], Level::Nested, unknown);
             }
-            None => open,
+        }
+        Value::Object(fields) => fields.retain(|key, value| {
+            if node::is_header(schema, key, level) {
+                return true;
+            }
+            let Some(field) = node::field(schema, key) else { return unknown == Unknown::Kept };
+            prune_node(value, field, Level::Nested, Unknown::Dropped);
+            true
         }),
         _ => {}
     }

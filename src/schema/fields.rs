@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value, json};
 
 use super::{
-    finding::{Finding, below, closest, did_you_mean},
+    finding::{Finding, below},
     kubernetes, markers,
     node::PRESERVE_UNKNOWN,
     short::Fields,
     syntax::{self, Container},
 };
+use crate::diagnostic::{did_you_mean, nearest};
 
 const PLAIN_TYPES: &[&str] = &["string", "integer", "float", "number", "boolean", "object"];
 
@@ -91,17 +92,28 @@ impl<'a> Builder<'a> {
     }
 
     fn object(&mut self, fields: &Map<String, Value>, path: &[String]) -> Option<Field> {
-        let built: Vec<_> = fields.iter().map(|(name, it)| Some((name, self.field(it, &below(path, name))?))).collect();
-        let built: Vec<_> = built.into_iter().collect::<Option<_>>()?;
-        let required: Vec<_> = built.iter().filter(|(_, field)| field.required).map(|(name, _)| *name).collect();
-        let holds_immutable = built.iter().any(|(_, field)| field.holds_immutable);
+        let mut properties = Map::new();
+        let mut required = Vec::new();
+        let mut holds_immutable = false;
+        // A field with a mistake does not stop the others from being checked.
+        for (name, source) in fields {
+            let Some(field) = self.field(source, &below(path, name)) else { continue };
+            if field.required {
+                required.push(name);
+            }
+            holds_immutable |= field.holds_immutable;
+            properties.insert(name.clone(), field.schema);
+        }
+        if properties.len() < fields.len() {
+            return None;
+        }
         let mut schema = json!({"type": "object"});
         if !required.is_empty() {
             schema["required"] = json!(required);
-        } else if built.iter().any(|(_, field)| field.schema.get("default").is_some()) {
+        } else if properties.values().any(|field| field.get("default").is_some()) {
             schema["default"] = json!({});
         }
-        schema["properties"] = built.into_iter().map(|(name, field)| (name, field.schema)).collect();
+        schema["properties"] = properties.into();
         Some(Field { schema, required: !required.is_empty(), holds_immutable })
     }
 
@@ -123,9 +135,11 @@ impl<'a> Builder<'a> {
             });
         }
         let findings = markers::apply(&parsed.markers, &mut field);
-        let sound = findings.is_empty();
+        if findings.is_empty() {
+            return Some(field);
+        }
         self.findings.extend(findings.into_iter().map(|finding| finding.at(path)));
-        sound.then_some(field)
+        None
     }
 
     fn resolve(&mut self, name: &str, path: &[String]) -> Option<Field> {
@@ -149,10 +163,10 @@ impl<'a> Builder<'a> {
             },
         };
         self.expanded_bytes += field.schema.to_string().len();
-        match self.expanded_bytes > EXPANSION_BUDGET {
-            true => self.fail(too_large().at(path)),
-            false => Some(field),
+        if self.expanded_bytes > EXPANSION_BUDGET {
+            return self.fail(too_large().at(path));
         }
+        Some(field)
     }
 
     fn named(&mut self, name: &'a str, fields: &Fields) -> Option<Field> {
@@ -171,16 +185,28 @@ impl<'a> Builder<'a> {
     }
 
     fn unknown_type(&self, name: &str) -> Finding {
-        let bare = |name: &'_ str| name.rsplit('.').next().unwrap_or(name).to_lowercase();
-        let kubernetes = kubernetes::type_names();
+        let finding = Finding::unplaced(format!("unknown type `{name}`"));
+        match self.type_meant_by(name) {
+            Some(meant) => finding.help(did_you_mean(meant)),
+            None => finding.help(
+                "use `string`, `integer`, `number`, `boolean`, `object`, a name under `types`, or a Kubernetes type \
+                 such as `core/v1.EnvVar`",
+            ),
+        }
+    }
+
+    fn type_meant_by(&self, name: &str) -> Option<&str> {
+        if let Some((_, ours)) = FOREIGN_TYPES.iter().find(|(foreign, _)| *foreign == name) {
+            return Some(ours);
+        }
         let own = PLAIN_TYPES.iter().copied().chain(self.types.keys().map(String::as_str));
-        let meant = (FOREIGN_TYPES.iter().find(|(foreign, _)| *foreign == name).map(|(_, ours)| *ours))
-            .or_else(|| closest(name, own))
-            .or_else(|| kubernetes.iter().copied().find(|known| bare(known) == bare(name)))
-            .or_else(|| closest(name, kubernetes.iter().copied()));
-        let choices = "use `string`, `integer`, `number`, `boolean`, `object`, a name under `types`, or a Kubernetes \
-                       type such as `core/v1.EnvVar`";
-        Finding::unplaced(format!("unknown type `{name}`")).help(meant.map_or_else(|| choices.to_owned(), did_you_mean))
+        if let Some(meant) = nearest(name, own) {
+            return Some(meant);
+        }
+        let without_group = |name: &str| name.rsplit('.').next().unwrap_or(name).to_lowercase();
+        let kubernetes = kubernetes::type_names();
+        let namesake = kubernetes.iter().copied().find(|known| without_group(known) == without_group(name));
+        namesake.or_else(|| nearest(name, kubernetes))
     }
 }
 

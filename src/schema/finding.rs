@@ -2,9 +2,15 @@
 
 use std::fmt;
 
+use crate::diagnostic::{Diagnostic, Place, did_you_mean, nearest};
+
+/// More choices than this are not listed.
+const LONGEST_LIST: usize = 12;
+
 /// One thing that is wrong, and where.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Finding {
+    pub kind: FindingKind,
     /// Map keys and list indexes, from the root of what was checked.
     pub path: Vec<String>,
     /// What is wrong.
@@ -13,23 +19,44 @@ pub struct Finding {
     pub help: Option<String>,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FindingKind {
+    /// A field that the schema lacks, and that resembles none that it has.
+    UnknownField,
+    /// A field that the schema lacks, and that resembles one that it has.
+    MisspeltField,
+    MissingField,
+    WrongType,
+    /// A value outside its bounds, pattern or enum, or a mistake in a short schema.
+    Invalid,
+}
+
 impl Finding {
     pub(super) fn new(path: &[impl AsRef<str>], message: impl Into<String>) -> Self {
-        Self { path: path.iter().map(|step| step.as_ref().to_owned()).collect(), message: message.into(), help: None }
-    }
-
-    /// Whether it is about a field's name, presence or type, and so holds whatever the values are.
-    pub fn is_about_shape(&self) -> bool {
-        ["unknown field", "missing required field", "expected "].iter().any(|start| self.message.starts_with(start))
+        Self::unplaced(message).at(path)
     }
 
     /// A finding about the whole of what was checked, until `at` places it.
     pub(super) fn unplaced(message: impl Into<String>) -> Self {
-        Self { path: Vec::new(), message: message.into(), help: None }
+        Self { kind: FindingKind::Invalid, path: Vec::new(), message: message.into(), help: None }
+    }
+
+    /// For the field at the end of `path`, which is none of `known`.
+    pub(super) fn unknown_field(path: &[impl AsRef<str>], message: String, known: &[&str]) -> Self {
+        let name = path.last().map_or("", AsRef::as_ref);
+        let kind = match nearest(name, known.iter().copied()) {
+            Some(_) => FindingKind::MisspeltField,
+            None => FindingKind::UnknownField,
+        };
+        Self::new(path, message).of_kind(kind).choose_from(name, known)
+    }
+
+    pub(super) fn of_kind(self, kind: FindingKind) -> Self {
+        Self { kind, ..self }
     }
 
     pub(super) fn at(self, path: &[impl AsRef<str>]) -> Self {
-        Self { help: self.help, ..Self::new(path, self.message) }
+        Self { path: path.iter().map(|step| step.as_ref().to_owned()).collect(), ..self }
     }
 
     pub(super) fn help(self, help: impl Into<String>) -> Self {
@@ -38,11 +65,28 @@ impl Finding {
 
     /// Suggests the choice that `word` misspells, or lists the choices if they are few.
     pub(super) fn choose_from(self, word: &str, choices: &[&str]) -> Self {
-        match closest(word, choices.iter().copied()) {
+        match nearest(word, choices.iter().copied()) {
             Some(choice) => self.help(did_you_mean(choice)),
-            None if (1..=12).contains(&choices.len()) => self.help(format!("choose from {}", quoted(choices))),
+            None if (1..=LONGEST_LIST).contains(&choices.len()) => {
+                self.help(format!("choose from {}", quoted(choices)))
+            }
             None => self,
         }
+    }
+
+    /// Whether it is about a field's name, presence or type, and so holds whatever the values are.
+    pub fn is_about_shape(&self) -> bool {
+        self.kind != FindingKind::Invalid
+    }
+
+    /// The same finding, where what was checked is a part of something larger.
+    pub fn within(mut self, outer: &[&str]) -> Self {
+        self.path.splice(0..0, outer.iter().map(|step| (*step).to_owned()));
+        self
+    }
+
+    pub fn to_diagnostic(&self, place: &Place) -> Diagnostic {
+        Diagnostic { help: self.help.clone(), ..place.error(&self.message) }
     }
 }
 
@@ -52,29 +96,15 @@ impl fmt::Display for Finding {
             write!(f, "{}: ", self.path.join("."))?;
         }
         f.write_str(&self.message)?;
-        self.help.as_ref().map_or(Ok(()), |help| write!(f, " ({help})"))
+        if let Some(help) = &self.help {
+            write!(f, " ({help})")?;
+        }
+        Ok(())
     }
-}
-
-pub(super) fn did_you_mean(choice: &str) -> String {
-    format!("did you mean `{choice}`?")
 }
 
 pub(super) fn quoted(words: &[impl AsRef<str>]) -> String {
     words.iter().map(|word| format!("`{}`", word.as_ref())).collect::<Vec<_>>().join(", ")
-}
-
-/// The nearest choice, if it is near enough to be what was meant. Case is ignored.
-pub(super) fn closest<'a>(word: &str, choices: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let word = word.to_lowercase();
-    let allowed = (word.len() / 3).clamp(1, 4);
-    choices
-        .into_iter()
-        .filter(|choice| choice.len().abs_diff(word.len()) <= allowed)
-        .map(|choice| (strsim::osa_distance(&word, &choice.to_lowercase()), choice))
-        .filter(|(distance, _)| *distance <= allowed)
-        .min_by_key(|(distance, _)| *distance)
-        .map(|(_, choice)| choice)
 }
 
 /// `path` with one more step.

@@ -1,5 +1,7 @@
 //! `immutable=true`, as CEL rules for the API server.
 
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
 
 use super::node;
@@ -38,24 +40,38 @@ pub(super) fn mark(schema: &mut Value) {
 /// This adds a rule at the root against removing each immutable field.
 pub(super) fn forbid_removal(root: &mut Value) {
     let mut rules = Vec::new();
-    collect(root, "", "", true, &mut rules);
+    collect(root, &Route { path: String::new(), selector: String::new(), is_always_present: true }, &mut rules);
     if !rules.is_empty() {
         root[VALIDATIONS] = Value::Array(rules);
     }
 }
 
-fn collect(schema: &Value, path: &str, selector: &str, always_present: bool, rules: &mut Vec<Value>) {
+/// The way from the root to a field.
+struct Route {
+    /// As a message shows it.
+    path: String,
+    /// As CEL follows it, where any step may be absent.
+    selector: String,
+    /// Every step is required or has a default.
+    is_always_present: bool,
+}
+
+fn collect(schema: &Value, outer: &Route, rules: &mut Vec<Value>) {
+    let required: HashSet<&str> = node::required(schema).collect();
     for (name, field) in node::properties(schema) {
         let Some(identifier) = identifier(name) else { continue };
-        let (path, selector) = (format!("{path}.{name}"), format!("{selector}.?{identifier}"));
-        let always_present =
-            always_present && (field.get("default").is_some() || node::required(schema).any(|other| other == name));
+        let is_in_every_object = field.get("default").is_some() || required.contains(name.as_str());
+        let route = Route {
+            path: format!("{}.{name}", outer.path),
+            selector: format!("{}.?{identifier}", outer.selector),
+            is_always_present: outer.is_always_present && is_in_every_object,
+        };
         if field.get(VALIDATIONS).is_none() {
-            collect(field, &path, &selector, always_present, rules);
-        } else if !always_present {
+            collect(field, &route, rules);
+        } else if !route.is_always_present {
             rules.push(json!({
-                "rule": format!("!oldSelf{selector}.hasValue() || self{selector}.hasValue()"),
-                "message": format!("{} is immutable and cannot be removed", path.trim_start_matches('.')),
+                "rule": format!("!oldSelf{0}.hasValue() || self{0}.hasValue()", route.selector),
+                "message": format!("{} is immutable and cannot be removed", route.path.trim_start_matches('.')),
             }));
         }
     }

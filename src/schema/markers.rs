@@ -42,15 +42,20 @@ pub(super) fn apply(markers: &[Marker], field: &mut Field) -> Vec<Finding> {
 fn apply_one(marker: &Marker, field: &mut Field) -> Result<(), Finding> {
     let Marker { name, value: text, .. } = marker;
     let kind = Type::of(&field.schema);
-    let only_for = |kinds: &[Type], what: &str| match kinds.contains(&kind) {
-        true => Ok(()),
-        false => Err(Finding::unplaced(format!("`{name}` is for {what}, and this field is {}", kind.noun()))),
+    let only_for = |kinds: &[Type], what: &str| {
+        if kinds.contains(&kind) {
+            return Ok(());
+        }
+        Err(Finding::unplaced(format!("`{name}` is for {what}, and this field is {}", kind.noun())))
     };
     let must_be = |what: &str| Finding::unplaced(format!("`{name}` must be {what}"));
     let flag = || text.parse::<bool>().map_err(|_| must_be("`true` or `false`"));
     let count = || text.parse::<u32>().map(Value::from).map_err(|_| must_be("a whole number, 0 or more"));
     field.schema[*name] = match *name {
-        "required" => return flag().map(|required| field.required = required),
+        "required" => {
+            field.required = flag()?;
+            return Ok(());
+        }
         "immutable" => {
             if flag()? {
                 immutable::mark(&mut field.schema);
@@ -59,17 +64,15 @@ fn apply_one(marker: &Marker, field: &mut Field) -> Result<(), Finding> {
             return Ok(());
         }
         "description" => json!(text),
-        "default" => literal(text, marker.quoted, kind).ok_or_else(|| must_be(kind.noun()))?,
+        "default" if marker.quoted && kind == Type::IntOrString => json!(text),
+        "default" => literal(text, kind).ok_or_else(|| must_be(kind.noun()))?,
         "enum" => {
             only_for(&[Type::String, Type::Integer, Type::Number], "strings and numbers")?;
-            let choices = text.split(',').map(str::trim).map(|it| literal(it, true, kind).filter(|_| !it.is_empty()));
-            choices
-                .collect::<Option<_>>()
-                .ok_or_else(|| must_be(&format!("choices between commas, each {}", kind.noun())))?
+            choices(text, kind).ok_or_else(|| must_be(&format!("choices between commas, each {}", kind.noun())))?
         }
         "minimum" | "maximum" => {
             only_for(&[Type::Integer, Type::Number], "numbers")?;
-            literal(text, false, kind).ok_or_else(|| must_be(kind.noun()))?
+            literal(text, kind).ok_or_else(|| must_be(kind.noun()))?
         }
         "pattern" => {
             only_for(&[Type::String], "strings")?;
@@ -79,19 +82,36 @@ fn apply_one(marker: &Marker, field: &mut Field) -> Result<(), Finding> {
             })?;
             json!(text)
         }
-        "minLength" | "maxLength" => only_for(&[Type::String], "strings").and_then(|()| count())?,
-        "minItems" | "maxItems" => only_for(&[Type::List], "lists").and_then(|()| count())?,
+        "minLength" | "maxLength" => {
+            only_for(&[Type::String], "strings")?;
+            count()?
+        }
+        "minItems" | "maxItems" => {
+            only_for(&[Type::List], "lists")?;
+            count()?
+        }
         _ => return Err(Finding::unplaced(format!("unknown marker `{name}`")).choose_from(name, MARKERS)),
     };
     Ok(())
 }
 
+fn choices(text: &str, kind: Type) -> Option<Value> {
+    let mut choices = Vec::new();
+    for choice in text.split(',').map(str::trim) {
+        if choice.is_empty() {
+            return None;
+        }
+        choices.push(literal(choice, kind)?);
+    }
+    Some(choices.into())
+}
+
 /// Reads marker text as a value of the field's type.
-fn literal(text: &str, quoted: bool, kind: Type) -> Option<Value> {
+fn literal(text: &str, kind: Type) -> Option<Value> {
     let parsed = || serde_json::from_str::<Value>(text).ok();
     match kind {
         Type::String => Some(json!(text)),
-        Type::IntOrString => parsed().filter(|value| value.is_i64() && !quoted).or_else(|| Some(json!(text))),
+        Type::IntOrString => parsed().filter(Value::is_i64).or_else(|| Some(json!(text))),
         Type::Integer => parsed().filter(Value::is_i64),
         Type::Number => parsed().filter(Value::is_number),
         Type::Boolean => parsed().filter(Value::is_boolean),
@@ -112,10 +132,10 @@ fn contradictions(schema: &Value) -> Vec<Finding> {
         if holds_null(default, schema) {
             findings.push(Finding::unplaced("the default holds a null").help("leave that field out"));
         }
-        findings.extend(validate_part(default, schema).into_iter().map(|finding| {
-            let cause = Finding { help: None, ..finding.clone() };
-            Finding { help: finding.help, ..Finding::unplaced(format!("the default does not fit: {cause}")) }
-        }));
+        for mut misfit in validate_part(default, schema) {
+            let help = misfit.help.take();
+            findings.push(Finding { help, ..Finding::unplaced(format!("the default does not fit: {misfit}")) });
+        }
     }
     findings
 }

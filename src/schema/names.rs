@@ -26,14 +26,19 @@ fn is_name(text: &str) -> bool {
 
 /// Checks a plural, a short name or a version.
 pub(super) fn check_name(name: &str, role: &str) -> Option<Finding> {
-    let help = "use up to 63 lower-case letters, digits and `-`, starting with a letter";
-    (!is_name(name)).then(|| Finding::unplaced(format!("`{name}` cannot be {role}")).help(help))
+    if is_name(name) {
+        return None;
+    }
+    let finding = Finding::unplaced(format!("`{name}` cannot be {role}"));
+    Some(finding.help("use up to 63 lower-case letters, digits and `-`, starting with a letter"))
 }
 
 pub(super) fn check_kind(kind: &str) -> Option<Finding> {
-    let help = "use up to 59 letters and digits, starting with a letter, such as `Website`";
-    let sound = is_name(&kind.to_ascii_lowercase()) && kind.len() + "List".len() <= 63;
-    (!sound).then(|| Finding::unplaced(format!("`{kind}` cannot be a kind")).help(help))
+    if is_name(&kind.to_ascii_lowercase()) && kind.len() + "List".len() <= 63 {
+        return None;
+    }
+    let finding = Finding::unplaced(format!("`{kind}` cannot be a kind"));
+    Some(finding.help("use up to 59 letters and digits, starting with a letter, such as `Website`"))
 }
 
 pub(super) fn check_group(group: &str) -> Option<Finding> {

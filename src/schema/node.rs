@@ -83,15 +83,28 @@ pub(super) fn is_quantity(schema: &Value) -> bool {
     schema["pattern"] == QUANTITY_PATTERN
 }
 
-/// Whether `key` is one of the three fields that every Kubernetes object has, whatever its schema says.
-pub(super) fn is_header(schema: &Value, key: &str, at_root: bool) -> bool {
-    (at_root || schema[EMBEDDED_RESOURCE] == true) && matches!(key, "apiVersion" | "kind" | "metadata")
+/// Where in a Kubernetes object a node is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Level {
+    Root,
+    Nested,
 }
 
-/// Whether `key` is such a field and the schema does not describe it. A CRD can at most restrict the name in
-/// `metadata`, so only a schema that knows `uid` describes that.
-pub(super) fn is_undescribed_header(schema: &Value, key: &str, at_root: bool) -> bool {
-    let own = &schema["properties"][key];
-    is_header(schema, key, at_root)
-        && if key == "metadata" { own["properties"]["uid"].is_null() } else { own.is_null() }
+/// Whether `key` is one of the three fields that every Kubernetes object has, whatever its schema says.
+pub(super) fn is_header(schema: &Value, key: &str, level: Level) -> bool {
+    let is_resource = level == Level::Root || schema[EMBEDDED_RESOURCE] == true;
+    is_resource && matches!(key, "apiVersion" | "kind" | "metadata")
+}
+
+/// Whether `key` is such a field and the schema does not describe it.
+pub(super) fn is_undescribed_header(schema: &Value, key: &str, level: Level) -> bool {
+    if !is_header(schema, key, level) {
+        return false;
+    }
+    let field = &schema["properties"][key];
+    if key == "metadata" {
+        // A CRD can at most restrict the name, so only a schema that knows `uid` describes it.
+        return field["properties"]["uid"].is_null();
+    }
+    field.is_null()
 }

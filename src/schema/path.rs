@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{
     finding::Finding,
-    node::{self, Type},
+    node::{self, Level, Type},
 };
 
 /// Whether an object of this schema can have a field at `path`. The finding's path ends at the first step that cannot.
@@ -16,20 +16,23 @@ pub fn check_path(schema: &Value, path: &[&str]) -> Result<(), Finding> {
 pub(super) fn schema_at<'a>(mut schema: &'a Value, path: &[&str]) -> Result<Option<&'a Value>, Finding> {
     for (depth, step) in path.iter().enumerate() {
         let kind = Type::of(schema);
-        if kind == Type::List || node::is_undescribed_header(schema, step, depth == 0) {
+        let level = if depth == 0 { Level::Root } else { Level::Nested };
+        if kind == Type::List || node::is_undescribed_header(schema, step, level) {
             return Ok(None);
         }
         schema = match node::field(schema, step) {
             Some(field) => field,
             None if node::is_open(schema) => return Ok(None),
             None => {
-                let holder =
-                    if depth == 0 { "the object".to_owned() } else { format!("`{}`", path[..depth].join(".")) };
+                let holder = match &path[..depth] {
+                    [] => "the object".to_owned(),
+                    outer => format!("`{}`", outer.join(".")),
+                };
                 let message = match kind {
                     Type::Object => format!("{holder} has no field `{step}`"),
                     _ => format!("{holder} is {}, so it has no field `{step}`", kind.noun()),
                 };
-                return Err(Finding::new(&path[..=depth], message).choose_from(step, &node::field_names(schema)));
+                return Err(Finding::unknown_field(&path[..=depth], message, &node::field_names(schema)));
             }
         };
     }

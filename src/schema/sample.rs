@@ -33,13 +33,17 @@ const TEXTS: &[&str] = &[
 /// A schema may ask for any size; a sample stops here.
 const LONGEST_TEXT: u64 = 1024;
 const LONGEST_LIST: u64 = 8;
+/// In bytes of JSON. Lists within lists would otherwise multiply without end.
+const LARGEST_REPEATED_ITEM: usize = 16 << 10;
 
 /// A plausible value with every field filled in. An unusual `pattern` may not be met.
 pub fn sample(schema: &Value) -> Value {
     let mut fields: Map<_, _> = node::properties(schema).map(|(name, field)| (name.clone(), sample(field))).collect();
-    match schema.get("default").or_else(|| schema["enum"].get(0)) {
-        Some(given) => return filled_in(given, schema, fields),
-        None => fields.extend(node::map_values(schema).map(|values| ("sample".to_owned(), sample(values)))),
+    if let Some(given) = schema.get("default").or_else(|| schema["enum"].get(0)) {
+        return filled_in(given, schema, fields);
+    }
+    if let Some(values) = node::map_values(schema) {
+        fields.insert("sample".to_owned(), sample(values));
     }
     match Type::of(schema) {
         Type::IntOrString if node::is_quantity(schema) => json!("1"),
@@ -48,12 +52,18 @@ pub fn sample(schema: &Value) -> Value {
         Type::Integer => json!(integer(schema) as i64),
         Type::Number => number(schema),
         Type::Boolean => json!(true),
-        Type::List => {
-            let length = size(1, &schema["minItems"], &schema["maxItems"]).min(LONGEST_LIST);
-            Value::Array(vec![sample(&schema["items"]); length as usize])
-        }
+        Type::List => list(schema),
         Type::Object | Type::Any => Value::Object(fields),
     }
+}
+
+fn list(schema: &Value) -> Value {
+    let item = sample(&schema["items"]);
+    let mut length = size(1, &schema["minItems"], &schema["maxItems"]).min(LONGEST_LIST);
+    if length > 1 && item.to_string().len() > LARGEST_REPEATED_ITEM {
+        length = 1;
+    }
+    Value::Array(vec![item; length as usize])
 }
 
 /// An object's default is often just `{}`, so it is laid over the samples of its fields.
@@ -83,16 +93,18 @@ fn text(schema: &Value) -> Value {
         Some("ipv6") => "2001:db8::1",
         Some("cidr") => "192.0.2.0/24",
         Some("uuid") => "00000000-0000-4000-8000-000000000000",
-        _ => {
-            let sized = |text: &str| {
-                let length = size(text.len() as u64, &schema["minLength"], &schema["maxLength"]).min(LONGEST_TEXT);
-                Value::String(text.chars().cycle().take(length as usize).collect())
-            };
-            let fitting = TEXTS.iter().map(|text| sized(text)).find(|text| validate_part(text, schema).is_empty());
-            return fitting.unwrap_or_else(|| sized("sample"));
-        }
+        _ => return fitting_text(schema),
     };
     json!(fixed)
+}
+
+fn fitting_text(schema: &Value) -> Value {
+    let sized = |text: &str| {
+        let length = size(text.len() as u64, &schema["minLength"], &schema["maxLength"]).min(LONGEST_TEXT);
+        Value::String(text.chars().cycle().take(length as usize).collect())
+    };
+    let fitting = TEXTS.iter().map(|text| sized(text)).find(|text| validate_part(text, schema).is_empty());
+    fitting.unwrap_or_else(|| sized("sample"))
 }
 
 /// The whole number within the bounds that is nearest to 1.
@@ -115,6 +127,15 @@ fn number(schema: &Value) -> Value {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn lists_within_lists_do_not_multiply_without_end() {
+        let mut schema = json!({"type": "string"});
+        for _ in 0..30 {
+            schema = json!({"type": "array", "minItems": 8, "items": schema});
+        }
+        assert!(sample(&schema).to_string().len() < 1 << 20);
+    }
 
     #[test]
     fn samples_respect_defaults_enums_and_bounds() {

@@ -111,12 +111,21 @@ impl ShortSchema {
     }
 
     fn check_names(&self, group: &str, version: &str, kind: &str) -> Vec<Finding> {
-        let plural = self.plural.as_ref().and_then(|plural| names::check_name(plural, "a plural"));
-        let short_names = self.short_names.iter().enumerate().map(|(index, name)| {
-            names::check_name(name, "a short name").map(|finding| finding.at(&["shortNames", &index.to_string()]))
-        });
-        let own = [names::check_group(group), names::check_name(version, "a version"), names::check_kind(kind)];
-        own.into_iter().chain([plural.map(|finding| finding.at(&["plural"]))]).chain(short_names).flatten().collect()
+        let mut findings = Vec::new();
+        findings.extend(names::check_group(group));
+        findings.extend(names::check_name(version, "a version"));
+        findings.extend(names::check_kind(kind));
+        if let Some(plural) = &self.plural
+            && let Some(finding) = names::check_name(plural, "a plural")
+        {
+            findings.push(finding.at(&["plural"]));
+        }
+        for (index, name) in self.short_names.iter().enumerate() {
+            if let Some(finding) = names::check_name(name, "a short name") {
+                findings.push(finding.at(&["shortNames", &index.to_string()]));
+            }
+        }
+        findings
     }
 
     fn root(&self, findings: &mut Vec<Finding>) -> Value {
@@ -143,15 +152,18 @@ impl ShortSchema {
     }
 
     /// Conditions have to be written even when a status field cannot be worked out.
-    fn required_in_status(&self) -> impl Iterator<Item = Finding> {
-        let fields = self.status.iter().filter_map(|status| status.0.as_object()).flatten();
-        fields.filter_map(|(name, source)| {
-            let markers = syntax::parse(source.as_str()?).ok()?.markers;
-            markers.iter().any(|marker| marker.name == "required" && marker.value == "true").then(|| {
-                Finding::new(&["status", name], "a status field cannot be required")
-                    .help("remove `required=true`: status is written even while this field has no value")
-            })
-        })
+    fn required_in_status(&self) -> Vec<Finding> {
+        let Some(Fields(Value::Object(fields))) = &self.status else { return Vec::new() };
+        let mut findings = Vec::new();
+        for (name, source) in fields {
+            let Some(Ok(field)) = source.as_str().map(syntax::parse) else { continue };
+            if field.markers.iter().any(|marker| marker.name == "required" && marker.value == "true") {
+                let finding = Finding::new(&["status", name], "a status field cannot be required");
+                findings
+                    .push(finding.help("remove `required=true`: status is written even while this field has no value"));
+            }
+        }
+        findings
     }
 }
 

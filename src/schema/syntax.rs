@@ -1,5 +1,7 @@
 //! The text of one field: `[]map[string]T | marker=value marker="a value"`.
 
+use std::collections::HashSet;
+
 use serde::de::IgnoredAny;
 
 use super::finding::Finding;
@@ -41,22 +43,26 @@ pub(super) fn parse(text: &str) -> Result<FieldText<'_>, Finding> {
         containers.push(container);
         type_name = rest;
     }
-    let (message, help) = if containers.len() > DEEPEST_NESTING {
-        (format!("lists and maps nest more than {DEEPEST_NESTING} deep"), "use `object` for free-form data")
-    } else if type_name.is_empty() {
-        ("the type is missing".to_owned(), "write one such as `string`, `[]string` or `map[string]string`")
-    } else if type_name.contains('=') {
-        ("markers must follow a `|`".to_owned(), "write it like `string | required=true`")
-    } else if type_name.contains(['[', ']']) {
-        (format!("`{type_name}` is not a type"), "a list is `[]T` and a map is `map[string]T`")
-    } else {
-        return Ok(FieldText { containers, type_name, markers: parse_markers(markers)? });
-    };
-    Err(Finding::unplaced(message).help(help))
+    let refuse = |message: &str, help: &str| Err(Finding::unplaced(message).help(help));
+    if containers.len() > DEEPEST_NESTING {
+        let message = format!("lists and maps nest more than {DEEPEST_NESTING} deep");
+        return refuse(&message, "use `object` for free-form data");
+    }
+    if type_name.is_empty() {
+        return refuse("the type is missing", "write one such as `string`, `[]string` or `map[string]string`");
+    }
+    if type_name.contains('=') {
+        return refuse("markers must follow a `|`", "write it like `string | required=true`");
+    }
+    if type_name.contains(['[', ']']) {
+        return refuse(&format!("`{type_name}` is not a type"), "a list is `[]T` and a map is `map[string]T`");
+    }
+    Ok(FieldText { containers, type_name, markers: parse_markers(markers)? })
 }
 
 fn parse_markers(mut text: &str) -> Result<Vec<Marker<'_>>, Finding> {
-    let mut markers: Vec<Marker> = Vec::new();
+    let mut markers = Vec::new();
+    let mut names = HashSet::new();
     loop {
         text = text.trim_start_matches(|c: char| c.is_whitespace() || c == '|');
         if text.is_empty() {
@@ -67,7 +73,7 @@ fn parse_markers(mut text: &str) -> Result<Vec<Marker<'_>>, Finding> {
             return Err(Finding::unplaced(format!("marker `{name}` has no value"))
                 .help("write `name=value`, such as `required=true`, and put a value with spaces in quotes"));
         };
-        if markers.iter().any(|marker| marker.name == name) {
+        if !names.insert(name) {
             return Err(Finding::unplaced(format!("marker `{name}` is given twice")));
         }
         let (marker, rest) = parse_value(name, rest)?;

@@ -1,38 +1,40 @@
 //! Checking a value against a structural schema. No message quotes the value: it may be Secret data.
 
-use std::sync::LazyLock;
+use std::{collections::HashMap, sync::LazyLock};
 
 use base64::Engine;
 use regex::Regex;
 use serde_json::{Map, Value};
 
 use super::{
-    finding::{Finding, closest, did_you_mean, quoted},
-    node::{self, Type},
+    finding::{Finding, FindingKind, below, quoted},
+    node::{self, Level, Type},
 };
+use crate::diagnostic::{did_you_mean, nearest};
 
 static QUANTITY: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(node::QUANTITY_PATTERN).ok());
 
 /// Everything about `value` that the schema refuses. A null field counts as absent; CEL rules are not run.
 pub fn validate(value: &Value, schema: &Value) -> Vec<Finding> {
-    Validator { is_resource: true, ..Validator::default() }.run(value, schema)
+    Validator::default().run(value, schema, Level::Root)
 }
 
 /// As `validate`, for a value that is not a whole Kubernetes object.
 pub(super) fn validate_part(value: &Value, schema: &Value) -> Vec<Finding> {
-    Validator::default().run(value, schema)
+    Validator::default().run(value, schema, Level::Nested)
 }
 
 #[derive(Default)]
-struct Validator {
-    is_resource: bool,
+struct Validator<'a> {
     path: Vec<String>,
+    /// Each is compiled once, however many items it is held against. `None` if it does not compile.
+    patterns: HashMap<&'a str, Option<Regex>>,
     findings: Vec<Finding>,
 }
 
-impl Validator {
-    fn run(mut self, value: &Value, schema: &Value) -> Vec<Finding> {
-        self.check(value, schema);
+impl<'a> Validator<'a> {
+    fn run(mut self, value: &Value, schema: &'a Value, level: Level) -> Vec<Finding> {
+        self.check(value, schema, level);
         self.findings
     }
 
@@ -40,31 +42,32 @@ impl Validator {
         self.findings.push(finding.at(&self.path));
     }
 
-    fn check_below(&mut self, step: String, value: &Value, schema: &Value) {
+    fn check_below(&mut self, step: String, value: &Value, schema: &'a Value) {
         self.path.push(step);
-        self.check(value, schema);
+        self.check(value, schema, Level::Nested);
         self.path.pop();
     }
 
-    fn check(&mut self, value: &Value, schema: &Value) {
+    fn check(&mut self, value: &Value, schema: &'a Value, level: Level) {
         if value.is_null() && schema["nullable"] == true {
             return;
         }
         if let Some(finding) = wrong_type(value, schema).or_else(|| outside_enum(value, schema)) {
-            return self.report(finding);
+            self.report(finding);
+            return;
         }
         let finding = match value {
-            Value::String(text) => bad_text(text, schema),
+            Value::String(text) => self.off_pattern(text, schema).or_else(|| bad_text(text, schema)),
             Value::Number(number) => number.as_f64().and_then(|number| out_of_range(number, schema)),
             Value::Array(items) => {
                 for (index, item) in items.iter().enumerate() {
                     self.check_below(index.to_string(), item, &schema["items"]);
                 }
-                wrong_size(items.len(), schema, "Items", "item")
+                wrong_size(items.len(), &schema["minItems"], &schema["maxItems"], "item")
             }
             Value::Object(fields) => {
-                self.check_fields(fields, schema);
-                wrong_size(fields.len(), schema, "Properties", "field")
+                self.check_fields(fields, schema, level);
+                wrong_size(fields.len(), &schema["minProperties"], &schema["maxProperties"], "field")
             }
             Value::Null | Value::Bool(_) => None,
         };
@@ -73,28 +76,43 @@ impl Validator {
         }
     }
 
-    fn check_fields(&mut self, fields: &Map<String, Value>, schema: &Value) {
-        let at_root = self.is_resource && self.path.is_empty();
+    fn check_fields(&mut self, fields: &Map<String, Value>, schema: &'a Value, level: Level) {
         for (key, value) in fields {
-            if value.is_null() || node::is_undescribed_header(schema, key, at_root) {
+            if value.is_null() || node::is_undescribed_header(schema, key, level) {
                 continue;
             }
             match node::field(schema, key) {
                 Some(field) => self.check_below(key.clone(), value, field),
                 None if node::is_open(schema) => {}
                 None => {
-                    let path = super::finding::below(&self.path, key);
-                    let finding = Finding::new(&path, format!("unknown field `{key}`"));
-                    self.findings.push(finding.choose_from(key, &node::field_names(schema)));
+                    let path = below(&self.path, key);
+                    let message = format!("unknown field `{key}`");
+                    self.findings.push(Finding::unknown_field(&path, message, &node::field_names(schema)));
                 }
             }
         }
         for name in node::required(schema) {
-            let nullable = schema["properties"][name]["nullable"] == true;
-            if fields.get(name).is_none_or(|value| value.is_null() && !nullable) {
-                self.report(Finding::unplaced(format!("missing required field `{name}`")));
+            let is_nullable = schema["properties"][name]["nullable"] == true;
+            if fields.get(name).is_none_or(|value| value.is_null() && !is_nullable) {
+                let finding = Finding::unplaced(format!("missing required field `{name}`"));
+                self.report(finding.of_kind(FindingKind::MissingField));
             }
         }
+    }
+
+    fn off_pattern(&mut self, text: &str, schema: &'a Value) -> Option<Finding> {
+        if node::is_quantity(schema) {
+            if QUANTITY.as_ref()?.is_match(text) {
+                return None;
+            }
+            return Some(Finding::unplaced("is not a quantity").help("write it like `2`, `500m` or `1.5Gi`"));
+        }
+        let pattern = schema["pattern"].as_str()?;
+        let regex = self.patterns.entry(pattern).or_insert_with(|| Regex::new(pattern).ok());
+        if regex.as_ref()?.is_match(text) {
+            return None;
+        }
+        Some(Finding::unplaced(format!("must match `{pattern}`")))
     }
 }
 
@@ -123,7 +141,8 @@ fn wrong_type(value: &Value, schema: &Value) -> Option<Finding> {
         Value::Array(_) => "a list",
         Value::Object(_) => "a map",
     };
-    let finding = Finding::unplaced(format!("expected {}, found {found}", wanted.noun()));
+    let finding =
+        Finding::unplaced(format!("expected {}, found {found}", wanted.noun())).of_kind(FindingKind::WrongType);
     Some(match (wanted, value) {
         (Type::String | Type::IntOrString, Value::Number(_) | Value::Bool(_)) => {
             finding.help("put it in quotes to make it a string")
@@ -144,12 +163,13 @@ fn outside_enum(value: &Value, schema: &Value) -> Option<Finding> {
         return None;
     }
     let words: Vec<_> = choices.iter().map(|it| it.as_str().map_or_else(|| it.to_string(), str::to_owned)).collect();
-    let help = value.as_str().and_then(|text| closest(text, words.iter().map(String::as_str))).map(did_you_mean);
+    let help = value.as_str().and_then(|text| nearest(text, words.iter().map(String::as_str))).map(did_you_mean);
     Some(Finding { help, ..Finding::unplaced(format!("must be one of {}", quoted(&words))) })
 }
 
 fn out_of_range(number: f64, schema: &Value) -> Option<Finding> {
-    let (minimum, maximum) = (&schema["minimum"], &schema["maximum"]);
+    let minimum = &schema["minimum"];
+    let maximum = &schema["maximum"];
     let message = match (minimum.as_f64(), maximum.as_f64()) {
         (Some(low), _) if schema["exclusiveMinimum"] == true && number <= low => format!("must be above {minimum}"),
         (_, Some(high)) if schema["exclusiveMaximum"] == true && number >= high => format!("must be below {maximum}"),
@@ -163,33 +183,24 @@ fn out_of_range(number: f64, schema: &Value) -> Option<Finding> {
     Some(Finding::unplaced(message))
 }
 
-/// Checks the pair of keywords `min<suffix>` and `max<suffix>`.
-fn wrong_size(size: usize, schema: &Value, suffix: &str, unit: &str) -> Option<Finding> {
-    let bound = |end: &str| schema[format!("{end}{suffix}")].as_u64();
-    let (side, limit) = match (bound("min"), bound("max")) {
-        (Some(low), _) if (size as u64) < low => ("least", low),
-        (_, Some(high)) if size as u64 > high => ("most", high),
+fn wrong_size(size: usize, minimum: &Value, maximum: &Value, unit: &str) -> Option<Finding> {
+    let size = size as u64;
+    let (side, limit) = match (minimum.as_u64(), maximum.as_u64()) {
+        (Some(low), _) if size < low => ("least", low),
+        (_, Some(high)) if size > high => ("most", high),
         _ => return None,
     };
-    Some(Finding::unplaced(format!("must have at {side} {limit} {unit}{}", if limit == 1 { "" } else { "s" })))
+    let plural = if limit == 1 { "" } else { "s" };
+    Some(Finding::unplaced(format!("must have at {side} {limit} {unit}{plural}")))
 }
 
 fn bad_text(text: &str, schema: &Value) -> Option<Finding> {
-    if node::is_quantity(schema) {
-        if QUANTITY.as_ref().is_some_and(|quantity| !quantity.is_match(text)) {
-            return Some(Finding::unplaced("is not a quantity").help("write it like `2`, `500m` or `1.5Gi`"));
-        }
-    } else if let Some(pattern) = schema["pattern"].as_str()
-        && Regex::new(pattern).is_ok_and(|regex| !regex.is_match(text))
-    {
-        return Some(Finding::unplaced(format!("must match `{pattern}`")));
-    }
     match schema["format"].as_str() {
         Some("byte") if !is_base64(text) => Some(Finding::unplaced("is not base64").help("encode it with `b64encode`")),
         Some("date-time") if text.parse::<jiff::Timestamp>().is_err() => {
             Some(Finding::unplaced("is not a time").help("write it like `2030-01-31T12:00:00Z`"))
         }
-        _ => wrong_size(text.chars().count(), schema, "Length", "character"),
+        _ => wrong_size(text.chars().count(), &schema["minLength"], &schema["maxLength"], "character"),
     }
 }
 
@@ -231,6 +242,15 @@ mod tests {
                 "spec.containers.0: missing required field `name`",
             ]
         );
+    }
+
+    #[test]
+    fn findings_have_kinds() {
+        let pod = json!({"spec": {"hostnme": "a", "novelty": 1, "priority": 1e10, "subdomain": 1}});
+        let findings = validate(&pod, &builtin("v1", "Pod").unwrap().schema());
+        let kinds: Vec<FindingKind> = findings.iter().map(|finding| finding.kind).collect();
+        use FindingKind::*;
+        assert_eq!(kinds, [MisspeltField, UnknownField, Invalid, WrongType, MissingField]);
     }
 
     #[test]

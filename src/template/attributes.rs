@@ -5,24 +5,19 @@ use minijinja::{
     value::{Kwargs, Rest, ValueOrKwargs, from_args},
 };
 
+/// What becomes of the items that pass a test.
+#[derive(Clone, Copy, PartialEq)]
+enum Passing {
+    AreKept,
+    AreDropped,
+}
+
 pub fn register(environment: &mut Environment<'static>) {
-    for (name, keeps) in [("selectattr", true), ("rejectattr", false)] {
+    for (name, passing) in [("selectattr", Passing::AreKept), ("rejectattr", Passing::AreDropped)] {
         environment.add_filter(
             name,
             move |state: &mut State<'_, '_>, list: Value, path: String, test: Option<String>, given: Rest<Value>| {
-                let mut kept = Vec::new();
-                for item in list.try_iter()? {
-                    state.consume_fuel(
-                        1 + given.iter().map(|value| value.len().unwrap_or(0) as u64 / 64).sum::<u64>(),
-                    )?;
-                    let field = dig(&item, &path);
-                    let passes = match &test {
-                        Some(test) => state.perform_test(test, &[&[field], &given[..]].concat())?,
-                        None => field.is_true(),
-                    };
-                    kept.extend((passes == keeps).then_some(item));
-                }
-                Ok::<_, Error>(kept)
+                select(state, &list, &path, test.as_deref(), &given, passing)
             },
         );
     }
@@ -39,18 +34,45 @@ pub fn dig(value: &Value, path: &str) -> Value {
     path.split('.').try_fold(value.clone(), step).unwrap_or_default()
 }
 
+fn select(
+    state: &mut State<'_, '_>,
+    list: &Value,
+    path: &str,
+    test: Option<&str>,
+    test_arguments: &[Value],
+    passing: Passing,
+) -> Result<Vec<Value>, Error> {
+    let fuel_for_arguments: u64 = test_arguments.iter().map(|value| value.len().unwrap_or(0) as u64 / 64).sum();
+    let mut kept = Vec::new();
+    for item in list.try_iter()? {
+        state.consume_fuel(1 + fuel_for_arguments)?;
+        let field = dig(&item, path);
+        let passes = match test {
+            Some(test) => state.perform_test(test, &[&[field], test_arguments].concat())?,
+            None => field.is_true(),
+        };
+        if passes == (passing == Passing::AreKept) {
+            kept.push(item);
+        }
+    }
+    Ok(kept)
+}
+
 fn map(state: &mut State<'_, '_>, list: Value, arguments: Rest<ValueOrKwargs>) -> Result<Value, Error> {
     let arguments = arguments.into_values();
     let (positional, named): (&[Value], Kwargs) = from_args(&arguments)?;
-    let path = named.get::<Option<Value>>("attribute")?.filter(|_| positional.is_empty());
-    let Some(path) = path.as_ref().and_then(Value::as_str) else {
-        return Value::from_function(filters::map).call(state, &[&[list], &arguments[..]].concat());
+    let attribute: Option<Value> = named.get("attribute")?;
+    let path = match attribute.as_ref().and_then(Value::as_str) {
+        Some(path) if positional.is_empty() => path,
+        _ => return Value::from_function(filters::map).call(state, &[&[list], &arguments[..]].concat()),
     };
     let default = if named.has("default") { named.get("default")? } else { Value::UNDEFINED };
     named.assert_all_used()?;
-    let field = |item: Value| {
+    let mut fields = Vec::new();
+    for item in list.try_iter()? {
         state.consume_fuel(1)?;
-        Ok(Some(dig(&item, path)).filter(|field| !field.is_undefined()).unwrap_or_else(|| default.clone()))
-    };
-    list.try_iter()?.map(field).collect::<Result<Vec<_>, Error>>().map(Value::from)
+        let field = dig(&item, path);
+        fields.push(if field.is_undefined() { default.clone() } else { field });
+    }
+    Ok(fields.into())
 }

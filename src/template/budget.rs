@@ -23,8 +23,17 @@ pub struct Budget {
     depth: AtomicU64,
 }
 
-pub fn out_of_fuel() -> String {
-    format!("the templates take more than {FUEL} steps for this parent")
+/// The limit that a render ran into.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum Exceeded {
+    #[error("the templates take more than {FUEL} steps for this parent")]
+    Fuel,
+    #[error("the templates write more than {} MiB for this parent", OUTPUT_BYTES >> 20)]
+    Output,
+    #[error("the output is over {} MiB", TEXT_BYTES >> 20)]
+    Text,
+    #[error("`render` and `let` are nested more than {DEPTH} deep")]
+    Depth,
 }
 
 /// The fuel that it takes to make `value`.
@@ -42,20 +51,25 @@ impl Budget {
         self.fuel.fetch_add(fuel.min(FUEL), Relaxed);
     }
 
-    pub fn write(&self, bytes: usize) -> Result<(), String> {
-        match self.output.fetch_add(bytes as u64, Relaxed) + bytes as u64 > OUTPUT_BYTES {
-            true => Err(format!("the templates write more than {} MiB for this parent", OUTPUT_BYTES >> 20)),
-            false => Ok(()),
+    pub fn write(&self, bytes: usize) -> Result<(), Exceeded> {
+        let written_before = self.output.fetch_add(bytes as u64, Relaxed);
+        if written_before + bytes as u64 > OUTPUT_BYTES {
+            return Err(Exceeded::Output);
         }
+        Ok(())
     }
 
     /// Starts a render, which lasts as long as the result.
-    pub fn enter(&self) -> Result<Level<'_>, String> {
+    pub fn enter(&self) -> Result<Level<'_>, Exceeded> {
+        let outer_levels = self.depth.fetch_add(1, Relaxed);
         let level = Level(self);
-        if self.depth.fetch_add(1, Relaxed) >= DEPTH {
-            return Err(format!("`render` and `let` are nested more than {DEPTH} deep"));
+        if outer_levels >= DEPTH {
+            return Err(Exceeded::Depth);
         }
-        if self.fuel.load(Relaxed) >= FUEL { Err(out_of_fuel()) } else { Ok(level) }
+        if self.fuel.load(Relaxed) >= FUEL {
+            return Err(Exceeded::Fuel);
+        }
+        Ok(level)
     }
 
     pub fn refill(&self) {

@@ -10,13 +10,11 @@ use serde_json::Value as Json;
 
 use super::{
     budget::{Budget, NODE_BYTES},
-    fault,
+    flaw::Flaw,
 };
 use crate::object::json;
 
-const MAX_DEPTH: usize = 120;
-pub const UNDEFINED: &str = "is undefined";
-pub const HOLDS_UNDEFINED: &str = "holds an undefined value";
+pub const MAX_DEPTH: usize = 120;
 
 /// The value that drops its key or list item. Read as a list or map, it is empty.
 #[derive(Debug)]
@@ -66,9 +64,11 @@ impl View {
         match value {
             Json::Null => Value::from(()),
             Json::Bool(value) => Value::from(*value),
-            Json::Number(number) => (number.as_i64().map(Value::from))
-                .or_else(|| number.as_u64().map(Value::from))
-                .unwrap_or_else(|| Value::from(number.as_f64())),
+            Json::Number(number) => match (number.as_i64(), number.as_u64()) {
+                (Some(signed), _) => Value::from(signed),
+                (None, Some(unsigned)) => Value::from(unsigned),
+                (None, None) => Value::from(number.as_f64()),
+            },
             Json::String(text) => Value::from(text.as_str()),
             _ => Value::from_object(Self { root: root.clone(), path: path() }),
         }
@@ -99,8 +99,10 @@ impl Object for View {
     }
 
     fn enumerator_len(self: &Arc<Self>) -> Option<usize> {
-        let value = self.json();
-        Some(value.as_object().map_or_else(|| json::items(value).len(), |map| map.len()))
+        match self.json() {
+            Json::Object(map) => Some(map.len()),
+            list => Some(json::items(list).len()),
+        }
     }
 }
 
@@ -112,42 +114,55 @@ pub fn from_shared(root: Arc<Json>) -> Value {
     View::wrap(&root, &root, Vec::new)
 }
 
-/// `None` for `omit`. An error finishes the sentence "the expression ..." and never quotes the value.
-pub fn to_json(value: &Value, budget: &Budget) -> Result<Option<Json>, String> {
+/// `None` for `omit`.
+pub fn to_json(value: &Value, budget: &Budget) -> Result<Option<Json>, Flaw> {
     convert(value, budget, 0)
 }
 
-fn convert(value: &Value, budget: &Budget, depth: usize) -> Result<Option<Json>, String> {
-    let too_large = |limit: String| format!("is too large: {limit}");
-    budget.write(NODE_BYTES + value.as_str().map_or(0, str::len)).map_err(too_large)?;
+fn convert(value: &Value, budget: &Budget, depth: usize) -> Result<Option<Json>, Flaw> {
+    budget.write(NODE_BYTES + value.as_str().map_or(0, str::len))?;
     if depth > MAX_DEPTH {
-        return Err(format!("is nested more than {MAX_DEPTH} deep"));
+        return Err(Flaw::TooDeep);
     }
-    let items = || value.try_iter().map_err(|error| error.to_string());
-    Ok(Some(match value.kind() {
-        _ if is_omit(value) => return Ok(None),
-        ValueKind::Undefined => return Err(if depth == 0 { UNDEFINED } else { HOLDS_UNDEFINED }.to_owned()),
+    if is_omit(value) {
+        return Ok(None);
+    }
+    let converted = match value.kind() {
+        ValueKind::Undefined if depth == 0 => return Err(Flaw::Undefined),
+        ValueKind::Undefined => return Err(Flaw::HoldsUndefined),
         ValueKind::None => Json::Null,
         ValueKind::Bool => value.is_true().into(),
-        ValueKind::Number => number(value).ok_or("is a number that JSON cannot hold")?,
+        ValueKind::Number => number(value).ok_or(Flaw::NotJsonNumber)?,
         ValueKind::String => value.as_str().into(),
-        ValueKind::Seq | ValueKind::Iterable => {
-            items()?.filter_map(|item| convert(&item, budget, depth + 1).transpose()).collect::<Result<_, _>>()?
-        }
-        ValueKind::Map => {
-            let mut map = serde_json::Map::new();
-            for key in items()? {
-                let entry = value.get_item(&key).map_err(|error| error.to_string())?;
-                if let Some(entry) = convert(&entry, budget, depth + 1)? {
-                    let key = to_text(&key).map_err(|cause| format!("has a key that {cause}"))?;
-                    budget.write(key.len()).map_err(too_large)?;
-                    map.insert(key, entry);
-                }
-            }
-            map.into()
-        }
-        _ => return Err("is not data (is a call missing its parentheses?)".to_owned()),
-    }))
+        ValueKind::Seq | ValueKind::Iterable => convert_list(value, budget, depth)?,
+        ValueKind::Map => convert_map(value, budget, depth)?,
+        _ => return Err(Flaw::NotData),
+    };
+    Ok(Some(converted))
+}
+
+fn convert_list(list: &Value, budget: &Budget, depth: usize) -> Result<Json, Flaw> {
+    let mut converted = Vec::new();
+    for item in list.try_iter().map_err(unreadable)? {
+        converted.extend(convert(&item, budget, depth + 1)?);
+    }
+    Ok(converted.into())
+}
+
+fn convert_map(map: &Value, budget: &Budget, depth: usize) -> Result<Json, Flaw> {
+    let mut converted = serde_json::Map::new();
+    for key in map.try_iter().map_err(unreadable)? {
+        let entry = map.get_item(&key).map_err(unreadable)?;
+        let Some(entry) = convert(&entry, budget, depth + 1)? else { continue };
+        let key = to_text(&key).map_err(|flaw| Flaw::Key(Box::new(flaw)))?;
+        budget.write(key.len())?;
+        converted.insert(key, entry);
+    }
+    Ok(converted.into())
+}
+
+fn unreadable(error: Error) -> Flaw {
+    Flaw::Failed(error.to_string())
 }
 
 /// A copy to keep in a `namespace`. A loop could otherwise build a value there that holds itself, or is nested so
@@ -158,36 +173,50 @@ pub fn flat_copy(state: &State<'_, '_>, value: &Value, depth: usize) -> Result<V
         return Ok(value.clone());
     }
     if depth > MAX_DEPTH {
-        return Err(fault(format!("is nested more than {MAX_DEPTH} deep")));
+        return Err(Flaw::TooDeep.into());
     }
     state.consume_fuel(1 + value.len().unwrap_or(0) as u64 / 4)?;
-    let copy = |value: Value| flat_copy(state, &value, depth + 1);
-    if value.kind() != ValueKind::Map {
-        return value.try_iter()?.map(copy).collect::<Result<Vec<_>, _>>().map(Value::from);
+    let copy = |value: &Value| flat_copy(state, value, depth + 1);
+    if value.kind() == ValueKind::Map {
+        let mut entries = Vec::new();
+        for key in value.try_iter()? {
+            entries.push((copy(&key)?, copy(&value.get_item(&key)?)?));
+        }
+        return Ok(Value::from_pairs(entries));
     }
-    let entry = |key: Value| Ok((copy(key.clone())?, copy(value.get_item(&key)?)?));
-    value.try_iter()?.map(entry).collect::<Result<Vec<_>, Error>>().map(Value::from_pairs)
+    let mut items = Vec::new();
+    for item in value.try_iter()? {
+        items.push(copy(&item)?);
+    }
+    Ok(items.into())
 }
 
 fn number(value: &Value) -> Option<Json> {
-    match value.is_integer() {
-        true => value.as_i64().map(Json::from).or_else(|| u64::try_from(value.clone()).ok().map(Json::from)),
-        false => json::number(f64::try_from(value.clone()).ok()?),
+    if !value.is_integer() {
+        return json::number(f64::try_from(value.clone()).ok()?);
+    }
+    match value.as_i64() {
+        Some(signed) => Some(signed.into()),
+        None => u64::try_from(value.clone()).ok().map(Json::from),
     }
 }
 
 /// How a value reads inside a string. `omit` is empty.
-pub fn to_text(value: &Value) -> Result<String, String> {
-    let not_text = |what: &str| Err(format!("is {what}, where text is needed"));
+pub fn to_text(value: &Value) -> Result<String, Flaw> {
+    if is_omit(value) {
+        return Ok(String::new());
+    }
     match value.kind() {
-        _ if is_omit(value) => Ok(String::new()),
         ValueKind::String => Ok(value.as_str().unwrap_or_default().to_owned()),
         ValueKind::Bool => Ok(value.is_true().to_string()),
-        ValueKind::Number => number(value).map_or_else(|| not_text("not finite"), |number| Ok(number.to_string())),
-        ValueKind::Undefined => Err(UNDEFINED.to_owned()),
-        ValueKind::None => not_text("null"),
-        ValueKind::Seq | ValueKind::Iterable => not_text("a list"),
-        ValueKind::Map => not_text("a map"),
-        _ => not_text("not data"),
+        ValueKind::Number => match number(value) {
+            Some(number) => Ok(number.to_string()),
+            None => Err(Flaw::NotText("not finite")),
+        },
+        ValueKind::Undefined => Err(Flaw::Undefined),
+        ValueKind::None => Err(Flaw::NotText("null")),
+        ValueKind::Seq | ValueKind::Iterable => Err(Flaw::NotText("a list")),
+        ValueKind::Map => Err(Flaw::NotText("a map")),
+        _ => Err(Flaw::NotText("not data")),
     }
 }

@@ -1,6 +1,6 @@
 //! Puts the values that a render kept aside in place of their markers.
 
-use std::{ops::Range, sync::Arc};
+use std::{convert::Infallible, ops::Range, sync::Arc};
 
 use minijinja::{Environment, State, Value};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -10,7 +10,7 @@ use super::{
     Library, Mode,
     budget::Budget,
     convert::{flat_copy, is_omit, to_json, to_text},
-    fault,
+    flaw::Flaw,
     piece::Piece,
     rewrite::{COPY_FILTER, HOLE_FILTER, TEXT_FILTER},
 };
@@ -27,20 +27,30 @@ const CACHED_TREES: usize = 32;
 const CACHED_TREE_BYTES: usize = 64 << 10;
 const RESERVED_IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
-/// The values kept aside, each with the number of its `{{ }}`.
+/// A value that was kept aside.
+#[derive(Clone)]
+pub struct Hole {
+    pub value: Value,
+    /// The number of its `{{ }}`.
+    pub site: usize,
+}
+
+/// A marker holds a position in this list.
 #[derive(Default)]
-pub struct Holes(Vec<(Value, usize)>);
+pub struct Holes(Vec<Hole>);
 
 pub fn register(environment: &mut Environment<'static>) {
     environment.add_filter(HOLE_FILTER, |state: &mut State<'_, '_>, value: &Value, site: usize| {
         let holes = &mut state.get_or_insert_extension_with(Holes::default).0;
-        holes.push((value.clone(), site));
+        holes.push(Hole { value: value.clone(), site });
         format!("{OPEN}{}{CLOSE}", holes.len() - 1)
     });
     environment.add_filter(COPY_FILTER, |state: &State<'_, '_>, value: &Value| flat_copy(state, value, 0));
-    environment.add_filter(TEXT_FILTER, |value: &Value| match value.as_str() {
-        Some(_) => Ok(value.clone()),
-        None => to_text(value).map(Value::from).map_err(fault),
+    environment.add_filter(TEXT_FILTER, |value: &Value| -> Result<Value, minijinja::Error> {
+        if value.as_str().is_some() {
+            return Ok(value.clone());
+        }
+        Ok(to_text(value)?.into())
     });
 }
 
@@ -66,17 +76,22 @@ impl From<yaml::Error> for Fault {
 
 impl Output<'_> {
     /// The hole, if `text` is one marker and nothing else.
-    fn lone(&self, text: &str) -> Option<&(Value, usize)> {
-        self.holes.0.get(text.strip_prefix(OPEN)?.strip_suffix(CLOSE)?.parse::<usize>().ok()?)
+    fn hole(&self, text: &str) -> Option<&Hole> {
+        let number = text.strip_prefix(OPEN)?.strip_suffix(CLOSE)?;
+        self.holes.0.get(number.parse::<usize>().ok()?)
     }
 
     /// `text` with each marker replaced by what `show` makes of its hole.
-    fn replace<E>(&self, text: &str, show: impl Fn(&Value, usize) -> Result<String, E>) -> Result<String, E> {
-        let (mut replaced, mut rest) = (String::new(), text);
+    fn replace<E>(&self, text: &str, show: impl Fn(&Hole) -> Result<String, E>) -> Result<String, E> {
+        let mut replaced = String::new();
+        let mut rest = text;
         while let Some(start) = rest.find(OPEN) {
             let end = rest[start..].find(CLOSE).map_or(rest.len(), |at| start + at + CLOSE.len_utf8());
-            match self.lone(&rest[start..end]) {
-                Some((value, site)) => replaced.extend([&rest[..start], &show(value, *site)?]),
+            match self.hole(&rest[start..end]) {
+                Some(hole) => {
+                    replaced.push_str(&rest[..start]);
+                    replaced.push_str(&show(hole)?);
+                }
                 None => replaced.push_str(&rest[..end]),
             }
             rest = &rest[end..];
@@ -85,16 +100,23 @@ impl Output<'_> {
     }
 
     fn interpolate(&self, text: &str) -> Result<String, Diagnostic> {
-        self.replace(text, |value, site| {
-            let fail = |cause: String| self.piece.site_error(site, &cause);
-            let text = to_text(value).map_err(fail)?;
-            self.budget.write(text.len()).map_err(|limit| fail(format!("is too large: {limit}")))?;
-            match self.piece.mode == Mode::Url && !self.prints_a_parameter(site) {
-                true if text == "." || text == ".." => Err(fail("is a dot segment, which no URL can hold".to_owned())),
-                true => Ok(utf8_percent_encode(&text, RESERVED_IN_URL).to_string()),
-                false => Ok(text),
-            }
-        })
+        self.replace(text, |hole| self.text_of(hole).map_err(|flaw| self.piece.site_error(hole.site, &flaw)))
+    }
+
+    fn text_of(&self, hole: &Hole) -> Result<String, Flaw> {
+        let text = to_text(&hole.value)?;
+        self.budget.write(text.len())?;
+        if self.piece.mode != Mode::Url || self.prints_a_parameter(hole.site) {
+            return Ok(text);
+        }
+        if text == "." || text == ".." {
+            return Err(Flaw::DotSegment);
+        }
+        Ok(utf8_percent_encode(&text, RESERVED_IN_URL).to_string())
+    }
+
+    fn json_of(&self, hole: &Hole) -> Result<Option<Json>, Diagnostic> {
+        to_json(&hole.value, self.budget).map_err(|flaw| self.piece.site_error(hole.site, &flaw))
     }
 
     /// Whether a `{{ }}` prints a parameter, which may hold any part of a URL.
@@ -110,32 +132,39 @@ impl Output<'_> {
         self.library.reads_only_params(self.piece, &range)
     }
 
-    /// The value of an output that is one expression, with the number of its `{{ }}`.
-    pub fn lone_value(&self) -> Option<(Value, usize)> {
+    /// The hole of an output that is one expression.
+    pub fn lone_hole(&self) -> Option<&Hole> {
+        if self.piece.mode != Mode::Scalar {
+            return None;
+        }
         // Line breaks around tags are layout, not text.
         let is_laid_out = self.piece.origin.text.contains('\n');
-        let text = if is_laid_out { self.text.trim() } else { &self.text };
-        self.lone(text).filter(|_| self.piece.mode == Mode::Scalar).cloned()
+        self.hole(if is_laid_out { self.text.trim() } else { &self.text })
     }
 
     /// `None` if it is `omit`, or an empty YAML document.
     pub fn into_json(mut self) -> Result<Option<Json>, Diagnostic> {
-        if let Some((value, site)) = self.lone_value() {
-            return to_json(&value, self.budget).map_err(|cause| self.piece.site_error(site, &cause));
+        if let Some(hole) = self.lone_hole() {
+            return self.json_of(hole);
         }
         match self.piece.mode {
             Mode::Text => Ok(Some(self.text.into())),
-            Mode::Scalar | Mode::Url => self.interpolate(&self.text).map(|text| Some(text.into())),
-            Mode::Yaml => {
-                let built = self.tree().map_err(Fault::Yaml).and_then(|tree| match tree {
-                    Some(tree) => yaml::build(&tree, &mut self),
-                    None => Ok(None),
-                });
-                built.map_err(|fault| match fault {
-                    Fault::Hole(error) => error,
-                    Fault::Yaml(error) => error.clone().at(&self.locate(error.range.start)),
-                })
-            }
+            Mode::Scalar | Mode::Url => Ok(Some(self.interpolate(&self.text)?.into())),
+            Mode::Yaml => match self.build() {
+                Ok(value) => Ok(value),
+                Err(Fault::Hole(error)) => Err(error),
+                Err(Fault::Yaml(error)) => {
+                    let place = self.locate(error.range.start);
+                    Err(error.at(&place))
+                }
+            },
+        }
+    }
+
+    fn build(&mut self) -> Result<Option<Json>, Fault> {
+        match self.tree()? {
+            Some(tree) => yaml::build(&tree, self),
+            None => Ok(None),
         }
     }
 
@@ -146,12 +175,8 @@ impl Output<'_> {
         let mut roots = yaml::parse(&self.text)?.into_iter();
         let Some(tree) = roots.next().map(Arc::new) else { return Ok(None) };
         if let Some(second) = roots.next() {
-            let message = "a template gives one YAML document".to_owned();
-            return Err(yaml::Error {
-                message,
-                help: Some("make each object a child, or use `each`"),
-                range: second.range,
-            });
+            let error = yaml::Error::new(&second.range, "a template gives one YAML document");
+            return Err(error.help("make each object a child, or use `each`"));
         }
         if self.text.len() <= CACHED_TREE_BYTES {
             let mut trees = self.piece.trees.lock();
@@ -163,36 +188,60 @@ impl Output<'_> {
         Ok(Some(tree))
     }
 
-    /// The template line that wrote the key at `path` of the output, and whether that key is literally there.
-    pub fn locate_path(&self, path: &[String]) -> Option<(Place, bool)> {
+    /// The template line that wrote the key at `path` of the output.
+    pub fn locate_path(&self, path: &[String]) -> Option<KeyPlace> {
         let tree = self.tree().ok()??;
-        let key = tree.find(path).0;
-        Some((
-            self.locate(key.range.start),
-            key.scalar().is_some_and(|key| path.last().is_some_and(|last| **last == *key.text)),
-        ))
+        let (key, _) = tree.find(path);
+        let place = self.locate(key.range.start);
+        match (key.scalar(), path.last()) {
+            (Some(written), Some(wanted)) if *written.text == **wanted => Some(KeyPlace::Exact(place)),
+            _ => Some(KeyPlace::Enclosing(place)),
+        }
     }
 
-    /// The template line that wrote the output at `offset`, found by putting the tags back into the output's line.
-    fn locate(&self, offset: usize) -> Place {
-        let (source, tags) = (&self.piece.origin.text, &self.piece.rewritten.tags);
-        let tag = |site: usize| tags.get(site).and_then(|tag| source.get(tag.clone())).unwrap_or_default();
-        let as_written =
-            |line: &str| self.replace(line, |_, site| Ok::<_, ()>(tag(site).to_owned())).unwrap_or_default();
-        let lines_up_to_it = self.text[..line_around(&self.text, offset).end].lines().rev();
-        let mut lines = lines_up_to_it.filter(|line| !line.trim().is_empty()).map(as_written);
-        while let Some(line) = lines.next() {
-            let is_whole_line = |at: &usize| source[line_around(source, *at)].len() <= line.len();
-            let found: Vec<usize> = source.match_indices(&line).map(|(at, _)| at).filter(is_whole_line).collect();
-            let found = if found.is_empty() { source.find(line.trim_start()).into_iter().collect() } else { found };
-            if let Some(last) = found.last() {
-                let at = *found.get(lines.filter(|earlier| *earlier == line).count()).unwrap_or(last);
-                let at = at + source[at..].len() - source[at..].trim_start().len();
-                return self.piece.origin.locate(&(at..at + line.trim().len()));
-            }
-        }
-        self.piece.origin.locate(&(0..0))
+    /// A line of the output, with the tags put back in place of its markers.
+    fn as_written(&self, line: &str) -> String {
+        let Ok(line) = self.replace(line, |hole| {
+            let range = self.piece.rewritten.tags.get(hole.site).cloned().unwrap_or_default();
+            Ok::<_, Infallible>(self.piece.origin.text.get(range).unwrap_or_default().to_owned())
+        });
+        line
     }
+
+    /// The template line that wrote the output at `offset`, or else the nearest before it that can be found.
+    fn locate(&self, offset: usize) -> Place {
+        let origin = &self.piece.origin;
+        let output = &self.text[..line_around(&self.text, offset).end];
+        let lines = output.lines().rev().filter(|line| !line.trim().is_empty());
+        let mut lines = lines.map(|line| self.as_written(line));
+        while let Some(line) = lines.next() {
+            let candidates = occurrences(&line, &origin.text);
+            let Some(last) = candidates.last() else { continue };
+            // A line that the template has several times is told by how often it was written before.
+            let repeats = lines.filter(|earlier| *earlier == line).count();
+            let found = *candidates.get(repeats).unwrap_or(last);
+            let start = origin.text.len() - origin.text[found..].trim_start().len();
+            return origin.locate(&(start..start + line.trim().len()));
+        }
+        origin.locate(&(0..0))
+    }
+}
+
+pub enum KeyPlace {
+    /// The key is written there.
+    Exact(Place),
+    /// The key came from inside the value that is written there.
+    Enclosing(Place),
+}
+
+/// Where `source` has `line` as a whole line or, failing that, where it first has it as a part of one.
+fn occurrences(line: &str, source: &str) -> Vec<usize> {
+    let is_whole_line = |at: &usize| line_around(source, *at).len() <= line.len();
+    let whole_lines: Vec<usize> = source.match_indices(line).map(|(at, _)| at).filter(is_whole_line).collect();
+    if !whole_lines.is_empty() {
+        return whole_lines;
+    }
+    source.find(line.trim_start()).into_iter().collect()
 }
 
 impl yaml::Scalars for Output<'_> {
@@ -200,14 +249,19 @@ impl yaml::Scalars for Output<'_> {
     const DEFERS_MERGES: bool = false;
 
     fn value(&mut self, scalar: &Scalar, range: &Range<usize>) -> Result<Option<Json>, Fault> {
-        match self.lone(&scalar.text) {
-            Some((value, site)) if scalar.plain || is_omit(value) => {
-                to_json(value, self.budget).map_err(|cause| Fault::Hole(self.piece.site_error(*site, &cause)))
-            }
-            _ if scalar.text.contains(OPEN) => Ok(Some(self.interpolate(&scalar.text).map_err(Fault::Hole)?.into())),
-            // What a loop of no turns leaves behind.
-            _ if scalar.plain && scalar.text.is_empty() => Ok(None),
-            _ => Ok(Some(yaml::resolve(scalar, range)?)),
+        if let Some(hole) = self.hole(&scalar.text)
+            && (scalar.plain || is_omit(&hole.value))
+        {
+            return self.json_of(hole).map_err(Fault::Hole);
         }
+        if scalar.text.contains(OPEN) {
+            let text = self.interpolate(&scalar.text).map_err(Fault::Hole)?;
+            return Ok(Some(text.into()));
+        }
+        // A loop that produces no items leaves its key with nothing under it.
+        if scalar.is_absent() {
+            return Ok(None);
+        }
+        Ok(Some(yaml::resolve(scalar, range)?))
     }
 }

@@ -19,14 +19,19 @@ use super::{
     Scope,
     attributes::dig,
     budget::{TEXT_BYTES, cost},
-    convert::{HOLDS_UNDEFINED, UNDEFINED, from_json, is_omit, omit, to_json, to_text},
+    convert::{from_json, is_omit, omit, to_json, to_text},
     fault,
+    flaw::Flaw,
 };
 use crate::{
     diagnostic::{Diagnostic, Source},
     object::{duration, json, path::JsonPath, quantity},
-    schema, yaml,
+    schema::{self, FindingKind},
+    yaml,
 };
+
+const CACHED_REGEXES: usize = 64;
+const LONGEST_LABEL: usize = 63;
 
 /// For suggestions.
 pub const NAMES: &str = "optional required fail merge from_yaml from_json to_yaml to_json b64encode b64decode sha256 \
@@ -63,19 +68,15 @@ pub fn register(environment: &mut Environment<'static>) {
     environment.add_filter("known_fields", known_fields);
 }
 
-fn as_input(cause: String) -> Error {
-    match cause.as_str() {
-        UNDEFINED | HOLDS_UNDEFINED => fault(HOLDS_UNDEFINED),
-        _ => fault(format!("holds a value that {cause}")),
-    }
-}
-
 fn text(value: &Value) -> Result<String, Error> {
-    to_text(value).map_err(as_input)
+    Ok(to_text(value).map_err(Flaw::in_argument)?)
 }
 
+/// A filter's input or argument as JSON, in which `omit` is null.
 pub fn data(state: &State<'_, '_>, value: &Value) -> Result<Json, Error> {
-    Ok(to_json(value, Scope::of(state)?.budget()).map_err(as_input)?.unwrap_or_default())
+    let scope = Scope::of(state)?;
+    let data = to_json(value, scope.budget()).map_err(Flaw::in_argument)?;
+    Ok(data.unwrap_or_default())
 }
 
 fn is_blank(value: &Value) -> bool {
@@ -88,25 +89,31 @@ fn is_blank(value: &Value) -> bool {
 }
 
 fn required(value: &Value, message: Option<&Value>) -> Result<Value, Error> {
-    match (value.is_undefined() || value.is_none() || value.as_str() == Some("") || is_omit(value), message) {
-        (false, _) => Ok(value.clone()),
-        (true, Some(message)) => fail(message),
-        (true, None) => Err(fault("is required")),
+    let is_missing = value.is_undefined() || value.is_none() || value.as_str() == Some("") || is_omit(value);
+    if !is_missing {
+        return Ok(value.clone());
+    }
+    match message {
+        Some(message) => fail(message),
+        None => Err(Flaw::Required.into()),
     }
 }
 
 fn fail(message: &Value) -> Result<Value, Error> {
-    match text(message)? {
-        message if message.is_empty() => Err(fault("is refused with an empty message")),
-        message => Err(super::Error::Refused(Diagnostic::new(message)).into()),
+    let message = text(message)?;
+    if message.is_empty() {
+        return Err(Flaw::EmptyRefusal.into());
     }
+    Err(super::Error::Refused(Diagnostic::new(message)).into())
 }
 
 fn merge(state: &State<'_, '_>, maps: Rest<Value>) -> Result<Value, Error> {
     fn deep(base: &mut Json, over: Json) {
         match (base, over) {
             (Json::Object(base), Json::Object(over)) => {
-                over.into_iter().for_each(|(key, value)| deep(base.entry(key).or_insert(Json::Null), value));
+                for (key, value) in over {
+                    deep(base.entry(key).or_insert(Json::Null), value);
+                }
             }
             (base, over) => *base = over,
         }
@@ -155,7 +162,8 @@ fn b64decode(value: &Value) -> Result<String, Error> {
 /// Of a string's bytes, or of any other value's JSON.
 fn sha256(state: &State<'_, '_>, value: &Value) -> Result<String, Error> {
     let value = data(state, value)?;
-    Ok(json::sha256(json::scalar_text(&value).unwrap_or_else(|| value.to_string()).as_bytes()))
+    let text = json::scalar_text(&value).unwrap_or_else(|| value.to_string());
+    Ok(json::sha256(text.as_bytes()))
 }
 
 fn jsonpath(state: &State<'_, '_>, value: &Value, path: &str) -> Result<Value, Error> {
@@ -163,7 +171,9 @@ fn jsonpath(state: &State<'_, '_>, value: &Value, path: &str) -> Result<Value, E
     state.consume_fuel(100)?;
     let root = if value.is_undefined() { Json::Null } else { data(state, value)? };
     let found = path.query(&root);
-    found.iter().try_for_each(|value| state.consume_fuel(cost(value)))?;
+    for value in &found {
+        state.consume_fuel(cost(value))?;
+    }
     Ok(from_json(found.into_iter().cloned().collect()))
 }
 
@@ -177,7 +187,7 @@ fn regex(state: &State<'_, '_>, pattern: &str) -> Result<Regex, Error> {
         fault(format!("bad regular expression: {}", error.to_string().lines().last().unwrap_or_default()))
     })?;
     let mut compiled = COMPILED.lock();
-    if compiled.len() >= 64 {
+    if compiled.len() >= CACHED_REGEXES {
         compiled.clear();
     }
     compiled.insert(pattern.to_owned(), regex.clone());
@@ -190,19 +200,22 @@ fn matches(state: &State<'_, '_>, value: &Value, pattern: &str) -> Result<bool, 
 }
 
 fn regex_replace(state: &State<'_, '_>, value: &Value, pattern: &str, with: &Value) -> Result<String, Error> {
-    let (text, with) = (text(value)?, text(with)?);
-    let (mut replaced, mut copied) = (String::new(), 0);
-    let groups = with.matches('$').count();
-    for captures in regex(state, pattern)?.captures_iter(&text) {
-        state.consume_fuel(4 + (groups * captures.get_match().len() + with.len()) as u64 / 64)?;
-        replaced.push_str(&text[copied..captures.get_match().start()]);
-        captures.expand(&with, &mut replaced);
-        copied = captures.get_match().end();
+    let input = text(value)?;
+    let replacement = text(with)?;
+    let groups = replacement.matches('$').count();
+    let mut replaced = String::new();
+    let mut copied = 0;
+    for captures in regex(state, pattern)?.captures_iter(&input) {
+        let found = captures.get_match();
+        state.consume_fuel(4 + (groups * found.len() + replacement.len()) as u64 / 64)?;
+        replaced.push_str(&input[copied..found.start()]);
+        captures.expand(&replacement, &mut replaced);
+        copied = found.end();
         if replaced.len() > TEXT_BYTES {
-            return Err(fault("is too large"));
+            return Err(Flaw::TooLarge.into());
         }
     }
-    Ok(replaced + &text[copied..])
+    Ok(replaced + &input[copied..])
 }
 
 fn shell_quote(value: &Value) -> Result<String, Error> {
@@ -221,15 +234,19 @@ fn to_quantity(value: &Value) -> Result<Value, Error> {
 
 fn dns_label(value: &Value, length: Option<usize>) -> Result<String, Error> {
     const HASH: usize = 8;
-    let (text, length) = (text(value)?, length.unwrap_or(63).clamp(HASH + 2, 63));
+    let text = text(value)?;
+    let length = length.unwrap_or(LONGEST_LABEL).clamp(HASH + 2, LONGEST_LABEL);
     let label: String =
         text.chars().map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' }).collect();
     let label = label.trim_matches('-');
     if (1..=length).contains(&label.len()) {
         return Ok(label.to_owned());
     }
+    // The hash keeps apart the texts that differ only in what is cut off.
+    let hash = json::sha256(text.as_bytes());
     let head = label[..label.len().min(length - HASH - 1)].trim_end_matches('-');
-    Ok(format!("{head}-{}", &json::sha256(text.as_bytes())[..HASH]).trim_start_matches('-').to_owned())
+    let shortened = format!("{head}-{}", &hash[..HASH]);
+    Ok(shortened.trim_start_matches('-').to_owned())
 }
 
 fn unique_by(
@@ -250,7 +267,8 @@ fn unique_by(
     if keep_last {
         items.reverse();
     }
-    let (mut seen, mut kept) = (HashSet::new(), Vec::new());
+    let mut seen = HashSet::new();
+    let mut kept = Vec::new();
     for item in items {
         if seen.insert(data(state, &dig(&item, key))?) {
             kept.push(item);
@@ -275,9 +293,12 @@ pub fn timestamp(value: &Value) -> Result<Timestamp, Error> {
 }
 
 fn add_duration(time: &Value, span: &Value) -> Result<String, Error> {
-    let (time, span) = (timestamp(time)?, text(span)?);
-    let length = duration::parse(span.strip_prefix('-').unwrap_or(&span)).map_err(fault)?;
-    let sum = if span.starts_with('-') { time.checked_sub(length) } else { time.checked_add(length) };
+    let time = timestamp(time)?;
+    let span = text(span)?;
+    let sum = match span.strip_prefix('-') {
+        Some(length) => time.checked_sub(duration::parse(length).map_err(fault)?),
+        None => time.checked_add(duration::parse(&span).map_err(fault)?),
+    };
     sum.map(json::time).map_err(|_| fault("the time is out of range"))
 }
 
@@ -288,7 +309,8 @@ fn known_fields(state: &State<'_, '_>, object: &Value, api_version: &str, kind: 
     state.consume_fuel(10_000)?;
     let shape = builtin.schema();
     schema::prune(&mut object, &shape);
-    match schema::validate(&object, &shape).iter().find(|finding| finding.message.starts_with("expected ")) {
+    let findings = schema::validate(&object, &shape);
+    match findings.iter().find(|finding| finding.kind == FindingKind::WrongType) {
         Some(finding) if !object.is_null() => Err(fault(finding.to_string())),
         _ => Ok(from_json(object)),
     }

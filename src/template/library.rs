@@ -3,16 +3,19 @@
 use std::{collections::HashMap, ops::Range, sync::Arc};
 
 use minijinja::{AutoEscape, Environment, UndefinedBehavior, syntax::SyntaxConfig};
+use serde_json::Value as Json;
 
 use super::{
-    Lets, Mode, Usage, attributes, budget, convert, fill, filters,
-    piece::{Origin, Piece},
-    scope, strict,
+    Lets, Link, Mode, Usage, attributes, budget, convert, custom, fill, filters, origin::Origin, piece::Piece, scope,
+    strict,
 };
 use crate::{
     diagnostic::{Diagnostic, Place, Source},
     object::path::JsonPath,
 };
+
+/// Starts the names of the filters that only a rewritten template may use.
+const INTERNAL: &str = "__";
 
 /// A template or expression of a [`Library`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -26,6 +29,8 @@ pub struct Library {
     pub(super) environment: Environment<'static>,
     pieces: Vec<Piece>,
     files: HashMap<String, PieceId>,
+    /// The names of the filters that the program has added.
+    custom_filters: Vec<String>,
     /// A `let` named `params` hides the parameters behind something that a parent may set.
     params_are_shadowed: bool,
     /// Faults of the pieces added so far. A library with any must not run.
@@ -51,11 +56,34 @@ impl Default for Library {
         strict::register(&mut environment);
         filters::register(&mut environment);
         scope::register(&mut environment);
-        Self { environment, pieces: Vec::new(), files: HashMap::new(), params_are_shadowed: false, errors: Vec::new() }
+        Self {
+            environment,
+            pieces: Vec::new(),
+            files: HashMap::new(),
+            custom_filters: Vec::new(),
+            params_are_shadowed: false,
+            errors: Vec::new(),
+        }
     }
 }
 
 impl Library {
+    /// Adds a filter for the pieces that follow. Its input is its first argument.
+    pub fn add_filter(&mut self, name: &str, filter: impl Fn(&[Json]) -> Result<Json, String> + Send + Sync + 'static) {
+        if !name.starts_with(INTERNAL) {
+            self.custom_filters.push(name.to_owned());
+            self.environment.add_filter(name.to_owned(), custom::adapt(name, filter));
+        }
+    }
+
+    pub fn add_function(
+        &mut self,
+        name: &str,
+        function: impl Fn(&[Json]) -> Result<Json, String> + Send + Sync + 'static,
+    ) {
+        self.environment.add_function(name.to_owned(), custom::adapt(name, function));
+    }
+
     pub(super) fn piece(&self, id: PieceId) -> &Piece {
         &self.pieces[id.0]
     }
@@ -87,7 +115,7 @@ impl Library {
     pub(super) fn reads_only_params(&self, piece: &Piece, range: &Range<usize>) -> bool {
         let uses_a_template = piece.usage.dependencies.iter().any(|used| range.contains(&used.range.start));
         let mut references = piece.usage.references_in(range);
-        !uses_a_template && references.all(|used| used.path[0] == "params" && !self.params_are_shadowed)
+        !uses_a_template && references.all(|used| used.name() == "params" && !self.params_are_shadowed)
     }
 
     /// Where a piece was written.
@@ -112,7 +140,7 @@ impl Library {
 
     /// Adds a template that is written at `place` in a rule file.
     pub fn add(&mut self, text: &str, place: Place, mode: Mode, files: Files<'_>) -> PieceId {
-        self.insert(None, mode, Origin { text: text.to_owned(), place }, files)
+        self.insert(None, mode, Origin::new(text, place), files)
     }
 
     /// Adds a bare expression; `{{ }}` around it is accepted.
@@ -137,8 +165,9 @@ impl Library {
             Source::new(name, "")
         });
         let is_yaml = name.ends_with(".yaml.j2") || name.ends_with(".yml.j2");
-        let origin = Origin { text: source.text.clone(), place: source.place(0..source.text.len()) };
-        self.insert(Some(name), if is_yaml { Mode::Yaml } else { Mode::Text }, origin, files)
+        let mode = if is_yaml { Mode::Yaml } else { Mode::Text };
+        let origin = Origin::new(&source.text, source.place(0..source.text.len()));
+        self.insert(Some(name), mode, origin, files)
     }
 
     pub fn is_yaml(&self, id: PieceId) -> bool {
@@ -159,11 +188,13 @@ impl Library {
         self.check_names(&piece);
         let dependencies = piece.usage.dependencies.clone();
         self.pieces.push(piece);
-        self.files.extend(file.map(|_| (name, id)));
+        if file.is_some() {
+            self.files.insert(name, id);
+        }
         for dependency in dependencies {
             let place = self.locate(id, &dependency.range);
             let used = self.add_file(&dependency.name, &place, files);
-            if dependency.is_spliced && self.is_yaml(used) {
+            if dependency.link == Link::Splice && self.is_yaml(used) {
                 let error = place.error("a YAML template cannot be part of a text template");
                 self.errors.push(error.help("use {{ render(...) | to_yaml }}"));
             }
@@ -173,17 +204,27 @@ impl Library {
 
     fn check_names(&mut self, piece: &Piece) {
         let mut state = self.environment.empty_state();
-        let mut exists = |test: &str, name: &str| state.perform_test(test, &[name.into()]).unwrap_or(false);
-        for (what, used, known) in
-            [("filter", &piece.usage.filters, filters::NAMES), ("test", &piece.usage.tests, TESTS)]
-        {
-            for (name, range) in used.iter().filter(|(name, _)| name.starts_with("__") || !exists(what, name)) {
-                let error = piece.origin.locate(range).error(format!("unknown {what} `{name}`"));
-                self.errors.push(error.suggest(name, known.split_whitespace()));
+        // minijinja's tests `is filter` and `is test` say whether it knows a name.
+        let mut is_known = |what: &str, name: &str| {
+            !name.starts_with(INTERNAL) && state.perform_test(what, &[name.into()]).unwrap_or(false)
+        };
+        for (name, range) in &piece.usage.filters {
+            if !is_known("filter", name) {
+                let error = piece.origin.locate(range).error(format!("unknown filter `{name}`"));
+                let known = filters::NAMES.split_whitespace().chain(self.custom_filters.iter().map(String::as_str));
+                self.errors.push(error.suggest(name, known));
+            }
+        }
+        for (name, range) in &piece.usage.tests {
+            if !is_known("test", name) {
+                let error = piece.origin.locate(range).error(format!("unknown test `{name}`"));
+                self.errors.push(error.suggest(name, TESTS.split_whitespace()));
             }
         }
         for (path, range) in &piece.usage.json_paths {
-            self.errors.extend(JsonPath::parse(path).err().map(|cause| piece.origin.locate(range).error(cause)));
+            if let Err(cause) = JsonPath::parse(path) {
+                self.errors.push(piece.origin.locate(range).error(cause));
+            }
         }
     }
 }

@@ -1,4 +1,4 @@
-//! One compiled template, and the way from its offsets back to the file it came from.
+//! One compiled template, and its errors in terms of the text as it was written.
 
 use std::{collections::HashMap, error::Error as _, ops::Range, sync::Arc};
 
@@ -6,14 +6,16 @@ use minijinja::{ErrorKind, machinery, syntax::SyntaxConfig};
 use parking_lot::Mutex;
 
 use super::{
-    Error, budget,
-    convert::{HOLDS_UNDEFINED, UNDEFINED},
+    Error,
+    budget::Exceeded,
     fill::MARKS,
+    flaw::Flaw,
+    origin::Origin,
     rewrite::{MAX_ELIFS, MAX_LINE_BYTES, MAX_TAGS, Rewritten, Tokens, overlong_line, rewrite},
     usage::{Usage, analyse},
 };
 use crate::{
-    diagnostic::{Diagnostic, Place, line_around},
+    diagnostic::{Diagnostic, FailedExpression, FailureKind, Place, line_around},
     yaml::Node,
 };
 
@@ -28,31 +30,6 @@ pub enum Mode {
     Scalar,
     /// Its output, with all values but parameters percent-encoded.
     Url,
-}
-
-/// A template's text, and the file or the scalar in a file that it was written as.
-#[derive(Debug)]
-pub struct Origin {
-    pub text: String,
-    pub place: Place,
-}
-
-impl Origin {
-    /// Quoting and indentation shift offsets, so within a scalar the text is looked up again.
-    pub fn locate(&self, range: &Range<usize>) -> Place {
-        let (file, whole) = (&self.place.source, &self.place.range);
-        if file.text == self.text {
-            return file.place(range.clone());
-        }
-        let line = line_around(&self.text, range.start);
-        let exact = self.text.get(range.start..range.end.min(line.end).max(range.start)).unwrap_or_default();
-        let needle = if exact.trim().is_empty() { self.text[line].trim() } else { exact.trim() };
-        let before = self.text.match_indices(needle).take_while(|(at, _)| at + needle.len() <= range.start).count();
-        match file.text[whole.clone()].match_indices(needle).nth(before).filter(|_| !needle.is_empty()) {
-            Some((at, _)) => file.place(whole.start + at..whole.start + at + needle.len()),
-            None => self.place.clone(),
-        }
-    }
 }
 
 #[derive(Debug)]
@@ -70,89 +47,136 @@ pub struct Piece {
 impl Piece {
     pub fn compile(name: String, mode: Mode, origin: Origin, syntax: &SyntaxConfig) -> Result<Self, Diagnostic> {
         let text = &origin.text;
-        let refuse = |range: &Range<usize>, message: &str| origin.locate(range).error(message);
-        let syntax_error = |error: minijinja::Error| {
-            let message = format!("template syntax: {}", error.detail().unwrap_or("error"));
-            let range = error.range().unwrap_or(0..0);
-            refuse(&range, &message).help(match text[line_around(text, range.start)].contains('\u{a0}') {
-                true => "this line has a no-break space; replace it with a plain one",
-                false => "check the brackets, quotes and end tags",
-            })
-        };
-        if let Some(at) = text.find(MARKS).filter(|_| mode != Mode::Text) {
-            let error = refuse(&(at..at + 3), "U+E000 and U+E001 are reserved in templates");
-            return Err(error.help("write it inside an expression, as {{ \"\\ue000\" }}"));
-        }
-        if let Some(at) = overlong_line(text) {
-            let error = refuse(&(at..at), &format!("a line with a tag may have {MAX_LINE_BYTES} bytes"));
-            return Err(error.help("put the long text in a template of its own, and `render` that"));
-        }
+        let syntax_error = |error| syntax_error(&origin, &error);
+        check_text(&origin, mode)?;
         let tokens = Tokens::new(text, syntax.clone()).map_err(syntax_error)?;
-        if let Some(range) = tokens.overlong_tag() {
-            return Err(refuse(&range, "this expression is too long").help("split it with `set` or `let`"));
-        }
-        if let Some(range) = tokens.excess_tag() {
-            let error = refuse(&range, &format!("a template may have {MAX_TAGS} tags, {MAX_ELIFS} of them `elif`"));
-            return Err(error.help("split it with `render`, or look the value up in a map"));
-        }
-        if let Some(range) = tokens.false_comment() {
-            let error = refuse(&range, "a comment starts with `{#` and a space");
-            return Err(error.help("add the space or, for the text itself, write {{ \"{#\" }}"));
-        }
+        check_tokens(&origin, &tokens)?;
         let usage = analyse(&machinery::parse(text, &name, syntax.clone()).map_err(syntax_error)?);
-        if let Some((tag, range)) = usage.text_only_tags.first().filter(|_| mode != Mode::Text) {
-            let error = refuse(range, &format!("`{tag}` works only in text templates"));
-            return Err(error.help("put the shared part in a file and use {{ render(\"file.yaml.j2\") }}"));
-        }
-        if let Some(range) = usage.computed_names.first() {
-            return Err(refuse(range, "a template must be named by a literal string").help("choose with `if`"));
-        }
-        let rewritten = rewrite(text, &tokens, &usage, mode != Mode::Text);
-        drop(tokens);
+        check_usage(&origin, &usage, mode)?;
+        let rewritten = rewrite(text, tokens, &usage, mode);
         Ok(Self { name, mode, origin, usage, rewritten, trees: Mutex::default() })
     }
 
     /// Stands in for a piece that did not compile, so that the rest can still be checked.
     pub fn empty(name: String, mode: Mode, place: Place) -> Self {
-        let origin = Origin { text: String::new(), place };
+        let origin = Origin::new("", place);
         Self { name, mode, origin, usage: Usage::default(), rewritten: Rewritten::default(), trees: Mutex::default() }
     }
 
-    /// An error in the `{{ }}` numbered `site`. `cause` finishes a sentence about its expression.
-    pub fn site_error(&self, site: usize, cause: &str) -> Diagnostic {
+    /// An error in the `{{ }}` numbered `site`.
+    pub fn site_error(&self, site: usize, flaw: &Flaw) -> Diagnostic {
         let range = self.rewritten.sites.get(site).cloned().unwrap_or_default();
         let expression = self.origin.text.get(range.clone()).unwrap_or_default();
         let expression = expression.split_whitespace().collect::<Vec<_>>().join(" ");
-        let error = self.origin.locate(&range).error(format!("`{expression}` {cause}"));
-        match cause.ends_with(UNDEFINED) || cause.ends_with(HOLDS_UNDEFINED) {
-            true => error.help("use `default(...)` or `optional`, or test it with `is defined`"),
-            false => error,
+        let mut error = self.origin.locate(&range).error(format!("`{expression}` {flaw}"));
+        let kind = if *flaw == Flaw::Undefined { FailureKind::Undefined } else { FailureKind::Unfit };
+        error.expression = Some(self.failed_expression(&range, kind));
+        if flaw.comes_from_undefined() {
+            return error.help("use `default(...)` or `optional`, or test it with `is defined`");
         }
+        error
+    }
+
+    /// An error in a `{% %}`, whose expressions are not told apart.
+    fn statement_error(&self, range: &Range<usize>, flaw: &Flaw) -> Diagnostic {
+        let line = line_around(&self.origin.text, range.start);
+        let statement = self.origin.text[line.clone()].trim();
+        let message = match flaw {
+            Flaw::Failed(detail) => format!("in `{statement}`: {detail}"),
+            flaw => format!("in `{statement}`: a value {flaw}"),
+        };
+        let mut error = self.origin.locate(range).error(message);
+        error.expression = Some(self.failed_expression(&line, FailureKind::Unfit));
+        error
+    }
+
+    fn failed_expression(&self, range: &Range<usize>, kind: FailureKind) -> Box<FailedExpression> {
+        let mut references: Vec<_> = self.usage.references_in(range).collect();
+        references.sort_by_key(|reference| reference.range.start);
+        let reads = references.iter().map(|reference| reference.name().to_owned()).collect();
+        Box::new(FailedExpression { kind, reads })
     }
 
     /// The engine's error, in terms of the text as it was written.
     pub fn explain(&self, error: &minijinja::Error) -> Error {
         let range = error.range().unwrap_or(0..0);
         let range = self.rewritten.original(range.start)..self.rewritten.original(range.end);
-        let place = self.origin.locate(&range);
-        match std::iter::successors(error.source(), |cause| (*cause).source()).find_map(|cause| cause.downcast_ref()) {
+        let place = || self.origin.locate(&range);
+        let mut causes = std::iter::successors(error.source(), |cause| (*cause).source());
+        match causes.find_map(|cause| cause.downcast_ref::<Error>()) {
             Some(Error::Refused(refusal)) if refusal.place.is_none() => {
-                return Error::Refused(place.error(&refusal.message));
+                return Error::Refused(place().error(&refusal.message));
             }
-            Some(inner) => return Error::clone(inner),
+            Some(inner) => return inner.clone(),
             None => {}
         }
-        let detail = error.detail().map_or_else(|| error.kind().to_string(), str::to_owned);
-        let site = self.rewritten.tags.iter().position(|tag| tag.contains(&range.start));
-        let is_predicate = ["is ", "holds ", "has "].iter().any(|verb| detail.starts_with(verb));
-        Error::Invalid(match (error.kind(), site) {
-            (ErrorKind::OutOfFuel, _) => place.error(budget::out_of_fuel()).help("look for a runaway loop"),
-            (_, Some(site)) if is_predicate => self.site_error(site, &detail),
-            (_, Some(site)) => self.site_error(site, &format!("failed: {detail}")),
-            (_, None) => {
-                let line = self.origin.text[line_around(&self.origin.text, range.start)].trim();
-                place.error(format!("in `{line}`: {}{detail}", if is_predicate { "a value " } else { "" }))
-            }
-        })
+        if error.kind() == ErrorKind::OutOfFuel {
+            return place().error(Exceeded::Fuel.to_string()).help("look for a runaway loop").into();
+        }
+        let flaw = match error.source().and_then(|cause| cause.downcast_ref::<Flaw>()) {
+            Some(flaw) => flaw.clone(),
+            None => Flaw::Failed(error.detail().map_or_else(|| error.kind().to_string(), str::to_owned)),
+        };
+        match self.rewritten.tags.iter().position(|tag| tag.contains(&range.start)) {
+            Some(site) => self.site_error(site, &flaw).into(),
+            None => self.statement_error(&range, &flaw).into(),
+        }
     }
+}
+
+fn syntax_error(origin: &Origin, error: &minijinja::Error) -> Diagnostic {
+    let range = error.range().unwrap_or(0..0);
+    let line = &origin.text[line_around(&origin.text, range.start)];
+    let help = if line.contains('\u{a0}') {
+        "this line has a no-break space; replace it with a plain one"
+    } else {
+        "check the brackets, quotes and end tags"
+    };
+    let message = format!("template syntax: {}", error.detail().unwrap_or("error"));
+    origin.locate(&range).error(message).help(help)
+}
+
+fn check_text(origin: &Origin, mode: Mode) -> Result<(), Diagnostic> {
+    if mode != Mode::Text
+        && let Some(at) = origin.text.find(MARKS)
+    {
+        let error = origin.locate(&(at..at + 3)).error("U+E000 and U+E001 are reserved in templates");
+        return Err(error.help("write it inside an expression, as {{ \"\\ue000\" }}"));
+    }
+    if let Some(at) = overlong_line(&origin.text) {
+        let error = origin.locate(&(at..at)).error(format!("a line with a tag may have {MAX_LINE_BYTES} bytes"));
+        return Err(error.help("put the long text in a template of its own, and `render` that"));
+    }
+    Ok(())
+}
+
+fn check_tokens(origin: &Origin, tokens: &Tokens<'_>) -> Result<(), Diagnostic> {
+    if let Some(range) = tokens.overlong_tag() {
+        let error = origin.locate(&range).error("this expression is too long");
+        return Err(error.help("split it with `set` or `let`"));
+    }
+    if let Some(range) = tokens.excess_tag() {
+        let message = format!("a template may have {MAX_TAGS} tags, {MAX_ELIFS} of them `elif`");
+        let error = origin.locate(&range).error(message);
+        return Err(error.help("split it with `render`, or look the value up in a map"));
+    }
+    if let Some(range) = tokens.false_comment() {
+        let error = origin.locate(&range).error("a comment starts with `{#` and a space");
+        return Err(error.help("add the space or, for the text itself, write {{ \"{#\" }}"));
+    }
+    Ok(())
+}
+
+fn check_usage(origin: &Origin, usage: &Usage, mode: Mode) -> Result<(), Diagnostic> {
+    if mode != Mode::Text
+        && let Some((tag, range)) = usage.text_only_tags.first()
+    {
+        let error = origin.locate(range).error(format!("`{tag}` works only in text templates"));
+        return Err(error.help("put the shared part in a file and use {{ render(\"file.yaml.j2\") }}"));
+    }
+    if let Some(range) = usage.computed_names.first() {
+        let error = origin.locate(range).error("a template must be named by a literal string");
+        return Err(error.help("choose with `if`"));
+    }
+    Ok(())
 }

@@ -7,7 +7,10 @@ use minijinja::{
     syntax::SyntaxConfig,
 };
 
-use super::usage::{Usage, bytes};
+use super::{
+    Mode,
+    usage::{Usage, bytes},
+};
 
 /// Keeps the value aside and prints its marker.
 pub const HOLE_FILTER: &str = "__hole";
@@ -70,13 +73,15 @@ impl<'a> Tokens<'a> {
 
     /// The value of each `{% set a.b = value %}`.
     fn stored_values(&self) -> impl Iterator<Item = Range<usize>> {
-        let tags = self.0.split_inclusive(|(token, _)| matches!(token, Token::BlockEnd));
-        tags.filter_map(|tag| {
-            let tag = &tag[tag.iter().rposition(|(token, _)| matches!(token, Token::BlockStart))?..];
-            let [_, (Token::Ident("set"), _), rest @ .., (_, end)] = tag else { return None };
-            let at = rest.iter().position(|(token, _)| matches!(token, Token::Assign | Token::Pipe))?;
-            let is_field = rest[..at].iter().any(|(token, _)| matches!(token, Token::Dot));
-            (is_field && matches!(rest[at].0, Token::Assign)).then(|| rest[at].1.end..end.start)
+        let up_to_each_end = self.0.split_inclusive(|(token, _)| matches!(token, Token::BlockEnd));
+        up_to_each_end.filter_map(|tokens| {
+            let start = tokens.iter().rposition(|(token, _)| matches!(token, Token::BlockStart))?;
+            let [_, (Token::Ident("set"), _), rest @ .., (_, end)] = &tokens[start..] else { return None };
+            let target_end = rest.iter().position(|(token, _)| matches!(token, Token::Assign | Token::Pipe))?;
+            let (target, value) = rest.split_at(target_end);
+            let (Token::Assign, equals_sign) = &value[0] else { return None };
+            let is_field = target.iter().any(|(token, _)| matches!(token, Token::Dot));
+            is_field.then_some(equals_sign.end..end.start)
         })
     }
 
@@ -90,24 +95,27 @@ impl<'a> Tokens<'a> {
     }
 
     /// The tokens within `range` that stand outside any bracket.
-    fn outermost(&self, range: &Range<usize>) -> impl Iterator<Item = &(Token<'a>, Range<usize>)> {
+    fn outermost(&self, range: &Range<usize>) -> Vec<&(Token<'a>, Range<usize>)> {
         let first = self.0.partition_point(|(_, token)| token.start < range.start);
+        let mut outermost = Vec::new();
         let mut depth = 0;
-        self.0[first..].iter().take_while(move |(_, token)| token.end <= range.end).filter(move |(token, _)| {
-            match token {
+        for entry in self.0[first..].iter().take_while(|(_, token)| token.end <= range.end) {
+            match entry.0 {
                 Token::ParenOpen | Token::BracketOpen | Token::BraceOpen => depth += 1,
                 Token::ParenClose | Token::BracketClose | Token::BraceClose => depth -= 1,
-                _ => return depth == 0,
+                _ if depth == 0 => outermost.push(entry),
+                _ => {}
             }
-            false
-        })
+        }
+        outermost
     }
 
     fn lacks_else(&self, expression: &Range<usize>) -> bool {
-        let keywords = self
+        let last_keyword = self
             .outermost(expression)
-            .filter(|(token, range)| matches!(token, Token::Ident("if" | "else")) && self.follows_operand(range.start));
-        matches!(keywords.last(), Some((Token::Ident("if"), _)))
+            .into_iter()
+            .rfind(|(token, range)| matches!(token, Token::Ident("if" | "else")) && self.follows_operand(range.start));
+        matches!(last_keyword, Some((Token::Ident("if"), _)))
     }
 
     /// Only there is a word a keyword; elsewhere it is a name, as in `spec.if`.
@@ -128,58 +136,83 @@ impl<'a> Tokens<'a> {
 /// The start of a line that has a tag and is too long for minijinja, which counts columns in 16 bits.
 pub fn overlong_line(source: &str) -> Option<usize> {
     let mut start = 0;
-    source.split_inclusive('\n').find_map(|line| {
-        let (at, end) = (start, start + line.len());
-        start = end;
-        let read = source.get(..end).filter(|_| line.len() > MAX_LINE_BYTES)?;
-        let opened = ["{{", "{%", "{# "].iter().filter_map(|opening| read.rfind(opening)).max()?;
-        (opened >= at || !source[opened..at].contains('}')).then_some(at)
-    })
+    let mut starts_inside_tag = false;
+    for line in source.split_inclusive('\n') {
+        let last_opening = ["{{", "{%", "{# "].iter().filter_map(|opening| line.rfind(opening)).max();
+        if line.len() > MAX_LINE_BYTES && (starts_inside_tag || last_opening.is_some()) {
+            return Some(start);
+        }
+        starts_inside_tag = match last_opening {
+            Some(at) => !line[at..].contains('}'),
+            None => starts_inside_tag && !line.contains('}'),
+        };
+        start += line.len();
+    }
+    None
 }
 
-/// `typed` makes holes of the printed values, except in captures.
-pub fn rewrite(source: &str, tokens: &Tokens<'_>, usage: &Usage, typed: bool) -> Rewritten {
-    let mut edits: Vec<(usize, String)> = Vec::new();
+/// Text to insert, by its offset in the original.
+#[derive(Default)]
+struct Insertions(Vec<(usize, String)>);
+
+impl Insertions {
+    /// Makes `(expression)|filter` of an expression. `ending` goes before the closing bracket.
+    fn pipe(&mut self, expression: &Range<usize>, ending: &str, filter: &str) {
+        self.0.push((expression.start, "(".to_owned()));
+        self.0.push((expression.end, format!("{ending})|{filter}")));
+    }
+
+    fn apply(mut self, source: &str, rewritten: &mut Rewritten) {
+        // Stable, so that of two endings at one offset the inner comes first.
+        self.0.sort_by_key(|(at, _)| *at);
+        let mut copied = 0;
+        for (at, text) in self.0 {
+            rewritten.source.push_str(source.get(copied..at).unwrap_or_default());
+            rewritten.source.push_str(&text);
+            rewritten.insertions.push((at, text.len()));
+            copied = at;
+        }
+        rewritten.source.push_str(source.get(copied..).unwrap_or_default());
+    }
+}
+
+/// Printed values become holes, except in a text template and in captures.
+pub fn rewrite(source: &str, tokens: Tokens<'_>, usage: &Usage, mode: Mode) -> Rewritten {
+    let mut insertions = Insertions::default();
     for whole in &usage.concatenations {
-        let Some((_, tilde)) = tokens.outermost(whole).filter(|(token, _)| matches!(token, Token::Tilde)).last() else {
-            continue;
-        };
-        for operand in [whole.start..tilde.start, tilde.end..whole.end] {
-            edits.extend([(operand.start, "(".to_owned()), (operand.end, format!(")|{TEXT_FILTER}"))]);
+        let operator = tokens.outermost(whole).into_iter().rfind(|(token, _)| matches!(token, Token::Tilde));
+        if let Some((_, tilde)) = operator {
+            insertions.pipe(&(whole.start..tilde.start), "", TEXT_FILTER);
+            insertions.pipe(&(tilde.end..whole.end), "", TEXT_FILTER);
         }
     }
     for value in tokens.stored_values() {
-        edits.extend([(value.start, "(".to_owned()), (value.end, format!(")|{COPY_FILTER}"))]);
+        insertions.pipe(&value, "", COPY_FILTER);
     }
-    let (mut sites, mut tags, mut opened) = (Vec::new(), Vec::new(), 0..0);
+    let mut rewritten = Rewritten::default();
+    let mut opening = 0..0;
     let mut captures = usage.captures.iter().peekable();
     for (token, range) in &tokens.0 {
         match token {
-            Token::VariableStart => opened = range.clone(),
+            Token::VariableStart => opening = range.clone(),
             Token::VariableEnd => {
-                let expression = opened.end..range.start;
+                let expression = opening.end..range.start;
                 // Captures are in order of their starts, so one that has ended is not needed again.
                 while captures.next_if(|capture| capture.end <= expression.start).is_some() {}
                 let is_captured = captures.peek().is_some_and(|capture| capture.contains(&expression.start));
-                let filter = match typed && !is_captured {
-                    true => format!("{HOLE_FILTER}({})", sites.len()),
-                    false => TEXT_FILTER.to_owned(),
+                let filter = if mode == Mode::Text || is_captured {
+                    TEXT_FILTER.to_owned()
+                } else {
+                    format!("{HOLE_FILTER}({})", rewritten.sites.len())
                 };
-                let fallback = if tokens.lacks_else(&expression) { " else omit" } else { "" };
-                edits.extend([(expression.start, "(".to_owned()), (expression.end, format!("{fallback})|{filter}"))]);
-                sites.push(expression);
-                tags.push(opened.start..range.end);
+                let ending = if tokens.lacks_else(&expression) { " else omit" } else { "" };
+                insertions.pipe(&expression, ending, &filter);
+                rewritten.sites.push(expression);
+                rewritten.tags.push(opening.start..range.end);
             }
             _ => {}
         }
     }
-    // Stable, so that of two endings at one offset the inner comes first.
-    edits.sort_by_key(|(at, _)| *at);
-    let (mut rewritten, mut copied) = (String::new(), 0);
-    for (at, text) in &edits {
-        rewritten.extend([source.get(copied..*at).unwrap_or_default(), text]);
-        copied = *at;
-    }
-    rewritten.push_str(source.get(copied..).unwrap_or_default());
-    Rewritten { source: rewritten, sites, tags, insertions: edits.iter().map(|(at, text)| (*at, text.len())).collect() }
+    insertions.apply(source, &mut rewritten);
+    rewritten
 }

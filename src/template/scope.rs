@@ -18,11 +18,12 @@ use serde_json::Value as Json;
 
 use super::{
     Error, Library, PieceId, ValueTemplate,
-    budget::{self, Budget},
+    budget::{self, Budget, Exceeded},
     convert::{from_json, omit, to_json},
     fault,
-    fill::{Holes, Output},
+    fill::{Holes, KeyPlace, Output},
     filters::timestamp,
+    flaw::Flaw,
 };
 use crate::diagnostic::Place;
 
@@ -61,15 +62,23 @@ struct Fallible {
 
 impl Object for Fallible {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
-        Some(self.entries.get(key.as_str()?)?.clone().unwrap_or_else(|error| {
-            *self.unreadable.lock() = Some(error.clone());
-            Value::from(minijinja::Error::from(error))
-        }))
+        match self.entries.get(key.as_str()?)? {
+            Ok(value) => Some(value.clone()),
+            Err(error) => {
+                *self.unreadable.lock() = Some(error.clone());
+                Some(failing_value(error.clone()))
+            }
+        }
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
         Enumerator::Values(self.entries.keys().map(|key| Value::from(key.as_str())).collect())
     }
+}
+
+/// A value that fails whatever uses it.
+fn failing_value(error: Error) -> Value {
+    minijinja::Error::from(error).into()
 }
 
 impl Scope {
@@ -125,8 +134,8 @@ impl Scope {
     /// What a piece gives, where that may be undefined.
     pub fn value(&self, id: PieceId) -> Result<Value, Error> {
         let output = self.run(id)?;
-        match output.lone_value() {
-            Some((value, _)) => Ok(value),
+        match output.lone_hole() {
+            Some(hole) => Ok(hole.value.clone()),
             None => Ok(output.into_json()?.map_or_else(omit, from_json)),
         }
     }
@@ -138,61 +147,70 @@ impl Scope {
     /// The items of a list, or the `{key, value}` pairs of a map. Undefined and null have none.
     pub fn items(&self, id: PieceId) -> Result<Vec<Value>, Error> {
         let value = self.value(id)?;
-        let fail = |cause: &str| Error::from(self.library().piece(id).site_error(0, cause));
+        let fail = |flaw: Flaw| Error::from(self.library().piece(id).site_error(0, &flaw));
         if value.is_undefined() {
             return Ok(Vec::new());
         }
         let pair = |(key, value): (String, Json)| serde_json::json!({"key": key, "value": value});
-        match to_json(&value, &self.shared.budget).map_err(|cause| fail(&cause))? {
+        match to_json(&value, &self.shared.budget).map_err(fail)? {
             None | Some(Json::Null) => Ok(Vec::new()),
             Some(Json::Array(items)) => Ok(items.into_iter().map(from_json).collect()),
             Some(Json::Object(map)) => Ok(map.into_iter().map(pair).map(from_json).collect()),
-            Some(_) => Err(fail("must be a list or a map")),
+            Some(_) => Err(fail(Flaw::NotCollection)),
         }
     }
 
     /// The template line that writes `path` in what a YAML template gives.
     pub fn locate(&self, id: PieceId, path: &[String]) -> Place {
-        let library = self.library();
-        let found = self.run(id).ok().and_then(|output| output.locate_path(path));
-        match found {
-            Some((place, true)) => place,
-            // The key came from inside a value; if that is another template, the key may be written there.
-            Some((place, false)) => {
-                let line = place.line_text();
-                let rendered = library.usage(id).dependencies.iter().filter(|used| line.contains(&used.name));
-                let mut sources =
-                    rendered.filter_map(|used| library.piece_named(&used.name)).map(|piece| &piece.origin);
-                let key = format!("{}:", path.last().map_or("", String::as_str));
-                let inner =
-                    sources.find_map(|origin| origin.text.find(&key).map(|at| origin.locate(&(at..at + key.len()))));
-                inner.unwrap_or(place)
-            }
-            None => library.place(id).clone(),
+        match self.run(id).ok().and_then(|output| output.locate_path(path)) {
+            Some(KeyPlace::Exact(place)) => place,
+            Some(KeyPlace::Enclosing(place)) => self.locate_in_rendered(id, &place, path).unwrap_or(place),
+            None => self.library().place(id).clone(),
         }
+    }
+
+    /// Where the last key of `path` is written in a template that the line at `call` renders.
+    fn locate_in_rendered(&self, id: PieceId, call: &Place, path: &[String]) -> Option<Place> {
+        let library = self.library();
+        let line = call.line_text();
+        let key = format!("{}:", path.last().map_or("", String::as_str));
+        let mut rendered = library.usage(id).dependencies.iter().filter(|used| line.contains(&used.name));
+        rendered.find_map(|used| {
+            let origin = &library.piece_named(&used.name)?.origin;
+            let at = origin.text.find(&key)?;
+            Some(origin.locate(&(at..at + key.len())))
+        })
     }
 
     fn run(&self, id: PieceId) -> Result<Output<'_>, Error> {
         let Shared { library, budget, unreadable, .. } = &*self.shared;
         let piece = library.piece(id);
-        let over_budget = |limit: String| piece.origin.locate(&(0..0)).error(limit);
+        let over_budget = |limit: Exceeded| Error::from(piece.origin.locate(&(0..0)).error(limit.to_string()));
         let _level = budget.enter().map_err(over_budget)?;
+
         let read_by_caller = unreadable.lock().take();
-        let (started, mut text) = (Instant::now(), Bounded(Vec::new()));
-        let rendered = (library.environment.get_template(&piece.name))
-            .and_then(|template| template.render_captured_to(Value::from_object(self.clone()), &mut text));
+        let started = Instant::now();
+        let mut text = Bounded(Vec::new());
+        let template = library.environment.get_template(&piece.name);
+        let context = Value::from_object(self.clone());
+        let rendered = template.and_then(|template| template.render_captured_to(context, &mut text));
         let read_here = std::mem::replace(&mut *unreadable.lock(), read_by_caller);
-        let mut rendered = rendered.map_err(|error| {
-            // A failed render does not say how much fuel it used, so its time stands in.
-            let out_of_fuel = error.kind() == ErrorKind::OutOfFuel;
-            budget.burn(if out_of_fuel { budget::FUEL } else { started.elapsed().as_micros() as u64 });
-            match error.kind() {
-                ErrorKind::WriteFailure => {
-                    over_budget(format!("the output is over {} MiB", budget::TEXT_BYTES >> 20)).into()
+
+        let mut rendered = match rendered {
+            Ok(rendered) => rendered,
+            Err(error) => {
+                // A failed render does not say how much fuel it used, so its time stands in.
+                budget.burn(match error.kind() {
+                    ErrorKind::OutOfFuel => budget::FUEL,
+                    _ => started.elapsed().as_micros() as u64,
+                });
+                if error.kind() == ErrorKind::WriteFailure {
+                    return Err(over_budget(Exceeded::Text));
                 }
-                _ => error.name().and_then(|name| library.piece_named(name)).unwrap_or(piece).explain(&error),
+                let failed = error.name().and_then(|name| library.piece_named(name));
+                return Err(failed.unwrap_or(piece).explain(&error));
             }
-        })?;
+        };
         let holes = rendered.with_state_mut(|state| {
             settle_fuel(state, budget);
             state.get_extension_mut::<Holes>().map(std::mem::take).unwrap_or_default()
@@ -201,14 +219,16 @@ impl Scope {
             return Err(error);
         }
         budget.write(text.0.len()).map_err(over_budget)?;
-        Ok(Output { library, piece, text: String::from_utf8(text.0).unwrap_or_default(), holes, budget })
+        let text = String::from_utf8(text.0).unwrap_or_default();
+        Ok(Output { library, piece, text, holes, budget })
     }
 
     fn let_value(&self, name: &str, template: &ValueTemplate) -> Result<Value, Error> {
         if let Some(known) = self.shared.let_values.lock().get(name) {
             return known.clone();
         }
-        let value = template.value(&Self { shared: self.shared.clone(), locals: Vec::new(), arguments: Vec::new() });
+        let without_locals = Self { shared: self.shared.clone(), locals: Vec::new(), arguments: Vec::new() };
+        let value = template.value(&without_locals);
         self.shared.let_values.lock().insert(name.to_owned(), value.clone());
         value
     }
@@ -242,21 +262,24 @@ impl Object for Scope {
             return Some(value.clone());
         }
         if let Some(template) = self.shared.lets.get(name) {
-            return Some(self.let_value(name, template).unwrap_or_else(|error| minijinja::Error::from(error).into()));
+            return Some(self.let_value(name, template).unwrap_or_else(failing_value));
         }
-        let local = self.locals.iter().rfind(|(local, _)| *local == name);
-        local.map(|(_, value)| value.clone()).or_else(|| self.shared.names.lock().get(name).cloned())
+        if let Some((_, value)) = self.locals.iter().rfind(|(local, _)| *local == name) {
+            return Some(value.clone());
+        }
+        self.shared.names.lock().get(name).cloned()
     }
 }
 
+/// The output of one render.
 struct Bounded(Vec<u8>);
 
 impl io::Write for Bounded {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        match self.0.len() + bytes.len() > budget::TEXT_BYTES {
-            true => Err(io::ErrorKind::FileTooLarge.into()),
-            false => self.0.write(bytes),
+        if self.0.len() + bytes.len() > budget::TEXT_BYTES {
+            return Err(io::ErrorKind::FileTooLarge.into());
         }
+        self.0.write(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -269,7 +292,8 @@ fn settle_fuel(state: &mut State<'_, '_>, budget: &Budget) {
     struct Charged(u64);
     let used = state.fuel_levels().map_or(0, |(used, _)| used);
     let charged = state.get_or_insert_extension(Charged(0));
-    budget.burn(used.saturating_sub(std::mem::replace(&mut charged.0, used)));
+    budget.burn(used.saturating_sub(charged.0));
+    charged.0 = used;
 }
 
 pub fn register(environment: &mut Environment<'static>) {
@@ -288,7 +312,8 @@ fn render(state: &mut State<'_, '_>, name: &str, given: Kwargs) -> Result<Value,
 }
 
 fn reached(state: &State<'_, '_>, time: &Value) -> Result<bool, minijinja::Error> {
-    let (scope, time) = (Scope::of(state)?, timestamp(time)?);
+    let scope = Scope::of(state)?;
+    let time = timestamp(time)?;
     if time > scope.shared.now {
         let mut wake_at = scope.shared.wake_at.lock();
         *wake_at = Some(wake_at.map_or(time, |earlier| earlier.min(time)));

@@ -7,11 +7,13 @@ use minijinja::{
 
 use super::{
     attributes::dig,
-    convert::{HOLDS_UNDEFINED, from_json, is_omit, to_text},
+    convert::{from_json, is_omit, to_text},
     fault,
     filters::data,
+    flaw::Flaw,
 };
 
+/// Checks the input and arguments of a filter, and may put others in their place.
 type Guard = fn(&State<'_, '_>, &mut [Value]) -> Result<(), Error>;
 
 pub fn register(environment: &mut Environment<'static>) {
@@ -21,10 +23,10 @@ pub fn register(environment: &mut Environment<'static>) {
         ("title", Value::from_function(filters::title), text_first),
         ("capitalize", Value::from_function(filters::capitalize), text_first),
         ("trim", Value::from_function(filters::trim), text_first),
-        ("replace", Value::from_function(filters::replace), text_first),
+        ("replace", Value::from_function(filters::replace), text_then_printable),
         ("indent", Value::from_function(filters::indent), indentable),
         ("string", Value::from_function(filters::string), text_first),
-        ("format", Value::from_function(filters::format), text_first),
+        ("format", Value::from_function(filters::format), text_then_printable),
         ("int", Value::from_function(filters::int), data_first),
         ("float", Value::from_function(filters::float), data_first),
         ("tojson", Value::from_function(filters::tojson), modest_indent),
@@ -37,20 +39,22 @@ pub fn register(environment: &mut Environment<'static>) {
         environment.add_filter(name, move |state: &mut State<'_, '_>, arguments: Rest<ValueOrKwargs>| {
             let mut arguments = arguments.into_values();
             guard(state, &mut arguments)?;
-            printable(arguments.get_mut(1..).filter(|_| matches!(name, "replace" | "format")).unwrap_or_default())?;
             filter.call(state, &arguments)
         });
     }
     // Nothing here is HTML, and these would print undefined and objects as Python does.
-    ["safe", "escape", "e", "pprint"].into_iter().for_each(|name| environment.remove_filter(name));
+    for name in ["escape", "e", "pprint"] {
+        environment.remove_filter(name);
+    }
     environment.add_filter("safe", |value: &Value| value.clone());
     environment.set_unknown_method_callback(|state, value, method, arguments| {
         let mut arguments = arguments.to_vec();
-        match (if is_omit(value) { ValueKind::Undefined } else { value.kind() }, method) {
+        let kind = if is_omit(value) { ValueKind::Undefined } else { value.kind() };
+        match (kind, method) {
             // Undefined and `omit` are empty in a loop.
             (ValueKind::Undefined, "items" | "keys" | "values") => return Ok(Value::from(Vec::<Value>::new())),
             (ValueKind::Undefined, "get") => return Ok(arguments.get(1).cloned().unwrap_or(Value::from(()))),
-            (ValueKind::Undefined, _) => return Err(fault(HOLDS_UNDEFINED)),
+            (ValueKind::Undefined, _) => return Err(Flaw::HoldsUndefined.into()),
             (ValueKind::String, "join") => joinable(state, &mut arguments)?,
             (ValueKind::String, "format") => {
                 printable(&mut arguments)?;
@@ -64,19 +68,30 @@ pub fn register(environment: &mut Environment<'static>) {
 }
 
 fn as_text(value: &Value) -> Result<Value, Error> {
-    match value.kind() {
-        ValueKind::String => Ok(value.clone()),
-        ValueKind::Undefined => Err(fault(HOLDS_UNDEFINED)),
-        _ => to_text(value).map(Value::from).map_err(|cause| fault(format!("holds a value that {cause}"))),
+    if value.kind() == ValueKind::String {
+        return Ok(value.clone());
     }
+    let text = to_text(value).map_err(Flaw::in_argument)?;
+    Ok(text.into())
 }
 
 fn text_first(_: &State<'_, '_>, arguments: &mut [Value]) -> Result<(), Error> {
-    arguments.iter_mut().take(1).try_for_each(|value| as_text(value).map(|text| *value = text))
+    if let Some(input) = arguments.first_mut() {
+        *input = as_text(input)?;
+    }
+    Ok(())
+}
+
+fn text_then_printable(state: &State<'_, '_>, arguments: &mut [Value]) -> Result<(), Error> {
+    text_first(state, arguments)?;
+    printable(arguments)
 }
 
 fn data_first(state: &State<'_, '_>, arguments: &mut [Value]) -> Result<(), Error> {
-    arguments.iter_mut().take(1).try_for_each(|value| data(state, value).map(|json| *value = from_json(json)))
+    if let Some(input) = arguments.first_mut() {
+        *input = from_json(data(state, input)?);
+    }
+    Ok(())
 }
 
 fn map_first(state: &State<'_, '_>, arguments: &mut [Value]) -> Result<(), Error> {
@@ -90,13 +105,15 @@ fn map_first(state: &State<'_, '_>, arguments: &mut [Value]) -> Result<(), Error
 /// The first argument after the input, given by position or by this name.
 fn width(arguments: &[Value], name: &str) -> Option<u64> {
     let given = arguments.get(1)?;
-    u64::try_from(if given.is_kwargs() { dig(given, name) } else { given.clone() }).ok()
+    let width = if given.is_kwargs() { dig(given, name) } else { given.clone() };
+    u64::try_from(width).ok()
 }
 
 fn indentable(state: &State<'_, '_>, arguments: &mut [Value]) -> Result<(), Error> {
     text_first(state, arguments)?;
     let lines = arguments.first().and_then(Value::as_str).map_or(0, |text| text.lines().count());
-    state.consume_fuel(width(arguments, "width").unwrap_or(4).saturating_mul(lines as u64 + 1) / 64)
+    let width = width(arguments, "width").unwrap_or(4);
+    state.consume_fuel(width.saturating_mul(lines as u64 + 1) / 64)
 }
 
 fn modest_indent(state: &State<'_, '_>, arguments: &mut [Value]) -> Result<(), Error> {
@@ -108,21 +125,35 @@ fn modest_indent(state: &State<'_, '_>, arguments: &mut [Value]) -> Result<(), E
 
 /// At least as much as `pattern.format(...)` will write: each field may be padded, or hold the longest text.
 fn formatted_bytes(pattern: &str, arguments: &[Value]) -> u64 {
-    let named = arguments.iter().filter(|value| value.is_kwargs());
-    let named = named.flat_map(|map| map.try_iter().into_iter().flatten().filter_map(|key| map.get_item(&key).ok()));
-    let longest = arguments.iter().cloned().chain(named).filter_map(|value| value.as_str().map(str::len)).max();
-    let fields = pattern.split('{').skip(1).map(|rest| rest.split('}').next().unwrap_or_default());
-    let widths = |field: &'_ str| {
-        let numbers = field.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse::<u64>().ok());
-        numbers.fold(longest.unwrap_or(0) as u64, u64::saturating_add)
-    };
-    fields.map(widths).fold(0, u64::saturating_add)
+    let longest = longest_text(arguments) as u64;
+    let mut bytes: u64 = 0;
+    for after_brace in pattern.split('{').skip(1) {
+        let field = after_brace.split('}').next().unwrap_or_default();
+        let numbers = field.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok());
+        let padding = numbers.fold(0, u64::saturating_add);
+        bytes = bytes.saturating_add(longest).saturating_add(padding);
+    }
+    bytes
+}
+
+/// Among the arguments, given by position or by name.
+fn longest_text(arguments: &[Value]) -> usize {
+    let mut values = arguments.to_vec();
+    for named in arguments.iter().filter(|argument| argument.is_kwargs()) {
+        let names = named.try_iter().into_iter().flatten();
+        values.extend(names.filter_map(|name| named.get_item(&name).ok()));
+    }
+    values.iter().filter_map(Value::as_str).map(str::len).max().unwrap_or(0)
 }
 
 /// Numbers stay numbers, for `%d`.
 fn printable(arguments: &mut [Value]) -> Result<(), Error> {
-    let unprintable = |value: &&mut Value| matches!(value.kind(), ValueKind::Undefined | ValueKind::Bool);
-    arguments.iter_mut().filter(unprintable).try_for_each(|value| as_text(value).map(|text| *value = text))
+    for argument in arguments {
+        if matches!(argument.kind(), ValueKind::Undefined | ValueKind::Bool) {
+            *argument = as_text(argument)?;
+        }
+    }
+    Ok(())
 }
 
 fn joinable(state: &State<'_, '_>, arguments: &mut [Value]) -> Result<(), Error> {
@@ -133,13 +164,19 @@ fn joinable(state: &State<'_, '_>, arguments: &mut [Value]) -> Result<(), Error>
     };
     let Some(list) = arguments.first_mut() else { return Ok(()) };
     if list.is_undefined() {
-        return Err(fault(HOLDS_UNDEFINED));
+        return Err(Flaw::HoldsUndefined.into());
     }
     state.consume_fuel(list.len().unwrap_or(0) as u64)?;
-    let item = |item: Value| match attribute.as_str() {
-        Some(path) => as_text(&dig(&item, path)).map(|_| item),
-        None => as_text(&item),
-    };
-    *list = list.try_iter()?.filter(|item| !is_omit(item)).map(item).collect::<Result<Vec<_>, _>>()?.into();
+    let mut items = Vec::new();
+    for item in list.try_iter()?.filter(|item| !is_omit(item)) {
+        match attribute.as_str() {
+            Some(path) => {
+                as_text(&dig(&item, path))?;
+                items.push(item);
+            }
+            None => items.push(as_text(&item)?),
+        }
+    }
+    *list = items.into();
     Ok(())
 }

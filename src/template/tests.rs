@@ -1,13 +1,10 @@
 use std::sync::Arc;
 
+use proptest::{collection::vec, prelude::*, sample::select};
 use serde_json::{Value as Json, json};
 
 use super::*;
-use crate::{
-    diagnostic::Source,
-    object::json::scalar_text,
-    testing::{random_json, random_text},
-};
+use crate::{diagnostic::Source, object::json::scalar_text, testing};
 
 const FILES: &[(&str, &str)] = &[
     ("box.yaml.j2", "name: {{ c }}\nof: {{ x }}\n"),
@@ -51,46 +48,113 @@ fn error(text: &str) -> String {
     try_render(text, &json!({"n": null, "list": [1, 2]})).unwrap_err()
 }
 
-#[test]
-fn any_value_in_any_position_arrives_unchanged() {
-    let typed = "a: {{ x }}\nb:\n  - {{ x }}\n  - k: {{ x }}\nc: [{{ x }}, {k: {{ x }} }]\n\
-                 d: {{ {'k': [x]} }}\ne: {{ render('box.yaml.j2', c=x) }}\nz: end\n";
-    let textual = "a: \"{{ x }}\"\nb: '<{{ x }}>'\nc: p{{ x }}s\nd: |\n  1{{ x }}\n  2\ne: >-\n  {{ x }}\n\
-                   f: { {{ x }}: 1 }\ng: {{ 'p' ~ x }}\n{% set s %}{{ x }}{% endset %}h: {{ s }}\nz: end\n";
-    let (typed, textual) = (compile(typed, Mode::Yaml).unwrap(), compile(textual, Mode::Yaml).unwrap());
-    let run = |(scope, id): &(Scope, PieceId), x: &Json| {
-        scope.refill_budget();
-        scope.set("x", from_json(x.clone()));
-        scope.json(*id).map(Option::unwrap)
-    };
-    for seed in 0..2000 {
-        let x = random_json(&mut fastrand::Rng::with_seed(seed), 3);
+/// Values of every type, and texts that mean something to one filter or another.
+#[rustfmt::skip]
+const ARGUMENTS: &[&str] = &[
+    "x", "omit", "x.a.b", "2", "0", "-1.5", "4000000000", "9223372036854775807", "'é.b'", "'%5s{:5}'", "'$..*'", "'1h'",
+    "'2030-01-01T00:00:00Z'", "[2, 'a', x]", "{'a': [x]}", "range(3)",
+];
+
+fn filter_or_method() -> impl Strategy<Value = String> {
+    let methods = "format split join replace count find strip splitlines startswith title get items";
+    let filters = filters::NAMES.split_whitespace().map(|name| format!("|{name}"));
+    select(filters.chain(methods.split(' ').map(|name| format!(".{name}"))).collect::<Vec<_>>())
+}
+
+fn template_text() -> impl Strategy<Value = String> {
+    const SYNTAX: &[&str] =
+        &["{{", "}}", "{%", "%}", "{{-", "-}}", "x", " ~ ", "(", ")", "if ", " else ", "|", "set s", "endset", "'é'"];
+    let part = prop_oneof![1 => testing::text(), 3 => select(SYNTAX).prop_map(str::to_owned)];
+    vec(part, 0..9).prop_map(|parts| parts.concat())
+}
+
+proptest! {
+    #![proptest_config(testing::config(1000))]
+
+    #[test]
+    fn any_value_in_any_position_arrives_unchanged(x in testing::json()) {
+        let text = "a: {{ x }}\nb:\n  - {{ x }}\n  - k: {{ x }}\nc: [{{ x }}, {k: {{ x }} }]\n\
+                    d: {{ {'k': [x]} }}\ne: {{ render('box.yaml.j2', c=x) }}\nz: end\n";
         let wanted = json!({
             "a": x, "b": [x, {"k": x}], "c": [x, {"k": x}], "d": {"k": [x]}, "e": {"name": x, "of": x}, "z": "end",
         });
-        assert_eq!(run(&typed, &x), Ok(wanted), "seed {seed}");
+        prop_assert_eq!(try_render(text, &x), Ok(wanted));
+    }
+
+    #[test]
+    fn any_scalar_within_text_arrives_unchanged(x in prop_oneof![testing::text().prop_map(Json::from), testing::json()]) {
+        let text = "a: \"{{ x }}\"\nb: '<{{ x }}>'\nc: p{{ x }}s\nd: |\n  1{{ x }}\n  2\ne: >-\n  {{ x }}\n\
+                    f: { {{ x }}: 1 }\ng: {{ 'p' ~ x }}\n{% set s %}{{ x }}{% endset %}h: {{ s }}\nz: end\n";
         let wanted = scalar_text(&x).map(|s| {
             json!({
                 "a": s, "b": format!("<{s}>"), "c": format!("p{s}s"), "d": format!("1{s}\n2\n"), "e": s,
                 "f": {&s: 1}, "g": format!("p{s}"), "h": s, "z": "end",
             })
         });
-        assert_eq!(run(&textual, &x).ok(), wanted, "seed {seed}");
+        prop_assert_eq!(try_render(text, &x).ok(), wanted);
+    }
+
+    #[test]
+    fn any_template_text_is_rendered_or_refused_at_its_line(text in template_text()) {
+        if let Err(error) = try_render(&text, &json!("v")) {
+            prop_assert!(error.starts_with("t:"), "{}", error);
+        }
+    }
+
+    #[test]
+    fn any_filter_takes_any_input_and_arguments(
+        input in select(ARGUMENTS),
+        call in filter_or_method(),
+        arguments in vec(select(ARGUMENTS), 0..3),
+        x in testing::json(),
+    ) {
+        let text = format!("k: {{{{ ({input}){call}({}) }}}}", arguments.join(", "));
+        // Some literal arguments, such as the name of a test, are refused at load.
+        if let Ok((scope, id)) = compile(&text, Mode::Yaml) {
+            scope.set("x", from_json(x));
+            if let Err(error) = scope.json(id) {
+                prop_assert!(error.into_diagnostic().place.is_some());
+            }
+        }
     }
 }
 
 #[test]
-fn no_template_text_makes_the_rewriter_panic() {
-    let parts =
-        ["{{", "}}", "{%", "%}", "{{-", "-}}", "x", " ~ ", "(", ")", "if ", " else ", "|", "set s", "endset", "'é'"];
-    let mut rendered = 0;
-    for seed in 0..3000 {
-        let mut rng = fastrand::Rng::with_seed(seed);
-        let part =
-            |_| if rng.u8(..4) == 0 { random_text(&mut rng) } else { parts[rng.usize(..parts.len())].to_owned() };
-        rendered += usize::from(try_render(&(0..seed % 9).map(part).collect::<String>(), &json!("v")).is_ok());
+fn a_failed_expression_says_how_it_failed_and_what_it_reads() {
+    use crate::diagnostic::FailureKind::{Undefined, Unfit};
+    for (text, kind, reads) in [
+        ("{{ spec.keepalive.seconds }}", Undefined, vec!["spec"]),
+        ("{{ [live.a] if spec.a is undefined }}", Unfit, vec!["live", "spec"]),
+        ("{% set a = 1 ~ inputs.a %}", Unfit, vec!["inputs"]),
+    ] {
+        let (scope, id) = compile(text, Mode::Yaml).unwrap();
+        let failed = scope.json(id).unwrap_err().into_diagnostic().expression.unwrap();
+        assert_eq!((failed.kind, failed.reads), (kind, reads.into_iter().map(str::to_owned).collect()), "{text}");
     }
-    assert!(rendered > 300, "{rendered}");
+}
+
+#[test]
+fn a_programs_own_filter_sees_json_and_fails_only_its_render() {
+    let run = |expression: &str| {
+        let mut library = Library::default();
+        library.add_filter("echo", |values| Ok(values.into()));
+        library.add_function("refuse", |_| Err("not today".to_owned()));
+        library.add_function("second", |values| Ok(values[1].clone()));
+        let text = format!("{{{{ {expression} }}}}");
+        let place = Source::new("t", &text).place(0..text.len());
+        let id = library.add(&text, place, Mode::Scalar, &|_| Err(Diagnostic::new("no such template")));
+        if let Some(error) = library.errors.first() {
+            return Err(error.to_string());
+        }
+        Scope::new(Arc::new(library), Arc::default(), jiff::Timestamp::UNIX_EPOCH).json(id).map_err(|e| e.to_string())
+    };
+    assert_eq!(run("{'a': 1} | echo(omit, 'b')"), Ok(Some(json!([{"a": 1}, null, "b"]))));
+    assert_eq!(run("[1] | map('echo') | list"), Ok(Some(json!([[1]]))));
+    assert_eq!(run("refuse()").unwrap_err(), "t:1: `refuse()` failed: not today");
+    assert_eq!(run("second(1)").unwrap_err(), "t:1: `second(1)` failed: `second` panicked");
+    assert!(run("x.a | echo").unwrap_err().contains("holds an undefined value"));
+    assert!(run("1 | echo(a=1)").is_err());
+    assert!(run("1 | ecoh").unwrap_err().contains("did you mean `echo`?"));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! What a template uses, found by walking its syntax tree.
 
-use std::ops::Range;
+use std::{collections::HashMap, ops::Range};
 
 use minijinja::machinery::{
     Span,
@@ -14,15 +14,33 @@ pub struct Reference {
     pub range: Range<usize>,
 }
 
+impl Reference {
+    /// The name that it starts at.
+    pub fn name(&self) -> &str {
+        self.step(0).unwrap_or_default()
+    }
+
+    pub fn step(&self, at: usize) -> Option<&str> {
+        self.path.get(at).map(String::as_str)
+    }
+}
+
 /// Another template that this one renders, includes or imports.
 #[derive(Debug, Clone)]
 pub struct Dependency {
     pub name: String,
     /// The names that it is given.
     pub arguments: Vec<String>,
-    /// Its text is spliced in, which only a text template may be.
-    pub is_spliced: bool,
+    pub link: Link,
     pub range: Range<usize>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Link {
+    /// By `render` or `import`.
+    Call,
+    /// By `include` or `extends`: its text is spliced in, which only a text template's may be.
+    Splice,
 }
 
 #[derive(Debug, Default)]
@@ -54,14 +72,45 @@ pub fn bytes(span: Span) -> Range<usize> {
 }
 
 pub fn analyse(template: &Stmt<'_>) -> Usage {
-    let mut walker = Walker { usage: Usage::default(), locals: Vec::new() };
+    let mut walker = Walker { usage: Usage::default(), locals: Locals::default() };
     walker.statement(template);
     walker.usage
 }
 
 struct Walker<'a> {
     usage: Usage,
-    locals: Vec<&'a str>,
+    locals: Locals<'a>,
+}
+
+/// The names that the template has bound where the walk stands.
+#[derive(Default)]
+struct Locals<'a> {
+    /// Innermost last.
+    stack: Vec<&'a str>,
+    /// How often each is on the stack.
+    counts: HashMap<&'a str, usize>,
+}
+
+impl<'a> Locals<'a> {
+    fn push(&mut self, name: &'a str) {
+        self.stack.push(name);
+        *self.counts.entry(name).or_default() += 1;
+    }
+
+    fn truncate(&mut self, length: usize) {
+        for name in self.stack.drain(length..) {
+            self.counts.entry(name).and_modify(|count| *count -= 1);
+        }
+    }
+
+    fn contains(&self, name: &str) -> bool {
+        self.counts.get(name).is_some_and(|count| *count > 0)
+    }
+}
+
+/// The text of a string literal, and where it stands.
+fn placed_literal(expr: &Expr<'_>) -> Option<(String, Range<usize>)> {
+    Some((literal(expr)?, bytes(expr.span())))
 }
 
 fn literal(expr: &Expr<'_>) -> Option<String> {
@@ -77,14 +126,18 @@ fn positional<'e, 'a>(args: &'e [CallArg<'a>]) -> Option<&'e Expr<'a>> {
 
 impl<'a> Walker<'a> {
     fn scoped(&mut self, names: &[&'a str], walk: impl FnOnce(&mut Self)) {
-        let outer = self.locals.len();
-        self.locals.extend(names);
+        let outer = self.locals.stack.len();
+        for name in names {
+            self.locals.push(name);
+        }
         walk(self);
         self.locals.truncate(outer);
     }
 
     fn statements(&mut self, body: &[Stmt<'a>]) {
-        body.iter().for_each(|statement| self.statement(statement));
+        for statement in body {
+            self.statement(statement);
+        }
     }
 
     fn text_only(&mut self, tag: &'static str, span: Span) {
@@ -137,12 +190,14 @@ impl<'a> Walker<'a> {
             }
             Stmt::Do(node) => self.call(&node.call, node.span()),
             Stmt::Import(node) => {
-                self.depend(&node.expr, Vec::new(), false);
+                self.depend(&node.expr, Vec::new(), Link::Call);
                 self.bind(&node.name);
             }
             Stmt::FromImport(node) => {
-                self.depend(&node.expr, Vec::new(), false);
-                node.names.iter().for_each(|(name, alias)| self.bind(alias.as_ref().unwrap_or(name)));
+                self.depend(&node.expr, Vec::new(), Link::Call);
+                for (name, alias) in &node.names {
+                    self.bind(alias.as_ref().unwrap_or(name));
+                }
             }
             Stmt::Include(node) => self.splice("include", &node.name, node.span()),
             Stmt::Extends(node) => self.splice("extends", &node.name, node.span()),
@@ -170,20 +225,21 @@ impl<'a> Walker<'a> {
     fn macro_body(&mut self, node: &Macro<'a>) {
         self.scoped(&["caller"], |walker| {
             walker.exprs(&node.defaults);
-            node.args.iter().for_each(|argument| walker.bind(argument));
+            walker.bind_all(&node.args);
             walker.statements(&node.body);
         });
     }
 
     fn splice(&mut self, tag: &'static str, name: &Expr<'a>, span: Span) {
         self.text_only(tag, span);
-        self.depend(name, self.locals.iter().map(|name| (*name).to_owned()).collect(), true);
+        let locals = self.locals.stack.iter().map(|name| (*name).to_owned()).collect();
+        self.depend(name, locals, Link::Splice);
     }
 
-    fn depend(&mut self, name: &Expr<'a>, arguments: Vec<String>, is_spliced: bool) {
+    fn depend(&mut self, name: &Expr<'a>, arguments: Vec<String>, link: Link) {
         let range = bytes(name.span());
         match literal(name) {
-            Some(name) => self.usage.dependencies.push(Dependency { name, arguments, is_spliced, range }),
+            Some(name) => self.usage.dependencies.push(Dependency { name, arguments, link, range }),
             None => self.usage.computed_names.push(range),
         }
     }
@@ -191,9 +247,15 @@ impl<'a> Walker<'a> {
     fn bind(&mut self, target: &Expr<'a>) {
         match target {
             Expr::Var(var) => self.locals.push(var.id),
-            Expr::List(list) => list.items.iter().for_each(|item| self.bind(item)),
-            Expr::Tuple(tuple) => tuple.items.iter().for_each(|item| self.bind(item)),
+            Expr::List(list) => self.bind_all(&list.items),
+            Expr::Tuple(tuple) => self.bind_all(&tuple.items),
             other => self.expr(other),
+        }
+    }
+
+    fn bind_all(&mut self, targets: &[Expr<'a>]) {
+        for target in targets {
+            self.bind(target);
         }
     }
 
@@ -201,7 +263,9 @@ impl<'a> Walker<'a> {
     where
         'a: 'e,
     {
-        exprs.into_iter().for_each(|expr| self.expr(expr));
+        for expr in exprs {
+            self.expr(expr);
+        }
     }
 
     fn arguments(&mut self, args: &[CallArg<'a>]) {
@@ -217,13 +281,13 @@ impl<'a> Walker<'a> {
             callee => self.expr(callee),
         }
         self.arguments(&call.args);
-        if matches!(&call.expr, Expr::Var(var) if var.id == "render" && !self.locals.contains(&var.id)) {
+        if matches!(&call.expr, Expr::Var(var) if var.id == "render" && !self.locals.contains(var.id)) {
             let named = call.args.iter().filter_map(|arg| match arg {
                 CallArg::Kwarg(name, _) => Some((*name).to_owned()),
                 _ => None,
             });
             match positional(&call.args) {
-                Some(name) => self.depend(name, named.collect(), false),
+                Some(name) => self.depend(name, named.collect(), Link::Call),
                 None => self.usage.computed_names.push(bytes(span)),
             }
         }
@@ -232,7 +296,7 @@ impl<'a> Walker<'a> {
     /// The dotted path that `expr` spells, if it starts at a name from outside.
     fn reference(&self, expr: &Expr<'a>) -> Option<Reference> {
         let (inner, field) = match expr {
-            Expr::Var(var) if self.locals.contains(&var.id) => return None,
+            Expr::Var(var) if self.locals.contains(var.id) => return None,
             Expr::Var(var) => return Some(Reference { path: vec![var.id.to_owned()], range: bytes(var.span()) }),
             Expr::GetAttr(get) => (&get.expr, get.name.to_owned()),
             Expr::GetItem(get) => (&get.expr, literal(&get.subscript_expr)?),
@@ -246,7 +310,8 @@ impl<'a> Walker<'a> {
 
     fn expr(&mut self, expr: &Expr<'a>) {
         if let Some(reference) = self.reference(expr) {
-            return self.usage.references.push(reference);
+            self.usage.references.push(reference);
+            return;
         }
         match expr {
             Expr::Var(_) | Expr::Const(_) => {}
@@ -267,14 +332,14 @@ impl<'a> Walker<'a> {
             Expr::IfExpr(node) => self.exprs([&node.test_expr, &node.true_expr].into_iter().chain(&node.false_expr)),
             Expr::Filter(node) => {
                 self.usage.filters.push((node.name.to_owned(), bytes(node.span())));
-                let first = positional(&node.args).and_then(|arg| Some((literal(arg)?, bytes(arg.span()))));
+                let first = positional(&node.args).and_then(placed_literal);
                 match node.name {
                     "jsonpath" => self.usage.json_paths.extend(first),
                     "map" => self.usage.filters.extend(first),
                     "select" | "reject" => self.usage.tests.extend(first),
                     "selectattr" | "rejectattr" => {
                         let second = node.args.get(1..).and_then(positional);
-                        self.usage.tests.extend(second.and_then(|arg| Some((literal(arg)?, bytes(arg.span())))));
+                        self.usage.tests.extend(second.and_then(placed_literal));
                     }
                     _ => {}
                 }

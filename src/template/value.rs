@@ -34,17 +34,21 @@ impl ValueTemplate {
         let shape = match value {
             Json::String(text) => return Self::string(text, place, library, files),
             Json::Array(items) => {
-                let item =
-                    |(at, item): (usize, _)| Self::compile(item, document, &below(at.to_string()), library, files);
-                Shape::List(items.iter().enumerate().map(item).collect())
+                let mut compiled = Vec::new();
+                for (at, item) in items.iter().enumerate() {
+                    compiled.push(Self::compile(item, document, &below(at.to_string()), library, files));
+                }
+                Shape::List(compiled)
             }
             Json::Object(map) => {
-                let entry = |(key, value): (&String, _)| {
+                let mut compiled = Vec::new();
+                for (key, value) in map {
                     let path = below(key.clone());
                     let key = Self::string(key, document.key_place(&path), library, files);
-                    (key, Self::compile(value, document, &path, library, files))
-                };
-                Shape::Map(map.iter().map(entry).collect())
+                    let value = Self::compile(value, document, &path, library, files);
+                    compiled.push((key, value));
+                }
+                Shape::Map(compiled)
             }
             _ => Shape::Literal(value.clone()),
         };
@@ -52,9 +56,11 @@ impl ValueTemplate {
     }
 
     fn string(text: &str, place: Place, library: &mut Library, files: Files<'_>) -> Self {
-        let shape = match ["{{", "{%", "{# "].iter().any(|tag| text.contains(tag)) {
-            true => Shape::Piece(library.add(text, place.clone(), Mode::Scalar, files)),
-            false => Shape::Literal(text.into()),
+        let has_tags = ["{{", "{%", "{# "].iter().any(|tag| text.contains(tag));
+        let shape = if has_tags {
+            Shape::Piece(library.add(text, place.clone(), Mode::Scalar, files))
+        } else {
+            Shape::Literal(text.into())
         };
         Self { shape, place }
     }
@@ -89,7 +95,18 @@ impl ValueTemplate {
     /// The entries, if this is a map whose keys are fixed.
     pub fn fields(&self) -> Option<Vec<(&str, &Self)>> {
         let Shape::Map(entries) = &self.shape else { return None };
-        entries.iter().map(|(key, value)| Some((key.literal()?.as_str().filter(|key| *key != "<<")?, value))).collect()
+        let mut fields = Vec::new();
+        for (key, value) in entries {
+            if key.is_merge_key() {
+                return None;
+            }
+            fields.push((key.literal()?.as_str()?, value));
+        }
+        Some(fields)
+    }
+
+    fn is_merge_key(&self) -> bool {
+        self.literal().is_some_and(|key| key == "<<")
     }
 
     /// `None` if it is `omit`.
@@ -98,32 +115,46 @@ impl ValueTemplate {
             Shape::Literal(value) => Ok(Some(value.clone())),
             Shape::Piece(id) => scope.json(*id),
             Shape::List(items) => {
-                items.iter().filter_map(|item| item.json(scope).transpose()).collect::<Result<_, _>>().map(Some)
-            }
-            Shape::Map(entries) => {
-                let (mut merged, mut literal) = (Map::new(), Map::new());
-                for (key, template) in entries {
-                    match (key.literal().is_some_and(|key| key == "<<"), template.json(scope)?) {
-                        (_, None) | (true, Some(Json::Null)) => {}
-                        (true, Some(Json::Object(map))) => merged = map,
-                        (true, Some(_)) => return Err(template.place.error("`<<` needs a map").into()),
-                        (false, Some(value)) => {
-                            if key.text(scope)?.is_some_and(|key| literal.insert(key, value).is_some()) {
-                                return Err(key.place.error("this key is given twice").into());
-                            }
-                        }
-                    }
+                let mut list = Vec::new();
+                for item in items {
+                    list.extend(item.json(scope)?);
                 }
-                merged.append(&mut literal);
-                Ok(Some(merged.into()))
+                Ok(Some(list.into()))
+            }
+            Shape::Map(entries) => Ok(Some(Self::map(entries, scope)?.into())),
+        }
+    }
+
+    /// The keys that `<<` brings yield to those that are written.
+    fn map(entries: &[(Self, Self)], scope: &Scope) -> Result<Map<String, Json>, Error> {
+        let mut merged = Map::new();
+        let mut written = Map::new();
+        for (key, template) in entries {
+            let Some(value) = template.json(scope)? else { continue };
+            if key.is_merge_key() {
+                match value {
+                    Json::Null => {}
+                    Json::Object(map) => merged = map,
+                    _ => return Err(template.place.error("`<<` needs a map").into()),
+                }
+                continue;
+            }
+            let Some(name) = key.text(scope)? else { continue };
+            if written.insert(name, value).is_some() {
+                return Err(key.place.error("this key is given twice").into());
             }
         }
+        merged.append(&mut written);
+        Ok(merged)
     }
 
     /// The value made a string. `None` if it is `omit`.
     pub fn text(&self, scope: &Scope) -> Result<Option<String>, Error> {
-        let not_text = || self.place.error("this must be text, not a list, map or null").into();
-        self.json(scope)?.map(|value| scalar_text(&value).ok_or_else(not_text)).transpose()
+        let Some(value) = self.json(scope)? else { return Ok(None) };
+        match scalar_text(&value) {
+            Some(text) => Ok(Some(text)),
+            None => Err(self.place.error("this must be text, not a list, map or null").into()),
+        }
     }
 
     /// The value for other templates to use, so it may be undefined.

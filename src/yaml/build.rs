@@ -32,17 +32,24 @@ pub fn build<S: Scalars>(node: &Node, scalars: &mut S) -> Result<Option<Json>, S
     match &node.content {
         Content::Scalar(scalar) => scalars.value(scalar, &node.range),
         Content::List(items) => {
-            items.iter().filter_map(|item| build(item, scalars).transpose()).collect::<Result<_, _>>().map(Some)
+            let mut list = Vec::with_capacity(items.len());
+            for item in items.iter() {
+                list.extend(build(item, scalars)?);
+            }
+            Ok(Some(list.into()))
         }
-        Content::Map(entries) => build_map(entries, scalars).map(|map| Some(map.into())),
+        Content::Map(map) => Ok(Some(build_map(&map.written, scalars)?.into())),
     }
 }
 
+/// The keys that `<<` brings yield to those that are written.
 fn build_map<S: Scalars>(entries: &[(Node, Node)], scalars: &mut S) -> Result<Map<String, Json>, S::Error> {
-    let (mut literal, mut merged) = (Map::new(), Map::new());
+    let mut written = Map::new();
+    let mut merged = Map::new();
     for (key, value) in entries {
         let Some(value) = build(value, scalars)? else { continue };
-        if key.is_merge_key() && !(S::DEFERS_MERGES && value.is_string()) {
+        let is_deferred = S::DEFERS_MERGES && value.is_string();
+        if key.is_merge_key() && !is_deferred {
             for (name, value) in merge_source(value, &key.range)? {
                 insert(&mut merged, name, value, &key.range)?;
             }
@@ -54,18 +61,18 @@ fn build_map<S: Scalars>(entries: &[(Node, Node)], scalars: &mut S) -> Result<Ma
             Some(_) => return Err(Error::new(&key.range, "a key must be text, not a list, map or null").into()),
             None => continue,
         };
-        insert(&mut literal, name, value, &key.range)?;
+        insert(&mut written, name, value, &key.range)?;
     }
     if merged.is_empty() {
-        return Ok(literal);
+        return Ok(written);
     }
-    merged.append(&mut literal);
+    merged.append(&mut written);
     Ok(merged)
 }
 
 fn insert(map: &mut Map<String, Json>, name: String, value: Json, range: &Range<usize>) -> Result<(), Error> {
     if map.contains_key(&name) {
-        return Err(Error::new(range, format!("the key `{name}` is given twice")).help("remove one of them"));
+        return Err(Error::duplicate_key(range, name));
     }
     map.insert(name, value);
     Ok(())
@@ -76,10 +83,13 @@ fn merge_source(value: Json, range: &Range<usize>) -> Result<Map<String, Json>, 
     match value {
         Json::Null => Ok(Map::new()),
         Json::Object(map) => Ok(map),
-        Json::Array(maps) => maps.into_iter().rev().try_fold(Map::new(), |mut all, map| {
-            all.append(&mut merge_source(map, range)?);
+        Json::Array(maps) => {
+            let mut all = Map::new();
+            for map in maps.into_iter().rev() {
+                all.extend(merge_source(map, range)?);
+            }
             Ok(all)
-        }),
+        }
         _ => Err(Error::new(range, "`<<` needs a map")),
     }
 }

@@ -10,22 +10,23 @@ pub fn decode(name: &str, bytes: &[u8]) -> Result<String, Diagnostic> {
         let message = format!("{name} is larger than {} MiB", MAX_FILE_BYTES >> 20);
         return Err(Diagnostic::new(message).help("split it into several files"));
     }
+    let refuse = |message: String| Diagnostic::new(message).help("save the file as UTF-8");
+    let not_utf16 = || refuse(format!("{name}: not valid UTF-16"));
     let text = match bytes {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(bytes, u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(bytes, u16::from_be_bytes),
+        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(bytes, u16::from_le_bytes).ok_or_else(not_utf16)?,
+        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(bytes, u16::from_be_bytes).ok_or_else(not_utf16)?,
         _ => str::from_utf8(bytes).map(str::to_owned).map_err(|error| {
             let line = bytes[..error.valid_up_to()].iter().filter(|byte| **byte == b'\n').count() + 1;
-            format!(":{line}: not valid UTF-8")
-        }),
+            refuse(format!("{name}:{line}: not valid UTF-8"))
+        })?,
     };
-    let text = text.map_err(|cause| Diagnostic::new(format!("{name}{cause}")).help("save the file as UTF-8"))?;
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, String> {
-    let (pairs, rest) = bytes.as_chunks::<2>();
+fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Option<String> {
+    let (pairs, []) = bytes.as_chunks::<2>() else { return None };
     let text: Result<String, _> = char::decode_utf16(pairs.iter().copied().map(unit)).collect();
-    text.ok().filter(|text| rest.is_empty() && !text.contains('\0')).ok_or_else(|| ": not valid UTF-16".to_owned())
+    text.ok().filter(|text| !text.contains('\0'))
 }
 
 #[cfg(test)]

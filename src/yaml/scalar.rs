@@ -36,14 +36,21 @@ fn integer(text: &str) -> Option<Json> {
         [b'0', _, ..] => (8, &unsigned[1..]),
         _ => (10, unsigned),
     };
-    let magnitude = u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))?;
-    match text.starts_with('-') {
-        true => i64::try_from(-i128::from(magnitude)).ok().map(Json::from),
-        false => Some(magnitude.into()),
+    // Rust would take a second sign here.
+    if digits.starts_with('+') {
+        return None;
     }
+    let magnitude = u64::from_str_radix(digits, radix).ok()?;
+    if text.starts_with('-') {
+        return i64::try_from(-i128::from(magnitude)).ok().map(Json::from);
+    }
+    Some(magnitude.into())
 }
 
 fn float(text: &str) -> Option<Json> {
     let is_decimal = text.bytes().all(|byte| byte.is_ascii_digit() || b"+-.eE".contains(&byte));
-    text.parse().ok().filter(|_| is_decimal).and_then(number)
+    if !is_decimal {
+        return None;
+    }
+    number(text.parse().ok()?)
 }

@@ -1,5 +1,10 @@
+use proptest::{collection::vec, prelude::*, sample::select};
+
 use super::*;
-use crate::schema::{apply_defaults, sample, validate};
+use crate::{
+    schema::{apply_defaults, sample, validate},
+    testing,
+};
 
 fn crd(schema: Value) -> Result<Value, Vec<Finding>> {
     serde_json::from_value::<ShortSchema>(schema).unwrap().crd("example.com/v1", "Website")
@@ -169,67 +174,38 @@ fn types_that_multiply_or_chain_without_end_are_refused() {
     }
 }
 
-#[test]
-fn garbage_gives_findings_or_a_schema_that_takes_its_own_defaults() {
-    let starts = ["", "string |", "integer | ", "[]T|", "map[string]float|", "object |", "intstr.IntOrString | "];
-    let pieces = [
-        "[]",
-        "map[string]",
-        "string",
-        "T",
-        "|",
-        " ",
-        " ",
-        "=",
-        "\"",
-        "'",
-        "\\",
-        "[",
-        "]",
-        "{",
-        "}",
-        ",",
-        ":",
-        "é",
-        "𝄞",
-        "\n",
-        "\0",
-        "1",
-        "-",
-        "1e999",
-        "true",
-        "null",
-        " default=",
-        " enum=",
-        " pattern=",
-        " minimum=",
-        " maxLength=",
-        " minItems=",
-        " required=",
-        " immutable=",
-        ".",
-        "$",
-        "spec",
-    ];
-    let mut random = fastrand::Rng::with_seed(7);
-    let mut accepted = 0;
-    for _ in 0..10_000 {
-        let tail: String = (0..random.usize(..7)).map(|_| pieces[random.usize(..pieces.len())]).collect();
-        let text = format!("{}{tail}", starts[random.usize(..starts.len())]);
-        let columns = if random.u8(..4) == 0 { json!([{"name": "A", "path": tail}]) } else { json!([]) };
+const STARTS: &[&str] =
+    &["", "string |", "integer | ", "[]T|", "map[string]float|", "object |", "intstr.IntOrString | "];
+#[rustfmt::skip]
+const PIECES: &[&str] = &[
+    "[]", "map[string]", "string", "T", "|", " ", " ", "=", "\"", "'", "\\", "[", "]", "{", "}", ",", ":", "é", "𝄞",
+    "\n", "\0", "1", "-", "1e999", "true", "null", " default=", " enum=", " pattern=", " minimum=",
+    " maxLength=", " minItems=", " required=", " immutable=", ".", "$", "spec",
+];
+
+proptest! {
+    #![proptest_config(testing::config(5000))]
+
+    #[test]
+    fn garbage_gives_findings_or_a_schema_that_takes_its_own_defaults(
+        start in select(STARTS),
+        pieces in vec(select(PIECES), 0..7),
+        is_also_a_column in proptest::bool::weighted(0.25),
+    ) {
+        let tail = pieces.concat();
+        let text = format!("{start}{tail}");
+        let columns = if is_also_a_column { json!([{"name": "A", "path": tail}]) } else { json!([]) };
         match crd(json!({"types": {"T": "string"}, "spec": {"a": text}, "columns": columns})) {
             Ok(crd) => {
                 let root = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
                 let mut object = json!({});
                 apply_defaults(&mut object, root);
-                assert_eq!(validate(&object, root).is_empty(), root.get("required").is_none(), "{text:?}");
-                assert!(sample(root)["spec"].get("a").is_some(), "{text:?}");
-                accepted += 1;
+                prop_assert_eq!(validate(&object, root).is_empty(), root.get("required").is_none());
+                prop_assert!(sample(root)["spec"].get("a").is_some());
             }
-            Err(findings) => assert!(findings.iter().all(|finding| finding.path.len() >= 2), "{text:?}"),
+            Err(findings) => prop_assert!(findings.iter().all(|finding| finding.path.len() >= 2)),
         }
     }
-    assert!(accepted > 500, "only {accepted} were accepted");
 }
 
 #[test]

@@ -1,0 +1,234 @@
+//! Renders the examples and some made-up parents, and looks at what comes out.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::{Value as Json, json};
+
+use super::{Findings, schemas::Schemas};
+use crate::{
+    diagnostic::{Diagnostic, FailureKind, Place},
+    directory::Directory,
+    object::{Key, Kind, json, path::JsonPath},
+    offline::{Offline, Render},
+    rule::{Child, Rule},
+    schema::{self, FindingKind},
+    template::Scope,
+    yaml::Document,
+};
+
+/// Shown for one object. Each takes another render to find its line.
+const MAX_FINDINGS: usize = 100;
+
+/// Where a parent comes from.
+#[derive(Clone, Copy, PartialEq)]
+enum Parent {
+    Example,
+    /// From its schema, so a template or the API server may rightly refuse its values.
+    MadeUp,
+}
+
+/// An entry of `inPlace` or `createOnly`: its rule, its child, the field and its position there.
+type PathId = (String, String, &'static str, usize);
+
+struct Checker<'a, 'd> {
+    directory: &'a Directory,
+    schemas: &'a mut Schemas<'d>,
+    findings: &'a mut Findings,
+    /// Whether each has matched in any render. One whose child was never rendered is not here.
+    has_matched: HashMap<PathId, bool>,
+}
+
+/// `objects` are the examples, and what the bundles install.
+pub async fn check(directory: &Directory, objects: &[Document], schemas: &mut Schemas<'_>, findings: &mut Findings) {
+    let offline = Offline::new(directory, objects.to_vec());
+    findings.errors.extend(offline.invalid_objects());
+    let mut checker = Checker { directory, schemas, findings, has_matched: HashMap::new() };
+    let examples = offline.render().await;
+    for render in &examples {
+        checker.sort_errors(render, Parent::Example);
+        checker.check_output(render, Parent::Example);
+    }
+    for rule in &directory.rules {
+        checker.check_optional_fields(rule).await;
+        // A parent with every field set also reaches the branches that no example does.
+        if let Some(parent) = checker.made_up_parent(rule) {
+            let has_example = examples.iter().any(|render| render.rule.name == rule.name);
+            let inputs = objects.iter().filter(|object| object.value["kind"] != *rule.parent.kind).cloned();
+            let offline = Offline::new(directory, inputs.chain([parent]).collect());
+            for render in offline.render().await.iter().filter(|render| render.rule.name == rule.name) {
+                if !has_example {
+                    checker.sort_errors(render, Parent::MadeUp);
+                }
+                checker.check_output(render, Parent::MadeUp);
+            }
+        }
+    }
+    checker.report_unmatched_paths();
+}
+
+impl Checker<'_, '_> {
+    fn made_up_parent(&mut self, rule: &Rule) -> Option<Document> {
+        let mut value = schema::sample(&*self.schemas.of(&rule.parent)?);
+        json::remove(&mut value, &["status"]);
+        json::merge_patch(&mut value, &json!(rule.parent));
+        value["metadata"] = json!({"name": "made-up", "labels": {"sample": "sample"}});
+        Some(Document { value, ..rule.document.clone() })
+    }
+
+    /// Renders a parent that gives only what the rule's own schema requires.
+    async fn check_optional_fields(&mut self, rule: &Rule) {
+        if rule.crd.is_none() {
+            return;
+        }
+        let Some(schema) = self.schemas.of(&rule.parent) else { return };
+        let Some(mut parent) = self.made_up_parent(rule) else { return };
+        let required = json::items(&schema["properties"]["spec"]["required"]);
+        let required: HashSet<&str> = required.iter().map(json::text).collect();
+        if let Some(fields) = parent.value["spec"].as_object_mut() {
+            fields.retain(|name, _| required.contains(name.as_str()));
+        }
+        let offline = Offline::new(self.directory, vec![parent]);
+        for render in offline.render().await.iter().filter(|render| render.rule.name == rule.name) {
+            for warning in render.errors().into_iter().filter(is_undefined_in_spec) {
+                let help = "the schema lets it be left out: require it, give it a default, or use `optional`";
+                self.findings.warnings.push(warning.help(help));
+            }
+        }
+    }
+
+    /// Into those that any cluster would show too, and those that it may not.
+    fn sort_errors(&mut self, render: &Render<'_>, parent: Parent) {
+        for error in render.errors() {
+            // An error that comes with no remedy for the template is about the values that went in.
+            let is_about_made_up_values = parent == Parent::MadeUp && error.help.is_none();
+            if is_about_made_up_values || needs_a_cluster(&error) {
+                self.findings.warnings.push(error);
+            } else {
+                self.findings.errors.push(error);
+            }
+        }
+    }
+
+    fn check_output(&mut self, render: &Render<'_>, parent: Parent) {
+        let rule = render.rule;
+        self.check_status(rule, &render.report.status);
+        let children: HashMap<&str, &Child> = rule.children.iter().map(|child| (child.id.as_str(), child)).collect();
+        for report in &render.report.children {
+            let Some(child) = children.get(report.id.as_str()) else { continue };
+            if parent == Parent::Example
+                && let Some(key) = &report.key
+            {
+                self.check_name(rule, child, key);
+            }
+            if let Some(rendered) = &report.rendered {
+                self.check_body(child, &rendered.body, &rendered.scope, parent);
+                self.try_paths(rule, child, &rendered.body);
+            }
+        }
+    }
+
+    fn check_status(&mut self, rule: &Rule, status: &Json) {
+        let Some(schema) = self.schemas.of(&rule.parent) else { return };
+        for finding in schema::validate(status, &schema["properties"]["status"]) {
+            // Unknown fields are found without a render, and missing ones may be another writer's.
+            if finding.kind == FindingKind::WrongType {
+                let finding = finding.within(&["status"]);
+                let error = finding.to_diagnostic(&rule.document.place(&finding.path));
+                self.findings.errors.push(error.about(format_args!("`{}`", finding.path.join("."))));
+            }
+        }
+    }
+
+    fn check_name(&mut self, rule: &Rule, child: &Child, key: &Key) {
+        if has_illegal_name(key) {
+            let place = rule.document.place(&["children", &child.id, "name"]);
+            let error = place.error("this name would be refused").about(key);
+            self.findings.errors.push(error.help("use a-z, 0-9, `-` and `.`, or `dns_label`"));
+        }
+    }
+
+    fn check_body(&mut self, child: &Child, body: &Json, scope: &Scope, parent: Parent) {
+        let Some(template) = child.body else { return };
+        let Some(schema) = self.schemas.of(&child.kind) else { return };
+        let mut object = body.clone();
+        schema::apply_defaults(&mut object, &schema);
+        let mut findings = schema::validate(&object, &schema);
+        if parent == Parent::MadeUp {
+            findings.retain(|finding| finding.is_about_shape());
+        }
+        for finding in findings.iter().take(MAX_FINDINGS) {
+            let error = finding.to_diagnostic(&scope.locate(template, &finding.path));
+            self.findings.errors.push(match finding.path.as_slice() {
+                [] => error.about(&child.kind.kind),
+                path => error.about(format_args!("{} `{}`", child.kind.kind, path.join("."))),
+            });
+        }
+    }
+
+    fn try_paths(&mut self, rule: &Rule, child: &Child, body: &Json) {
+        let body = with_string_data(&child.kind, body);
+        for (field, index, path) in json_paths(child) {
+            let id = (rule.name.to_string(), child.id.clone(), field, index);
+            *self.has_matched.entry(id).or_default() |= !path.query(&body).is_empty();
+        }
+    }
+
+    fn report_unmatched_paths(&mut self) {
+        for rule in &self.directory.rules {
+            for child in &rule.children {
+                for (field, index, _) in json_paths(child) {
+                    let id = (rule.name.to_string(), child.id.clone(), field, index);
+                    if self.has_matched.get(&id) == Some(&false) {
+                        let place = rule.document.place(&["children", &child.id, field, &index.to_string()]);
+                        self.report_unmatched_path(child, field, &place);
+                    }
+                }
+            }
+        }
+    }
+
+    fn report_unmatched_path(&mut self, child: &Child, field: &str, place: &Place) {
+        let is_unknown_field = self.findings.errors.iter().any(|error| error.place.as_ref() == Some(place));
+        if !is_unknown_field {
+            let warning = place.error(format!("this `{field}` path matches nothing in any render of `{}`", child.id));
+            let help = "correct it or remove it; if only some parents have the field, add one of them to examples/";
+            self.findings.warnings.push(warning.help(help));
+        }
+    }
+}
+
+/// Each entry of `inPlace` and `createOnly`, with its field and its position there.
+fn json_paths(child: &Child) -> impl Iterator<Item = (&'static str, usize, &JsonPath)> {
+    let fields = [("inPlace", &child.policy.in_place), ("createOnly", &child.policy.create_only)];
+    fields.into_iter().flat_map(|(field, paths)| paths.iter().enumerate().map(move |(at, path)| (field, at, path)))
+}
+
+/// A Secret's `stringData` is rendered into `data`, and a path may name a key under either.
+fn with_string_data(kind: &Kind, body: &Json) -> Json {
+    let mut body = body.clone();
+    if kind.is_secret()
+        && let Some(data) = body.get("data").cloned()
+    {
+        body["stringData"] = data;
+    }
+    body
+}
+
+fn is_undefined_in_spec(error: &Diagnostic) -> bool {
+    let Some(expression) = &error.expression else { return false };
+    expression.kind == FailureKind::Undefined && expression.reads.first().is_some_and(|name| name == "spec")
+}
+
+/// Only a cluster fills in inputs and the status of children.
+fn needs_a_cluster(error: &Diagnostic) -> bool {
+    let Some(expression) = &error.expression else { return false };
+    expression.reads.iter().any(|name| matches!(name.as_str(), "inputs" | "children" | "live"))
+}
+
+fn has_illegal_name(key: &Key) -> bool {
+    const LAX_GROUPS: [&str; 4] = ["rbac.", "certificates.", "networking.", "events."];
+    if key.kind == "Event" || LAX_GROUPS.iter().any(|group| key.group.starts_with(group)) {
+        return false;
+    }
+    !key.name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c))
+}

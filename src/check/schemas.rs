@@ -1,0 +1,121 @@
+//! Holds the kinds and fields that a rule names against the schemas that are known without a cluster.
+
+use std::{collections::HashMap, sync::Arc};
+
+use serde_json::Value as Json;
+
+use super::Findings;
+use crate::{
+    diagnostic::{Diagnostic, Place, did_you_mean},
+    directory::Directory,
+    object::{
+        Kind,
+        crd::{self, Crd},
+        json,
+    },
+    rule::{Child, Rule},
+    schema,
+};
+
+pub struct Schemas<'a> {
+    directory: &'a Directory,
+    known: HashMap<Kind, Option<Arc<Json>>>,
+}
+
+impl<'a> Schemas<'a> {
+    pub fn new(directory: &'a Directory) -> Self {
+        Self { directory, known: HashMap::new() }
+    }
+
+    /// From the directory, its broken rules included, or else from Kubernetes.
+    pub fn of(&mut self, kind: &Kind) -> Option<Arc<Json>> {
+        let find = || {
+            let drafts = self.directory.drafts.iter().filter_map(|rule| rule.crd.as_ref());
+            let schema = match crd::schema(self.directory.all_crds().chain(drafts), kind) {
+                Some(custom) => custom.clone(),
+                None => schema::builtin(&kind.api_version, &kind.kind)?.schema(),
+            };
+            Some(Arc::new(schema))
+        };
+        self.known.entry(kind.clone()).or_insert_with(find).clone()
+    }
+
+    pub fn check_rule(&mut self, rule: &Rule, findings: &mut Findings) {
+        let document = &rule.document;
+        for read in &rule.fields_read {
+            let path: Vec<&str> = read.path.iter().map(String::as_str).collect();
+            let place = || rule.library.locate(read.piece, &read.range);
+            findings.errors.extend(self.unknown_field(&read.kind, &path, place));
+        }
+        self.check_kind(&rule.parent, &document.place(&["parent", "kind"]), findings);
+        for input in &rule.inputs {
+            if let Some(kind) = input.kind() {
+                self.check_kind(kind, &document.place(&["inputs", &input.id, "kind"]), findings);
+            }
+        }
+        for child in &rule.children {
+            self.check_kind(&child.kind, &document.place(&["children", &child.id, "kind"]), findings);
+            self.check_json_paths(rule, child, findings);
+        }
+        let status_fields = rule.status.as_ref().and_then(|status| status.fields());
+        for (name, _) in status_fields.unwrap_or_default() {
+            let path = ["status", name];
+            findings.errors.extend(self.unknown_field(&rule.parent, &path, || document.key_place(&path)));
+        }
+        if !rule.conditions.is_empty() {
+            let place = || document.key_place(&["conditions"]);
+            findings.errors.extend(self.unknown_field(&rule.parent, &["status", "conditions"], place));
+        }
+    }
+
+    /// Each as far as it is plain field names.
+    fn check_json_paths(&mut self, rule: &Rule, child: &Child, findings: &mut Findings) {
+        let document = &rule.document;
+        for field in ["inPlace", "createOnly"] {
+            for (index, path) in json::items(&document.value["children"][&child.id][field]).iter().enumerate() {
+                let plain = json::text(path).split(['[', '*']).next().unwrap_or_default();
+                let steps: Vec<&str> = plain.split('.').skip(1).take_while(|step| !step.is_empty()).collect();
+                let place = || document.place(&["children", &child.id, field, &index.to_string()]);
+                findings.errors.extend(self.unknown_field(&child.kind, &steps, place));
+            }
+        }
+    }
+
+    pub fn check_kind(&mut self, kind: &Kind, place: &Place, findings: &mut Findings) {
+        if self.of(kind).is_some() {
+            return;
+        }
+        let error = place.error(format!("there is no kind {kind}"));
+        if let Some(meant) = schema::suggest_builtin(&kind.api_version, &kind.kind) {
+            findings.errors.push(error.help(did_you_mean(&meant)));
+            return;
+        }
+        if schema::is_builtin_group(kind.group()) {
+            let error =
+                error.help("it is not among the stable kinds of Kubernetes 1.33, so its fields are not checked");
+            if kind.version().contains("alpha") || kind.version().contains("beta") {
+                findings.warnings.push(error);
+            } else {
+                findings.errors.push(error);
+            }
+            return;
+        }
+        let of_its_group = self.directory.all_crds().map(Crd::new).filter(|crd| crd.group() == kind.group());
+        let versions = of_its_group.flat_map(Crd::served_versions);
+        let defined: Vec<String> = versions.map(|version| version.kind().to_string()).collect();
+        if !defined.is_empty() {
+            let warning = place.error(format!("the directory defines other kinds of this group, but not {kind}"));
+            findings.warnings.push(warning.suggest(&kind.to_string(), defined));
+        }
+    }
+
+    fn unknown_field(&mut self, kind: &Kind, path: &[&str], place: impl FnOnce() -> Place) -> Option<Diagnostic> {
+        if matches!(path, [] | ["metadata" | "apiVersion" | "kind", ..]) {
+            return None;
+        }
+        let schema = self.of(kind)?;
+        let finding = schema::check_path(&schema, path).err()?;
+        let error = place().error(format!("{} has no field `{}`", kind.kind, path.join(".")));
+        Some(Diagnostic { help: finding.help, ..error })
+    }
+}

@@ -1,0 +1,145 @@
+use super::*;
+use crate::hooks::Hooks;
+
+const HEAD: &str = "apiVersion: operule.dev/v1\nkind: Rule\nmetadata: {name: shop}\n\
+    parent: {apiVersion: a.example/v1, kind: Shop, schema: \
+    {spec: {size: integer | default=1, note: string, keepalive: {seconds: integer}}, status: {a: string}}}\n";
+/// Two of them, so that a fault which both show must be reported once.
+const EXAMPLES: &str = "{apiVersion: a.example/v1, kind: Shop, metadata: {name: a}}\n---\n\
+    {apiVersion: a.example/v1, kind: Shop, metadata: {name: b}}";
+
+/// Of a rule that goes on from `HEAD`, with `EXAMPLES`.
+async fn findings(rest: &str) -> Findings {
+    let root = tempfile::tempdir().unwrap();
+    for (folder, text) in [("rules", format!("{HEAD}{rest}")), ("examples", EXAMPLES.to_owned())] {
+        std::fs::create_dir(root.path().join(folder)).unwrap();
+        std::fs::write(root.path().join(folder).join("shop.yaml"), text).unwrap();
+    }
+    let loader = Loader {
+        root: root.path().to_owned(),
+        only: Vec::new(),
+        settings: Vec::new(),
+        values_files: Vec::new(),
+        generators: Hooks::default(),
+    };
+    run(&loader, &loader.load().unwrap()).await
+}
+
+/// Of a rule that must have no errors.
+async fn warnings(rest: &str) -> Vec<String> {
+    let findings = findings(rest).await;
+    assert_eq!(findings.errors, [], "{rest}");
+    findings.warnings.iter().map(ToString::to_string).collect()
+}
+
+#[tokio::test]
+async fn the_wording_of_findings() {
+    let mut report = String::new();
+    for case in include_str!("mistakes.txt").split("=== ").skip(1) {
+        let (title, rule) = case.split_once('\n').unwrap();
+        let Findings { errors, warnings } = findings(rule).await;
+        assert!(errors.len() + warnings.len() > 0, "{title}");
+        report += &format!("=== {title}\n");
+        report.extend(errors.iter().map(|error| format!("error: {error}\n")));
+        report.extend(warnings.iter().map(|warning| format!("warning: {warning}\n")));
+    }
+    insta::assert_snapshot!(report);
+}
+
+#[tokio::test]
+async fn an_undefined_field_is_an_error_whatever_it_is_called() {
+    let rule = "children: {a: {apiVersion: v1, kind: ConfigMap, inline: 'data: {a: {{ spec.keepalive.seconds }}s}'}}";
+    let errors = findings(rule).await.errors;
+    assert_eq!(errors.len(), 1, "{errors:?}");
+    assert!(errors[0].message.ends_with("`spec.keepalive.seconds` is undefined"), "{errors:?}");
+}
+
+fn with_claim(fields: &str) -> String {
+    format!(
+        "params: {{suffix: {{default: a}}}}\n\
+         let: {{fixed: '{{{{ meta.name }}}}-data', moving: 'data-{{{{ spec.size }}}}'}}\n\
+         children:\n  first: {{apiVersion: v1, kind: ConfigMap, inline: '{{}}'}}\n  \
+         data: {{apiVersion: v1, kind: PersistentVolumeClaim, inline: '{{}}', {fields}}}"
+    )
+}
+
+#[tokio::test]
+async fn data_that_can_be_deleted_needs_a_word_on_keeping_it() {
+    for (fields, occasion) in [
+        ("when: spec.size", "when this turns false"),
+        ("each: '[1]', name: 'a{{ item }}'", "when its item goes"),
+        ("name: 'a{{ spec.size }}'", "when its name changes"),
+        ("name: '{{ moving }}'", "when its name changes"),
+        ("name: '{{ params.suffix }}'", "when its name changes"),
+        ("namespace: '{{ meta.labels.tier | default(1) }}'", "when its namespace changes"),
+        ("update: recreate", "when its render changes"),
+        ("owner: first", "when its owner goes"),
+    ] {
+        let found = warnings(&with_claim(fields)).await;
+        assert!(found.len() == 1 && found[0].starts_with("rules/shop.yaml:9: "), "{fields}: {found:?}");
+        assert!(found[0].contains(occasion), "{fields}: {found:?}");
+        assert_eq!(warnings(&with_claim(&format!("{fields}, keep: never"))).await, [""; 0], "{fields}");
+    }
+    for safe in
+        ["", "name: '{{ fixed }}'", "namespace: other", "createWhen: spec.size", "when: spec.size, keep: unwanted"]
+    {
+        assert_eq!(warnings(&with_claim(safe)).await, [""; 0], "{safe}");
+    }
+}
+
+#[tokio::test]
+async fn only_kinds_that_hold_data_are_warned_of() {
+    for (kind, count) in [("Namespace", 1), ("PersistentVolume", 1), ("ConfigMap", 0)] {
+        let rule = format!("children: {{a: {{apiVersion: v1, kind: {kind}, when: spec.size, inline: '{{}}'}}}}");
+        assert_eq!(warnings(&rule).await.len(), count, "{kind}");
+    }
+}
+
+#[tokio::test]
+async fn a_path_need_only_match_in_one_render_and_may_name_string_data() {
+    let secret = |path: &str| {
+        let body = "stringData: {a: b, note: {{ spec.note | optional }} }";
+        format!("children: {{a: {{apiVersion: v1, kind: Secret, createOnly: ['{path}'], inline: '{body}'}}}}")
+    };
+    for path in ["$.data.a", "$.stringData.a", "$.stringData.note", "$.data.*"] {
+        assert_eq!(warnings(&secret(path)).await, [""; 0], "{path}");
+    }
+    assert!(warnings(&secret("$.stringData.b")).await[0].contains("`createOnly` path matches nothing"));
+    let in_place = secret("$.data.b").replace("createOnly", "update: never, inPlace");
+    assert!(warnings(&in_place).await[0].contains("`inPlace` path matches nothing"));
+}
+
+#[tokio::test]
+async fn a_circle_of_kinds_is_shown_at_each_child_on_it() {
+    let child = |kind: &str| format!("children: {{a: {{apiVersion: {kind}, inline: '{{}}'}}}}\n");
+    let rule = |name: &str, parent: &str, kind: &str| {
+        let head = format!("---\napiVersion: operule.dev/v1\nkind: Rule\nmetadata: {{name: {name}}}\n");
+        format!("{head}parent: {{apiVersion: {parent}}}\n{}", child(kind))
+    };
+    let chain =
+        child("b.example/v1, kind: Till") + &rule("till", "b.example/v2, kind: Till", "c.example/v1, kind: Key");
+    assert_eq!(warnings(&chain).await, [""; 0]);
+    let circle = warnings(&(chain + &rule("key", "c.example/v1, kind: Key", "a.example/v1, kind: Shop"))).await;
+    assert_eq!(circle.len(), 3, "{circle:?}");
+    assert!(circle[0].starts_with("rules/shop.yaml:5: ") && circle[0].contains("Shop -> Till -> Key -> Shop"));
+}
+
+#[test]
+fn the_shipped_rules_and_the_cookbook_give_no_warning() {
+    for folder in ["", "examples/cookbook", "src/cli/starter"] {
+        let directory = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(folder);
+        assert_eq!(crate::Rules::new(directory, Hooks::default()).check().unwrap(), [""; 0], "{folder}");
+    }
+}
+
+#[test]
+fn a_test_can_give_parameters() {
+    let root = tempfile::tempdir().unwrap();
+    std::fs::create_dir(root.path().join("rules")).unwrap();
+    std::fs::write(root.path().join("rules/shop.yaml"), format!("{HEAD}params: {{region: {{}}}}")).unwrap();
+    let rules = crate::Rules::new(root.path(), Hooks::default());
+    assert!(rules.check().unwrap_err().to_string().contains("`region` has no value"));
+    assert!(rules.clone().set("region").check().unwrap_err().to_string().contains("RULE.NAME=VALUE"));
+    assert!(rules.clone().set("shpo.region=a").check().unwrap_err().to_string().contains("names no rule"));
+    assert_eq!(rules.set("shop.region=a").check().unwrap(), [""; 0]);
+}
