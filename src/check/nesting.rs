@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use crate::{diagnostic::Diagnostic, object::Kind, rule::Rule};
+use crate::{diagnostic::Diagnostic, object::Kind, plan::nesting::MAX_DEPTH, rule::Rule};
 
 /// A kind's group and name. One object is served in all versions, so those make no difference.
 type GroupKind<'a> = (&'a str, &'a str);
@@ -41,7 +41,7 @@ pub fn warnings(rules: &[Arc<Rule>]) -> Vec<Diagnostic> {
                     way_back.join(" -> ")
                 )
             };
-            let help = "nesting stops at depth 10; give the rule a `when` that such a child fails";
+            let help = format!("nesting stops at depth {MAX_DEPTH}; give the rule a `when` that such a child fails");
             warnings.push(rule.document.place(&["children", &child.id, "kind"]).error(message).help(help));
         }
     }
