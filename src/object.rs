@@ -1,5 +1,6 @@
 //! Kubernetes objects as JSON, and the small languages around them.
 
+pub mod canonical;
 pub mod crd;
 pub mod duration;
 pub mod fields;

@@ -4,10 +4,14 @@ pub mod clash;
 pub mod decide;
 pub mod deletion;
 pub mod desire;
+#[cfg(test)]
+mod growth;
+pub mod hash;
 pub mod hidden;
 pub mod leftovers;
 pub mod loops;
 pub mod managers;
+mod mirror;
 pub mod nesting;
 pub mod outcome;
 pub mod policy;

@@ -33,6 +33,7 @@ use crate::{
         decide,
         deletion::{Cause, Deletion},
         desire::Desired,
+        managers,
         outcome::Verdict,
     },
 };
@@ -107,7 +108,23 @@ impl Writer<'_> {
 
     /// Sends a write that leaves the object there.
     async fn update(&mut self, manager: &str, live: &Object, change: Change) -> Result<Object, Halt> {
+        if managers::has_manager_of_other_version(live) && self.would_erase_managers(live, &change).await {
+            let message = format!(
+                "{} is not written to, as that would erase its managedFields; is its CRD's conversion webhook down?",
+                live.key()
+            );
+            return Err(ApiError::new(503, message).into());
+        }
         self.send(manager, &live.kind(), &live.key(), change).await?.ok_or(Halt::Stale)
+    }
+
+    /// An apply that cannot record its fields is refused. A refusal of the dry run is left to the write itself to meet.
+    async fn would_erase_managers(&self, live: &Object, change: &Change) -> bool {
+        if matches!(change, Change::Apply(_) | Change::ApplyStatus(_)) {
+            return false;
+        }
+        let reply = self.dry_run(&live.kind(), &live.key(), change.clone()).await;
+        matches!(reply, Ok(Some(written)) if written.managed_fields().is_empty())
     }
 
     /// Sends a merge patch to this very version of a child.

@@ -11,6 +11,8 @@ mod commands;
 mod creation;
 #[path = "engine/deletion.rs"]
 mod deletion;
+#[path = "engine/drift.rs"]
+mod drift;
 #[path = "engine/inputs.rs"]
 mod inputs;
 #[path = "engine/ownership.rs"]

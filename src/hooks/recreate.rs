@@ -1,6 +1,6 @@
 //! Whether a changed render really needs a new object, judged from the API server's dry runs.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde_json::Value as Json;
 
@@ -10,10 +10,12 @@ use crate::object::{
     quantity,
 };
 
-/// The part of an object whose change means replacing it.
+/// The part of an object whose change means replacing it. Stored hashes are made from it.
 pub fn fixed_part(object: &Json, changeable: &[&[JsonPath]]) -> Json {
     let mut fixed = object.clone();
-    changeable.iter().for_each(|paths| path::cut(paths, &mut fixed));
+    for paths in changeable {
+        path::cut(paths, &mut fixed);
+    }
     for field in ["apiVersion", "metadata", "status"] {
         json::remove(&mut fixed, &[field]);
     }
@@ -29,9 +31,9 @@ pub fn differs(live: &Json, applied: &Json, changeable: &[&[JsonPath]]) -> bool 
 pub fn is_held_by(cause: &str, live: &Json) -> bool {
     let ports = json::items(&live["spec"]["ports"]).iter().map(|port| &port["nodePort"]);
     let held = ports.chain([&live["spec"]["healthCheckNodePort"]]).chain(json::items(&live["spec"]["clusterIPs"]));
-    let words = || cause.split([' ', '"', '{', '}', '[', ']', ',']).map(|word| word.trim_end_matches(':'));
-    cause.contains("already allocated")
-        && held.filter_map(json::scalar_text).any(|value| words().any(|word| word == value))
+    let held: HashSet<String> = held.filter_map(json::scalar_text).collect();
+    let mut words = cause.split([' ', '"', '{', '}', '[', ']', ',']).map(|word| word.trim_end_matches(':'));
+    cause.contains("already allocated") && words.any(|word| held.contains(word))
 }
 
 /// One of the lists in "exceeded quota: q, requested: cpu=4,pods=1, used: cpu=1,pods=2, limited: cpu=2,pods=2".
@@ -47,7 +49,9 @@ fn amounts<'a>(refusal: &'a str, list: &str) -> HashMap<&'a str, f64> {
 /// Whether a successor that exceeds a quota would fit once its predecessor is gone. What that frees is known only from
 /// the refusal of a copy of it; where that says nothing, nothing is counted on.
 pub fn would_fit(successor_refusal: &str, copy_refusal: &str) -> bool {
-    let [requested, used, limited] = ["requested", "used", "limited"].map(|list| amounts(successor_refusal, list));
+    let requested = amounts(successor_refusal, "requested");
+    let used = amounts(successor_refusal, "used");
+    let limited = amounts(successor_refusal, "limited");
     let freed = amounts(copy_refusal, "requested");
     let fits = |name: &str, amount: f64| Some(used.get(name)? - freed.get(name)? + amount <= limited.get(name)? + 1e-9);
     !requested.is_empty() && requested.iter().all(|(name, amount)| fits(name, *amount) == Some(true))

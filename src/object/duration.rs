@@ -16,7 +16,11 @@ fn seconds(text: &str) -> Option<f64> {
         return Some(0.0);
     }
     let is_number = |c: char| c.is_ascii_digit() || c == '.';
-    let (mut rest, mut total) = (text, None);
+    if text.is_empty() {
+        return None;
+    }
+    let mut rest = text;
+    let mut total = 0.0;
     while !rest.is_empty() {
         let (number, tail) = rest.split_at(rest.find(|c| !is_number(c))?);
         let (unit, tail) = tail.split_at(tail.find(is_number).unwrap_or(tail.len()));
@@ -30,10 +34,10 @@ fn seconds(text: &str) -> Option<f64> {
             "d" => 86_400.0,
             _ => return None,
         };
-        *total.get_or_insert(0.0) += number.parse::<f64>().ok()? * unit;
+        total += number.parse::<f64>().ok()? * unit;
         rest = tail;
     }
-    total
+    Some(total)
 }
 
 #[cfg(test)]

@@ -2,131 +2,174 @@
 //!
 //! A set is a tree keyed by `f:<field>`, `k:<list keys>` and `v:<list value>`. `{}` is a leaf, and `.` marks a node
 //! that is owned itself beside its children.
+//!
+//! Every function here takes time in step with the size of its arguments, and accepts JSON of any shape.
+
+mod members;
+
+use std::collections::HashMap;
 
 use serde_json::{Map, Value as Json, json};
 
-use super::json::{entries, is_empty, items, slot};
+use self::members::{Member, Members};
+use super::json::{entries, is_empty, items, remove, slot};
 
 pub fn field<'a>(set: &'a Json, name: &str) -> Option<&'a Json> {
     set.get(format!("f:{name}"))
+}
+
+/// The part of `set` below these fields.
+pub fn field_at<'a>(set: &'a Json, path: &[&str]) -> Option<&'a Json> {
+    path.iter().try_fold(set, |set, name| field(set, name))
 }
 
 fn is_leaf(set: &Json) -> bool {
     entries(set).all(|(key, _)| key == ".")
 }
 
-/// A list item as a set names it.
-struct Member<'a> {
-    name: &'a str,
-    /// The key fields or, in a list of scalars, the value.
-    identity: Json,
-    set: &'a Json,
+/// By name, what each of `sets` has one level down.
+fn below<'a>(sets: &[&'a Json]) -> HashMap<&'a str, Vec<&'a Json>> {
+    let mut below = HashMap::<_, Vec<_>>::new();
+    for (name, set) in sets.iter().flat_map(|set| entries(set)) {
+        below.entry(name.as_str()).or_default().push(set);
+    }
+    below
 }
 
-impl<'a> Member<'a> {
-    fn all(set: &'a Json) -> Vec<Self> {
-        let member = |(name, set): (&'a String, &'a Json)| {
-            let identity = name.strip_prefix("k:").or_else(|| name.strip_prefix("v:"))?;
-            Some(Self { name, identity: serde_json::from_str(identity).ok()?, set })
-        };
-        entries(set).filter_map(member).collect()
-    }
-
-    /// How many key fields `item` gives, if all of those agree. The server defaults the others.
-    fn agreement(&self, item: &Json) -> Option<usize> {
-        if self.name.starts_with("v:") {
-            return (self.identity == *item).then_some(1);
-        }
-        let mut given = entries(&self.identity).filter_map(|(key, value)| Some(item.get(key)? == value));
-        given.try_fold(0, |count, agrees| agrees.then_some(count + 1)).filter(|count| *count > 0)
-    }
-}
-
-/// The member for each item, each used once, and first by the item that agrees on most.
-fn pair<'m, 'a>(list: &[Json], members: &'m [Member<'a>]) -> Vec<Option<&'m Member<'a>>> {
-    let mut candidates = Vec::new();
-    for (at, item) in list.iter().enumerate() {
-        let agreeing = members.iter().enumerate().filter_map(|(index, member)| Some((member.agreement(item)?, index)));
-        candidates.extend(agreeing.map(|(count, index)| (std::cmp::Reverse(count), at, index)));
-    }
-    candidates.sort_unstable();
-    let (mut paired, mut used) = (vec![None; list.len()], vec![false; members.len()]);
-    for (_, at, index) in candidates {
-        if paired[at].is_none() && !std::mem::replace(&mut used[index], true) {
-            paired[at] = Some(&members[index]);
+/// The parts of a map or list that `set` holds, each with its name in the set and the set below that.
+fn held<'v, 's>(value: &'v Json, set: &'s Json) -> Vec<(&'v Json, &'s str, &'s Json)> {
+    let mut held = Vec::new();
+    for (key, value) in entries(value) {
+        if let Some((name, set)) = set.as_object().and_then(|set| set.get_key_value(&format!("f:{key}"))) {
+            held.push((value, name.as_str(), set));
         }
     }
-    paired
+    if let Json::Array(list) = value {
+        let members = Members::of(set);
+        for (item, member) in list.iter().zip(members.pair(list)) {
+            held.extend(member.map(|member| (item, member.name, member.set)));
+        }
+    }
+    held
 }
 
 /// Whether a rendered field has left `ours`. Whoever changes or removes a field takes it out of our set, while
 /// defaults, normalising and webhooks do not; so values are never compared.
 pub fn has_drifted(render: &Json, live: &Json, ours: Option<&Json>, others: &[&Json]) -> bool {
     if is_empty(render) {
-        return ours.is_none()
-            && match render {
-                Json::Array(_) => !is_empty(live) && others.iter().any(|set| is_leaf(set)),
-                Json::Object(_) => live.is_null(),
-                _ => false,
-            };
+        return ours.is_none() && is_no_longer_empty(render, live, others);
     }
-    if let Some(set) = ours.filter(|set| is_leaf(set) && (render.is_object() || render.is_array())) {
+    if !render.is_object() && !render.is_array() {
+        return ours.is_none();
+    }
+    if ours.is_some_and(is_leaf) {
         // A leaf is an atomic value, or a map or list that we still own after losing all that was in it.
-        return is_empty(live) || others.iter().any(|other| !is_leaf(other) && *other != set);
+        return is_empty(live) || others.iter().any(|other| !is_leaf(other));
     }
-    let below = |name: &str| others.iter().filter_map(|set| set.get(name)).collect::<Vec<_>>();
+    let ours = ours.unwrap_or(&Json::Null);
     match render {
-        Json::Object(map) => map.iter().any(|(key, value)| {
-            let name = format!("f:{key}");
-            has_drifted(value, &live[key], ours.and_then(|set| set.get(&name)), &below(&name))
-        }),
-        Json::Array(list) => {
-            let members = ours.map(Member::all).unwrap_or_default();
-            let mut previous = None;
-            list.iter().zip(pair(list, &members)).any(|(item, member)| {
-                let Some(member) = member else { return true };
-                // An item that we own and the object lacks was removed by a webhook.
-                let Some(at) =
-                    items(live).iter().position(|live| member.agreement(live) == member.agreement(&member.identity))
-                else {
-                    return false;
-                };
-                previous.replace(at) > Some(at) || has_drifted(item, &live[at], Some(member.set), &below(member.name))
-            })
-        }
-        _ => ours.is_none(),
+        Json::Array(list) => list_has_drifted(list, live, ours, others),
+        _ => any_has_drifted(entries(render), live, ours, others),
     }
+}
+
+/// For a value that is rendered empty. Others may add to a map or keyed list, but to fill an atomic one replaces it.
+fn is_no_longer_empty(render: &Json, live: &Json, others: &[&Json]) -> bool {
+    let was_replaced = !is_empty(live) && others.iter().any(|set| is_leaf(set));
+    match render {
+        Json::Array(_) => was_replaced,
+        Json::Object(_) => was_replaced || live.is_null(),
+        _ => false,
+    }
+}
+
+fn any_has_drifted<'a>(
+    mut rendered: impl Iterator<Item = (&'a String, &'a Json)>,
+    live: &Json,
+    ours: &Json,
+    others: &[&Json],
+) -> bool {
+    let others = below(others);
+    rendered.any(|(key, value)| {
+        let name = format!("f:{key}");
+        let others = others.get(name.as_str()).map_or(&[][..], Vec::as_slice);
+        has_drifted(value, &live[key], ours.get(&name), others)
+    })
+}
+
+fn list_has_drifted(render: &[Json], live: &Json, ours: &Json, others: &[&Json]) -> bool {
+    let members = Members::of(ours);
+    let positions = members.positions(items(live));
+    let others = below(others);
+    let mut previous = 0;
+    for (item, member) in render.iter().zip(members.pair(render)) {
+        let Some(member) = member else { return true };
+        // An item that we own and the object lacks was removed by a webhook.
+        let Some(&position) = positions.get(member.name).and_then(|positions| positions.first()) else { continue };
+        let others = others.get(member.name).map_or(&[][..], Vec::as_slice);
+        if position < previous || item_has_drifted(item, &live[position], member, others) {
+            return true;
+        }
+        previous = position;
+    }
+    false
+}
+
+fn item_has_drifted(render: &Json, live: &Json, member: &Member<'_>, others: &[&Json]) -> bool {
+    if is_leaf(member.set) {
+        return has_drifted(render, live, Some(member.set), others);
+    }
+    // The item was found by its key, so those fields are right whoever owns them.
+    let fields = entries(render).filter(|(name, _)| member.identity.get(name).is_none());
+    any_has_drifted(fields, live, member.set, others)
 }
 
 /// How many of the render's leaves `set` holds.
 pub fn coverage(render: &Json, set: &Json) -> usize {
-    match render {
-        _ if is_leaf(set) => 1,
-        Json::Object(map) => map.iter().filter_map(|(key, value)| Some(coverage(value, field(set, key)?))).sum(),
-        Json::Array(list) => {
-            let members = Member::all(set);
-            list.iter().zip(pair(list, &members)).filter_map(|(item, member)| Some(coverage(item, member?.set))).sum()
-        }
-        _ => 1,
+    if is_leaf(set) || (!render.is_object() && !render.is_array()) {
+        return 1;
     }
+    held(render, set).into_iter().map(|(value, _, set)| coverage(value, set)).sum()
+}
+
+/// The part of `set` that `render` gives, as an apply of it would be recorded.
+pub fn rendered_part(set: &Json, render: &Json) -> Json {
+    let mut part = Map::new();
+    for (value, name, set) in held(render, set) {
+        let mut below = rendered_part(set, value);
+        if is_leaf(set) {
+            part.insert(name.to_owned(), below);
+        } else if !is_empty(&below) {
+            if name.starts_with("k:") {
+                below["."] = json!({});
+            }
+            part.insert(name.to_owned(), below);
+        }
+    }
+    part.into()
 }
 
 /// The part of `live` that `set` holds, with the keys of list items.
 pub fn extract(live: &Json, set: &Json) -> Json {
+    if is_leaf(set) {
+        return live.clone();
+    }
     match live {
-        _ if is_leaf(set) => live.clone(),
         Json::Object(map) => {
             map.iter().filter_map(|(key, value)| Some((key.clone(), extract(value, field(set, key)?)))).collect()
         }
         Json::Array(list) => {
-            let members = Member::all(set);
-            let owned = list.iter().zip(pair(list, &members)).filter_map(|(item, member)| Some((item, member?)));
-            let with_keys = |(item, member): (&Json, &Member<'_>)| {
+            let members = Members::of(set);
+            let mut owned = Vec::new();
+            for (item, member) in list.iter().zip(members.pair(list)) {
+                let Some(member) = member else { continue };
                 let mut item = extract(item, member.set);
-                entries(&member.identity).for_each(|(key, value)| slot(&mut item, &[key]).clone_from(value));
-                item
-            };
-            owned.map(with_keys).collect()
+                for (key, value) in entries(&member.identity) {
+                    slot(&mut item, &[key]).clone_from(value);
+                }
+                owned.push(item);
+            }
+            owned.into()
         }
         _ => live.clone(),
     }
@@ -136,10 +179,13 @@ pub fn extract(live: &Json, set: &Json) -> Json {
 pub fn has_repeats(live: &Json, set: &Json) -> bool {
     match live {
         Json::Object(map) => map.iter().any(|(key, value)| field(set, key).is_some_and(|set| has_repeats(value, set))),
-        Json::Array(list) => Member::all(set).iter().any(|member| {
-            let mut same = list.iter().filter(|item| member.agreement(item) == member.agreement(&member.identity));
-            same.next().is_some_and(|item| has_repeats(item, member.set)) || same.next().is_some()
-        }),
+        Json::Array(list) => {
+            let positions = Members::of(set).positions(list);
+            positions.into_iter().any(|(name, positions)| match positions[..] {
+                [only] => has_repeats(&list[only], &set[name]),
+                _ => true,
+            })
+        }
         _ => false,
     }
 }
@@ -157,8 +203,8 @@ pub fn remove_released(live: &mut Json, before: &Json, after: &Json) {
     match live {
         Json::Object(map) => map.retain(|key, value| keeps(value, &format!("f:{key}"))),
         Json::Array(list) => {
-            let members = Member::all(before);
-            let mut paired = pair(list, &members).into_iter();
+            let members = Members::of(before);
+            let mut paired = members.pair(list).into_iter();
             list.retain_mut(|item| paired.next().flatten().is_none_or(|member| keeps(item, member.name)));
         }
         _ => {}
@@ -167,16 +213,40 @@ pub fn remove_released(live: &mut Json, before: &Json, after: &Json) {
 
 /// Takes out of `set` the leaves with these names that `render` lacks.
 pub fn release_unrendered(set: &mut Json, render: &Json, names: &[&str]) {
-    let members = Member::all(set);
-    let paired = items(render).iter().zip(pair(items(render), &members));
-    let listed = paired.filter_map(|(item, member)| Some((member?.name.to_owned(), item)));
-    let below: Vec<_> = listed.chain(entries(render).map(|(key, value)| (format!("f:{key}"), value))).collect();
+    let rendered: Vec<_> = held(render, set).into_iter().map(|(value, name, _)| (name.to_owned(), value)).collect();
     let Json::Object(set) = set else { return };
-    for (name, value) in below {
-        set.get_mut(&name).into_iter().for_each(|set| release_unrendered(set, value, names));
+    for (name, value) in rendered {
+        if let Some(below) = set.get_mut(&name) {
+            release_unrendered(below, value, names);
+        }
     }
     let is_unrendered = |name: &str| names.contains(&name) && render.get(name).is_none();
     set.retain(|name, below| !(is_leaf(below) && name.strip_prefix("f:").is_some_and(is_unrendered)));
+}
+
+/// Takes out of `theirs` what it shares with `ours` and `staying` lacks, and tells whether there was any. A list item,
+/// or a field named in `units`, is taken out whole.
+pub fn release_shared(theirs: &mut Json, ours: &Json, staying: &Json, units: &[&str]) -> bool {
+    let Json::Object(theirs) = theirs else { return false };
+    let mut has_released = false;
+    theirs.retain(|name, below| {
+        let Some(ours) = ours.get(name) else { return true };
+        if name == "." {
+            return true;
+        }
+        let staying = staying.get(name);
+        let is_unit = name.strip_prefix("f:").is_none_or(|field| units.contains(&field));
+        if staying.is_none() && (is_unit || is_leaf(below)) {
+            has_released = true;
+            return false;
+        }
+        if !release_shared(below, ours, staying.unwrap_or(&Json::Null), units) {
+            return true;
+        }
+        has_released = true;
+        !is_leaf(below)
+    });
+    has_released
 }
 
 /// Adds `other` to `set`.
@@ -195,6 +265,20 @@ pub fn unite(set: &mut Json, other: &Json) {
     }
 }
 
+/// Whether `set` has every leaf of `part`.
+pub fn contains(set: &Json, part: &Json) -> bool {
+    entries(part).all(|(name, part)| name == "." || set.get(name).is_some_and(|set| contains(set, part)))
+}
+
+/// Takes what lies below `metadata.NAME` out of `set`, and returns it.
+pub fn take_metadata(set: &mut Json, name: &str) -> Option<Json> {
+    let taken = remove(set, &["f:metadata", &format!("f:{name}")]);
+    if set.get("f:metadata").is_some_and(is_empty) {
+        remove(set, &["f:metadata"]);
+    }
+    taken
+}
+
 /// The set of the leaves of `applied` that `live` still has, with every list taken as one leaf.
 pub fn unchanged(applied: &Json, live: &Json) -> Option<Json> {
     match applied {
@@ -208,8 +292,10 @@ pub fn unchanged(applied: &Json, live: &Json) -> Option<Json> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
-    use crate::testing::random_json;
+    use crate::testing;
 
     fn ports() -> (Json, Json, Json) {
         let render = json!({"ports": [{"port": 53}, {"port": 53, "protocol": "UDP", "name": "u"}]});
@@ -276,12 +362,44 @@ mod tests {
     }
 
     #[test]
-    fn what_was_applied_and_left_alone_has_not_drifted() {
-        for seed in 0..500 {
-            let applied = json!({"spec": random_json(&mut fastrand::Rng::with_seed(seed), 4)});
+    fn an_atomic_value_that_is_rendered_empty_drifts_and_an_open_map_does_not() {
+        let render = json!({"selector": {}});
+        let live = json!({"selector": {"a": "b"}});
+        assert!(has_drifted(&render, &live, None, &[&json!({"f:selector": {}})]));
+        assert!(!has_drifted(&render, &live, None, &[&json!({"f:selector": {"f:a": {}}})]));
+    }
+
+    #[test]
+    fn the_rendered_part_of_a_set_has_no_defaults_and_no_additions() {
+        let (render, _, ours) = ports();
+        let mut whole = ours.clone();
+        whole["f:ports"][r#"k:{"port":53,"protocol":"TCP"}"#]["f:nodePort"] = json!({});
+        whole["f:ports"][r#"k:{"port":80,"protocol":"TCP"}"#] = json!({".": {}, "f:port": {}});
+        whole["f:clusterIP"] = json!({});
+        assert_eq!(rendered_part(&whole, &render), ours);
+    }
+
+    #[test]
+    fn only_what_is_shared_and_leaves_is_released_and_a_unit_goes_with_its_defaults() {
+        let ours = json!({"f:stays": {}, "f:map": {"f:a": {}}, "f:probe": {"f:a": {}}});
+        let both = json!({".": {}, "f:a": {}, "f:b": {}});
+        let mut theirs = json!({"f:stays": {}, "f:own": {}, "f:map": both, "f:probe": both});
+        let staying = json!({"f:stays": {}});
+        assert!(release_shared(&mut theirs, &ours, &staying, &["probe"]));
+        assert_eq!(theirs, json!({"f:stays": {}, "f:own": {}, "f:map": {".": {}, "f:b": {}}}));
+        assert!(!release_shared(&mut theirs, &ours, &staying, &["probe"]));
+    }
+
+    proptest! {
+        #![proptest_config(testing::config(500))]
+
+        #[test]
+        fn what_was_applied_and_left_alone_has_not_drifted(spec in testing::json()) {
+            let applied = json!({"spec": spec});
             let set = unchanged(&applied, &applied).unwrap();
-            assert!(!has_drifted(&applied, &applied, Some(&set), &[]), "seed {seed}");
-            assert_eq!(extract(&applied, &set), applied, "seed {seed}");
+            prop_assert!(!has_drifted(&applied, &applied, Some(&set), &[]));
+            prop_assert_eq!(&extract(&applied, &set), &applied);
+            prop_assert_eq!(rendered_part(&set, &applied), set);
         }
     }
 }

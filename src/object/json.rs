@@ -29,6 +29,11 @@ pub fn entries(value: &Json) -> impl Iterator<Item = (&String, &Json)> {
     value.as_object().into_iter().flatten()
 }
 
+/// The value at `path`, or null.
+pub fn at<'a>(value: &'a Json, path: &[&str]) -> &'a Json {
+    path.iter().fold(value, |value, key| &value[*key])
+}
+
 /// The place at `path`, with maps made along the way in place of whatever else stood there.
 pub fn slot<'a>(value: &'a mut Json, path: &[&str]) -> &'a mut Json {
     path.iter().fold(value, |value, key| {
@@ -65,10 +70,10 @@ pub fn is_empty(value: &Json) -> bool {
 
 /// A finite number; a whole one is an integer.
 pub fn number(value: f64) -> Option<Json> {
-    match value.fract() == 0.0 && value.abs() < i64::MAX as f64 {
-        true => Some((value as i64).into()),
-        false => serde_json::Number::from_f64(value).map(Json::Number),
+    if value.fract() == 0.0 && value.abs() < i64::MAX as f64 {
+        return Some((value as i64).into());
     }
+    serde_json::Number::from_f64(value).map(Json::Number)
 }
 
 /// A time as Kubernetes writes it.
@@ -81,23 +86,33 @@ pub fn drop_nulls(value: &mut Json) {
     match value {
         Json::Object(map) => {
             map.retain(|_, value| !value.is_null());
-            map.values_mut().for_each(drop_nulls);
+            for value in map.values_mut() {
+                drop_nulls(value);
+            }
         }
-        Json::Array(items) => items.iter_mut().for_each(drop_nulls),
+        Json::Array(items) => {
+            for item in items {
+                drop_nulls(item);
+            }
+        }
         _ => {}
     }
 }
 
 /// Applies a JSON merge patch (RFC 7386).
 pub fn merge_patch(target: &mut Json, patch: &Json) {
-    let Json::Object(patch) = patch else { return target.clone_from(patch) };
+    let Json::Object(patch) = patch else {
+        target.clone_from(patch);
+        return;
+    };
     if !target.is_object() {
         *target = Map::new().into();
     }
     for (key, value) in patch {
-        match value {
-            Json::Null => drop(remove(target, &[key])),
-            _ => merge_patch(slot(target, &[key]), value),
+        if value.is_null() {
+            remove(target, &[key]);
+        } else {
+            merge_patch(slot(target, &[key]), value);
         }
     }
 }
@@ -114,8 +129,18 @@ pub fn merge_diff(from: &Json, to: &Json) -> Option<Json> {
 pub fn escape_for_yaml(json: String) -> String {
     let is_unsafe =
         |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
-    let escape = |c: char| if is_unsafe(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
-    if json.contains(is_unsafe) { json.chars().map(escape).collect() } else { json }
+    if !json.contains(is_unsafe) {
+        return json;
+    }
+    let mut escaped = String::with_capacity(json.len());
+    for character in json.chars() {
+        if is_unsafe(character) {
+            escaped.push_str(&format!("\\u{:04x}", u32::from(character)));
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
 }
 
 /// SHA-256 in hex.
@@ -132,20 +157,22 @@ pub fn fingerprint(value: &impl Hash) -> u64 {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-    use crate::testing::random_json;
+    use proptest::prelude::*;
 
-    #[test]
-    fn a_diff_patches_one_value_into_the_other() {
-        for seed in 0..2000 {
-            let mut rng = fastrand::Rng::with_seed(seed);
-            let (mut from, mut to) = (random_json(&mut rng, 3), random_json(&mut rng, 3));
+    use super::*;
+    use crate::testing;
+
+    proptest! {
+        #![proptest_config(testing::config(1000))]
+
+        #[test]
+        fn a_diff_patches_one_value_into_the_other(mut from in testing::json(), mut to in testing::json()) {
             drop_nulls(&mut from);
             drop_nulls(&mut to);
             if let Some(patch) = merge_diff(&from, &to) {
                 merge_patch(&mut from, &patch);
             }
-            assert_eq!(from, to, "seed {seed}");
+            prop_assert_eq!(from, to);
         }
     }
 }

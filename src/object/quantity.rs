@@ -7,7 +7,8 @@ pub fn parse(text: &str) -> Option<f64> {
     let number = &text[..text.len() - suffix.len()];
     let position = |suffixes: &[&str]| suffixes.iter().position(|known| *known == suffix).map(|at| at as i32);
     if let Some(power) = position(&["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]) {
-        return Some(number.parse::<f64>().ok()? * 1024f64.powi(power + 1)).filter(|value| value.is_finite());
+        let value = number.parse::<f64>().ok()? * 1024f64.powi(power + 1);
+        return value.is_finite().then_some(value);
     }
     let exponent = match position(&["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]) {
         Some(power) => 3 * (power - 3),

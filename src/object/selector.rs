@@ -1,6 +1,9 @@
 //! Label selectors.
 
-use std::{collections::BTreeMap, sync::LazyLock};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::LazyLock,
+};
 
 use regex::Regex;
 use serde_json::Value as Json;
@@ -17,7 +20,7 @@ pub struct Selector {
 struct Expression {
     key: String,
     /// `None` asks only that the key exists.
-    values: Option<Vec<String>>,
+    values: Option<BTreeSet<String>>,
     negated: bool,
 }
 
@@ -62,12 +65,17 @@ impl Expression {
             "DoesNotExist" => (false, true),
             _ => return Err("a selector's operator is In, NotIn, Exists or DoesNotExist".into()),
         };
-        let values = has_values.then(|| json::items(&value["values"]).iter().map(label_value).collect());
-        Ok(Self { key: label_key(json::text(&value["key"]))?, values: values.transpose()?, negated })
+        let mut values = None;
+        if has_values {
+            let given = json::items(&value["values"]);
+            values = Some(given.iter().map(label_value).collect::<Result<_, _>>()?);
+        }
+        let key = label_key(json::text(&value["key"]))?;
+        Ok(Self { key, values, negated })
     }
 
     fn matches(&self, object: &Object) -> bool {
-        let is_listed = |label: &str| self.values.as_ref().is_none_or(|values| values.iter().any(|one| one == label));
+        let is_listed = |label: &str| self.values.as_ref().is_none_or(|values| values.contains(label));
         object.label(&self.key).is_some_and(is_listed) != self.negated
     }
 }
@@ -86,7 +94,10 @@ pub fn is_label_value(text: &str) -> bool {
 }
 
 fn label_key(key: &str) -> Result<String, String> {
-    is_qualified_name(key).then(|| key.to_owned()).ok_or_else(|| format!("{key:?} is not a label key"))
+    if !is_qualified_name(key) {
+        return Err(format!("{key:?} is not a label key"));
+    }
+    Ok(key.to_owned())
 }
 
 fn label_value(value: &Json) -> Result<String, String> {

@@ -2,36 +2,54 @@
 //!
 //! To an apply that item is another writer's, so ours is added beside it, and the server refuses the repeated name.
 
+use std::collections::{BTreeSet, HashMap};
+
 use serde_json::{Value as Json, json};
 
+use super::decide::guarded_patch;
 use crate::object::{Object, json, path};
+
+/// How many lists one patch restores. A refusal can name any number; the rest wait for the next attempt.
+const MOST_LISTS: usize = 100;
 
 /// A JSON patch that lays rendered items over their namesakes. `duplicates` are fields such as `spec.ports[1].name`.
 pub fn restore_items<'a>(duplicates: impl Iterator<Item = &'a str>, body: &Json, live: &Object) -> Option<Json> {
-    let mut operations: Vec<Json> = duplicates.filter_map(|field| restore_list(field, body, live)).flatten().collect();
-    operations.first()?;
-    operations.push(json!({"op": "replace", "path": "/metadata/resourceVersion", "value": live.resource_version()}));
-    Some(operations.into())
+    let lists: BTreeSet<(&str, &str)> = duplicates.filter_map(list_and_field).collect();
+    let mut operations = Vec::new();
+    for (list, field) in lists.into_iter().take(MOST_LISTS) {
+        operations.extend(restore_list(list, field, body, live).unwrap_or_default());
+    }
+    guarded_patch(operations, live)
 }
 
-fn restore_list(field: &str, body: &Json, live: &Json) -> Option<Vec<Json>> {
-    let (item, name) = field.rsplit_once("].")?;
-    let location = path::find(live, item.rsplit_once('[')?.0)?;
-    let rendered = json::items(path::get(body, &location)?);
-    let namesakes = |item: &Json| -> Vec<&Json> {
-        rendered.iter().filter(|other| !item[name].is_null() && other[name] == item[name]).collect()
-    };
-    if rendered.iter().any(|item| namesakes(item).len() > 1) {
-        // The render is wrong in itself.
-        return None;
+/// Splits `spec.ports[1].name` into `spec.ports` and `name`.
+fn list_and_field(duplicate: &str) -> Option<(&str, &str)> {
+    let (item, field) = duplicate.rsplit_once("].")?;
+    let (list, _) = item.rsplit_once('[')?;
+    Some((list, field))
+}
+
+fn restore_list(list: &str, field: &str, body: &Json, live: &Json) -> Option<Vec<Json>> {
+    let location = path::find(live, list)?;
+    let mut rendered = HashMap::new();
+    for item in json::items(path::get(body, &location)?) {
+        let Some(name) = item.get(field) else { continue };
+        if rendered.insert(name, item).is_some() {
+            // The render is wrong in itself.
+            return None;
+        }
     }
-    let restore = |(index, item): (usize, &Json)| {
+    let pointer = path::pointer(&location);
+    let mut operations = Vec::new();
+    for (index, item) in json::items(path::get(live, &location)?).iter().enumerate() {
+        let Some(namesake) = rendered.get(&item[field]) else { continue };
         let mut restored = item.clone();
-        json::merge_patch(&mut restored, namesakes(item).first()?);
-        let path = format!("{}/{index}", path::pointer(&location));
-        (restored != *item).then(|| json!({"op": "replace", "path": path, "value": restored}))
-    };
-    Some(json::items(path::get(live, &location)?).iter().enumerate().filter_map(restore).collect())
+        json::merge_patch(&mut restored, namesake);
+        if restored != *item {
+            operations.push(json!({"op": "replace", "path": format!("{pointer}/{index}"), "value": restored}));
+        }
+    }
+    Some(operations)
 }
 
 #[cfg(test)]

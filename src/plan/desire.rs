@@ -1,15 +1,10 @@
 //! What a child should be: its identity, its body and the hash of that.
 
-use std::borrow::Cow;
-
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value as Json, json};
 
-use super::policy::{Policy, Update};
-use crate::{
-    hooks::recreate,
-    object::{Key, Kind, json, marks, path},
-};
+use super::{hash::RenderHash, policy::Policy};
+use crate::object::{Key, Kind, json, marks};
 
 /// Fields that a body may carry over from another object, and that only the API server sets.
 const SERVER_FIELDS: &[&str] = &[
@@ -40,8 +35,7 @@ pub struct Desired {
     pub generated: Vec<(String, Json)>,
     /// Whether one of those was just made.
     pub has_new_values: bool,
-    /// Of all that we keep up to date; under `recreate`, then a dot and the hash of what needs a new object.
-    pub hash: String,
+    pub hash: RenderHash,
 }
 
 impl Desired {
@@ -63,7 +57,7 @@ impl Desired {
         Ok(Self {
             generated: wanted().map(|value| (value.key.clone(), value.stored.clone().into())).collect(),
             has_new_values: wanted().any(|value| value.is_new),
-            hash: hash(policy, &body),
+            hash: RenderHash::of(policy, &body),
             body,
         })
     }
@@ -71,8 +65,14 @@ impl Desired {
     /// The whole object.
     pub fn with_generated(&self) -> Json {
         let mut body = self.body.clone();
-        self.generated.iter().for_each(|(key, value)| json::slot(&mut body, &["data", key]).clone_from(value));
+        self.put_generated(&mut body);
         body
+    }
+
+    pub fn put_generated(&self, body: &mut Json) {
+        for (key, value) in &self.generated {
+            json::slot(body, &["data", key]).clone_from(value);
+        }
     }
 }
 
@@ -108,11 +108,16 @@ fn normalise(body: &mut Json, kind: &Kind, key: &Key) -> Result<(), Fault> {
         }
     }
     json::remove(body, &["status"]);
-    SERVER_FIELDS.iter().for_each(|field| drop(json::remove(body, &["metadata", field])));
+    for field in SERVER_FIELDS {
+        json::remove(body, &["metadata", field]);
+    }
     for field in ["labels", "annotations"] {
-        let mut texts = take_texts(body, &["metadata", field])?;
-        texts.retain(|(key, _)| key != marks::LABEL && !marks::ANNOTATIONS.contains(&key.as_str()));
-        texts.into_iter().for_each(|(key, text)| *json::slot(body, &["metadata", field, &key]) = text.into());
+        for (key, text) in take_texts(body, &["metadata", field])? {
+            let is_mark = key == marks::LABEL || marks::ANNOTATIONS.contains(&key.as_str());
+            if !is_mark {
+                *json::slot(body, &["metadata", field, &key]) = text.into();
+            }
+        }
     }
     if kind.is_secret() {
         // The server keeps no `stringData`, so a key dropped from it would stay, and changes would go unseen.
@@ -125,34 +130,11 @@ fn normalise(body: &mut Json, kind: &Kind, key: &Key) -> Result<(), Fault> {
 
 fn take_texts(body: &mut Json, path: &[&'static str]) -> Result<Vec<(String, String)>, Fault> {
     let Some(map) = json::remove(body, path) else { return Ok(Vec::new()) };
-    let texts = json::entries(&map).map(|(key, value)| Some((key.clone(), json::scalar_text(value)?)));
-    let texts = texts.collect::<Option<_>>().filter(|_| map.is_object());
-    texts.ok_or_else(|| Fault {
-        path: path.to_vec(),
-        message: format!("`{}` must be a map of text values", path.join(".")),
-    })
-}
-
-/// Stored on children, so the same render must give the same hash in every release.
-fn hash(policy: &Policy, body: &Json) -> String {
-    let digest = |value: &Json| json::sha256(&serde_json::to_vec(value).unwrap_or_default())[..24].to_owned();
-    let in_place = || -> Json {
-        let found = path::locate(&policy.in_place, body);
-        found
-            .iter()
-            .filter_map(|location| Some(json!([path::describe(location), path::get(body, location)?])))
-            .collect()
-    };
-    let mut managed = Cow::Borrowed(body);
-    if !policy.create_only.is_empty() {
-        path::cut(&policy.create_only, managed.to_mut());
+    let fault = || Fault { path: path.to_vec(), message: format!("`{}` must be a map of text values", path.join(".")) };
+    let Json::Object(map) = map else { return Err(fault()) };
+    let mut texts = Vec::new();
+    for (key, value) in map {
+        texts.push((key, json::scalar_text(&value).ok_or_else(fault)?));
     }
-    match policy.update {
-        Update::Apply => digest(&managed),
-        Update::Never => digest(&in_place()),
-        Update::Recreate => {
-            let fixed = recreate::fixed_part(&managed, &[&policy.in_place]);
-            format!("{}.{}", digest(&json!([managed["metadata"], in_place()])), digest(&fixed))
-        }
-    }
+    Ok(texts)
 }

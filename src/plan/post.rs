@@ -10,7 +10,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value as Json;
 
 use crate::{
-    object::{Kind, Object, json, marks::FIELDS},
+    object::{Kind, Object, canonical, json, marks::FIELDS},
     schema,
 };
 
@@ -34,7 +34,7 @@ impl Path {
 fn item_step(item: &Json) -> Option<String> {
     let (key, value) = LIST_KEYS.iter().find_map(|key| Some((key, item.get(key)?)))?;
     let second = item.get("protocol").filter(|protocol| *protocol != "TCP").or_else(|| item.get("whenUnsatisfiable"));
-    Some(format!("{key}={value},{}", second.map_or("", json::text)))
+    Some(format!("{key}={},{}", canonical::text(value), second.map_or("", json::text)))
 }
 
 /// Adds the paths below `value`. False if a POST would not record them as an apply does: it may leave a zero or empty
@@ -42,32 +42,48 @@ fn item_step(item: &Json) -> Option<String> {
 fn add_paths(value: &Json, path: Path, paths: &mut BTreeSet<Path>) -> bool {
     let mut add = |step: &str, value: &Json| {
         let below = path.then(step);
-        paths.insert(below) & add_paths(value, below, paths)
+        let is_new = paths.insert(below);
+        let is_plain = add_paths(value, below, paths);
+        is_new && is_plain
     };
-    let all = |so_far: bool, next: bool| so_far & next;
     match value {
         Json::Null => false,
         Json::Bool(value) => *value,
         Json::Number(number) => number.as_f64() != Some(0.0),
         Json::String(text) => !text.is_empty(),
-        Json::Object(map) => map.iter().map(|(key, value)| add(key, value)).fold(!map.is_empty(), all),
+        Json::Object(map) => {
+            let mut is_plain = !map.is_empty();
+            for (key, value) in map {
+                is_plain &= add(key, value);
+            }
+            is_plain
+        }
         Json::Array(items) => {
-            items.iter().filter_map(|item| Some(add(&item_step(item)?, item))).fold(!items.is_empty(), all)
+            let mut is_plain = !items.is_empty();
+            for item in items {
+                if let Some(step) = item_step(item) {
+                    is_plain &= add(&step, item);
+                }
+            }
+            is_plain
         }
     }
 }
 
 /// What to POST, if that makes the same child as applying `body` would.
 pub fn body(kind: &Kind, body: &Json) -> Option<Json> {
+    schema::builtin(&kind.api_version, &kind.kind)?;
+    if body["metadata"].get("finalizers").is_some() {
+        return None;
+    }
     let mut paths = BTreeSet::new();
-    let is_plain = schema::builtin(&kind.api_version, &kind.kind).is_some()
-        && body["metadata"].get("finalizers").is_none()
-        && add_paths(body, Path::default(), &mut paths);
-    is_plain.then(|| {
-        let (mut body, bytes) = (body.clone(), paths.iter().flat_map(|path| path.0).collect::<Vec<u8>>());
-        *json::slot(&mut body, &["metadata", "annotations", FIELDS]) = BASE64_STANDARD.encode(bytes).into();
-        body
-    })
+    if !add_paths(body, Path::default(), &mut paths) {
+        return None;
+    }
+    let bytes: Vec<u8> = paths.iter().flat_map(|path| path.0).collect();
+    let mut body = body.clone();
+    *json::slot(&mut body, &["metadata", "annotations", FIELDS]) = BASE64_STANDARD.encode(bytes).into();
+    Some(body)
 }
 
 /// The fields that the POST of an object gave.
@@ -99,10 +115,10 @@ impl Sent {
                 Some(("k", key)) => json::parse(key).as_ref().and_then(item_step),
                 _ => None,
             };
-            step.map(|step| path.then(&step)).is_none_or(|path| {
-                self.narrow_below(path, below);
-                self.0.contains(&path)
-            })
+            let Some(step) = step else { return true };
+            let path = path.then(&step);
+            self.narrow_below(path, below);
+            self.0.contains(&path)
         });
     }
 }

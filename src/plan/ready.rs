@@ -30,29 +30,45 @@ fn condition(live: &Object, kind: &str) -> Option<String> {
     let Some(condition) = live.condition(kind) else { return Some(not_yet) };
     let observed = condition["observedGeneration"].as_i64().or(live["status"]["observedGeneration"].as_i64());
     let is_current = observed.zip(live.generation()).is_none_or(|(observed, generation)| observed >= generation);
+    if condition["status"] == "True" {
+        return if is_current { None } else { Some(not_yet) };
+    }
     match json::text(&condition["message"]) {
-        _ if condition["status"] == "True" => (!is_current).then_some(not_yet),
         "" => Some(not_yet),
         message => Some(format!("{not_yet}: {message}")),
     }
+}
+
+/// The pods of a workload.
+struct Replicas {
+    wanted: i64,
+    updated: i64,
+    available: i64,
+    old: i64,
 }
 
 fn rollout(live: &Object) -> Option<String> {
     let count = |field: &str| live["status"][field].as_i64().unwrap_or(0);
     let replicas = live["spec"]["replicas"].as_i64().unwrap_or(1);
     let strategy = &live["spec"]["updateStrategy"];
-    let (wanted, updated, available, old) = match json::text(&live["kind"]) {
-        "DaemonSet" => (count("desiredNumberScheduled"), count("updatedNumberScheduled"), count("numberAvailable"), 0),
+    let Replicas { wanted, updated, available, old } = match json::text(&live["kind"]) {
+        "DaemonSet" => Replicas {
+            wanted: count("desiredNumberScheduled"),
+            updated: count("updatedNumberScheduled"),
+            available: count("numberAvailable"),
+            old: 0,
+        },
         "StatefulSet" => {
             let held_back = strategy["rollingUpdate"]["partition"].as_i64().unwrap_or(0);
-            (replicas, count("updatedReplicas").saturating_add(held_back), count("readyReplicas"), 0)
+            let updated = count("updatedReplicas").saturating_add(held_back);
+            Replicas { wanted: replicas, updated, available: count("readyReplicas"), old: 0 }
         }
-        _ => (
-            replicas,
-            count("updatedReplicas"),
-            count("availableReplicas"),
-            count("replicas").saturating_sub(count("updatedReplicas")),
-        ),
+        _ => Replicas {
+            wanted: replicas,
+            updated: count("updatedReplicas"),
+            available: count("availableReplicas"),
+            old: count("replicas").saturating_sub(count("updatedReplicas")),
+        },
     };
     if count("observedGeneration") < live.generation().unwrap_or(0) {
         Some("the rollout has not started".to_owned())
@@ -74,7 +90,8 @@ mod tests {
     fn state(api_version: &str, kind: &str, status: Json) -> State {
         let live = json!({"apiVersion": api_version, "kind": kind, "metadata": {"generation": 2}, "status": status});
         let live = Object::new(live);
-        let (plural, has_conditions) = (String::new(), kind == "Custom");
+        let plural = String::new();
+        let has_conditions = kind == "Custom";
         by_kind(&live, &Resource { kind: live.kind(), plural, namespaced: true, has_status: true, has_conditions }).0
     }
 

@@ -1,6 +1,10 @@
 //! Keeps Secret data out of the messages of a pass.
+//!
+//! A noted value is masked wherever a message has it whole, as one of its lines, in base64 or escaped. A value that a
+//! template has changed in another way is not recognised. The time for a message follows its length, and hardly the
+//! number of values.
 
-use std::{collections::BTreeSet, mem::take};
+use std::{collections::BTreeSet, mem::take, ops::Bound};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use parking_lot::Mutex;
@@ -13,6 +17,8 @@ pub const MASK: &str = "[redacted]";
 const SHORTEST: usize = 4;
 /// The lines of a file are often ordinary words themselves, such as `metadata`.
 const SHORTEST_LINE: usize = 10;
+/// A longer value is looked for in pieces, which bounds the work at each place in a message.
+const LONGEST: usize = 128;
 
 /// The secret values that a pass has seen.
 #[derive(Default)]
@@ -30,18 +36,57 @@ struct Known {
 
 impl Known {
     fn spell_out(&mut self) {
-        let (secrets, texts) = (take(&mut self.new_secrets), take(&mut self.new_texts));
-        let stored = secrets.iter().flat_map(|secret| json::entries(&secret["data"]));
-        let stored = stored.map(|(_, value)| json::text(value).to_owned());
-        for encoded in stored.chain(texts.iter().map(|text| BASE64_STANDARD.encode(text))) {
-            if self.spelt.insert(encoded.clone()) {
-                let bytes = BASE64_STANDARD.decode(&encoded).unwrap_or_default();
-                let text = String::from_utf8_lossy(&bytes);
-                let lines = text.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LINE);
-                let forms = lines.chain([&*text, text.trim()]).flat_map(spellings).chain([encoded]);
-                self.forms.extend(forms.filter(|form| form.len() >= SHORTEST));
+        for secret in take(&mut self.new_secrets) {
+            for (_, encoded) in json::entries(&secret["data"]) {
+                self.add_value(json::text(encoded));
             }
         }
+        for text in take(&mut self.new_texts) {
+            self.add_value(&BASE64_STANDARD.encode(text));
+        }
+    }
+
+    fn add_value(&mut self, encoded: &str) {
+        if !self.spelt.insert(encoded.to_owned()) {
+            return;
+        }
+        self.add_form(encoded);
+        let bytes = BASE64_STANDARD.decode(encoded).unwrap_or_default();
+        let text = String::from_utf8_lossy(&bytes);
+        let lines = text.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LINE);
+        for form in lines.chain([&*text, text.trim()]).flat_map(spellings) {
+            self.add_form(&form);
+        }
+    }
+
+    fn add_form(&mut self, form: &str) {
+        if form.len() < SHORTEST {
+            return;
+        }
+        let mut rest = form;
+        while rest.len() > LONGEST {
+            let (piece, tail) = rest.split_at(rest.floor_char_boundary(LONGEST));
+            self.forms.insert(piece.to_owned());
+            rest = tail;
+        }
+        // The last piece overlaps the one before, so that it is too long to match by chance.
+        let start = form.ceil_char_boundary(form.len().saturating_sub(LONGEST));
+        self.forms.insert(form[start..].to_owned());
+    }
+
+    /// The length of the longest form that `text` starts with.
+    fn longest_at_start(&self, text: &str) -> Option<usize> {
+        let mut text = &text[..text.floor_char_boundary(LONGEST)];
+        while text.len() >= SHORTEST {
+            // A form that starts the text is this one, or starts this one too.
+            let nearest = self.forms.range::<str, _>((Bound::Unbounded, Bound::Included(text))).next_back()?;
+            if text.starts_with(nearest) {
+                return Some(nearest.len());
+            }
+            let common = text.bytes().zip(nearest.bytes()).take_while(|(left, right)| left == right).count();
+            text = &text[..text.floor_char_boundary(common)];
+        }
+        None
     }
 }
 
@@ -61,9 +106,21 @@ impl Redactor {
     pub fn redact(&self, message: &str) -> String {
         let mut known = self.0.lock();
         known.spell_out();
-        let mut found: Vec<&String> = known.forms.iter().filter(|form| message.contains(*form)).collect();
-        found.sort_by_key(|form| std::cmp::Reverse(form.len()));
-        found.iter().fold(message.to_owned(), |message, form| message.replace(*form, MASK))
+        let mut redacted = String::with_capacity(message.len());
+        // Matches that touch or overlap share one mask.
+        let mut masked_until = None;
+        for (position, character) in message.char_indices() {
+            if let Some(length) = known.longest_at_start(&message[position..]) {
+                if masked_until < Some(position) {
+                    redacted.push_str(MASK);
+                }
+                masked_until = masked_until.max(Some(position + length));
+            }
+            if masked_until <= Some(position) {
+                redacted.push(character);
+            }
+        }
+        redacted
     }
 }
 
@@ -113,5 +170,18 @@ mod tests {
         assert_eq!(redactor.redact("canary"), "canary");
         redactor.note_text("canary<&\u{1}");
         assert_eq!(redactor.redact(r"canary\u003c\u0026\u0001 canary<&\x01"), "[redacted] [redacted]");
+    }
+
+    #[test]
+    fn long_and_overlapping_values_leave_nothing_behind() {
+        let mut redactor = Redactor::default();
+        let long: String = (0..500).map(|number| format!("é{number}")).collect();
+        for value in [long.as_str(), "abcd", "abcdzz", "cdefgh"] {
+            redactor.note_text(value);
+        }
+        assert_eq!(
+            redactor.redact(&format!("<{long}> abcdefgh abcdzzz abc")),
+            "<[redacted]> [redacted] [redacted]z abc"
+        );
     }
 }

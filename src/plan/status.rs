@@ -1,9 +1,12 @@
 //! What a parent's status should say, and the patch that makes it so.
+//!
+//! A rule owns its fields whole and its conditions by type; what others wrote stays. Once the patch is stored, the same
+//! wishes give no further patch, also when several rules write to one parent.
 
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use serde_json::{Value as Json, json};
+use serde_json::{Map, Value as Json, json};
 
 use crate::{
     object::{Object, fields, json},
@@ -60,54 +63,103 @@ impl Wanted {
         recorded: Option<i64>,
         now: Timestamp,
     ) -> Option<Json> {
-        let (live, is_builtin) = (&parent["status"], schema::is_builtin_group(parent.kind().group()));
-        let is_same = |a: &Json, b: &Json| {
-            a == b || (is_builtin && without_zeros(&json!([{"v": a}])) == without_zeros(&json!([{"v": b}])))
-        };
-        let mut patch = serde_json::Map::new();
-        let entries = parent.managed_fields().iter().filter(|entry| entry["manager"] == manager && self.is_complete);
-        let owned = entries.filter_map(|entry| fields::field(&entry["fieldsV1"], "status")).flat_map(json::entries);
-        let departed = owned.filter_map(|(name, _)| name.strip_prefix("f:"));
-        let departed = departed.filter(|name| *name != "conditions" && !self.fields.contains_key(*name));
-        for (name, field) in
-            departed.map(|name| (name, &Field::Remove)).chain(self.fields.iter().map(|(n, f)| (n.as_str(), f)))
-        {
-            let mut value = match field {
-                Field::Set(value) if name == "observedGeneration" && value.as_i64() == observed => recorded.into(),
-                Field::Set(value) => value.clone(),
-                Field::Remove => Json::Null,
-                Field::Leave => continue,
-            };
-            json::drop_nulls(&mut value);
-            if !is_same(&live[name], &value) {
-                patch.extend(json::merge_diff(&live[name], &value).map(|diff| (name.to_owned(), diff)));
-            }
+        let generations = Generations { observed, recorded };
+        let mut patch = self.changed_fields(parent, manager, generations);
+        let (mut conditions, mut has_changed) = self.merged_conditions(parent, recorded, now);
+        if patch.is_empty() && !has_changed {
+            return None;
         }
-        let mut conditions = json::items(&live["conditions"]).to_vec();
-        let mut has_changed = false;
-        for wanted in &self.conditions {
-            let at = conditions.iter().position(|condition| condition["type"] == *wanted.kind);
-            let old = at.map_or(Json::Null, |at| conditions[at].clone());
-            let mut new = old.clone();
-            let fields = json!({"type": wanted.kind, "status": wanted.status, "reason": wanted.reason, "message": wanted.message});
-            json::merge_patch(&mut new, &fields);
-            // A schema without `observedGeneration` drops it, so it counts only where the live condition has it.
-            has_changed |=
-                !is_same(&old, &new) || old["observedGeneration"].as_i64().is_some_and(|old| Some(old) != recorded);
-            json::merge_patch(&mut new, &json!({"observedGeneration": recorded}));
-            if old["status"] != wanted.status || old["lastTransitionTime"].is_null() {
-                new["lastTransitionTime"] = json::time(now).into();
-            }
-            match at {
-                Some(at) => conditions[at] = new,
-                None => conditions.push(new),
+        // This write changes no spec. If it outdated others' conditions, their writes would outdate ours, for ever.
+        if observed != recorded {
+            for condition in &mut conditions {
+                if observed.is_some() && condition["observedGeneration"].as_i64() == observed {
+                    condition["observedGeneration"] = recorded.into();
+                    has_changed = true;
+                }
             }
         }
         if has_changed {
             patch.insert("conditions".to_owned(), conditions.into());
         }
-        Some(patch.into()).filter(|patch| !json::is_empty(patch))
+        Some(patch.into())
     }
+
+    /// The fields that `manager` once wrote, and that have left the rule.
+    fn departed<'p>(&self, parent: &'p Object, manager: &str) -> Vec<&'p str> {
+        if !self.is_complete {
+            return Vec::new();
+        }
+        let entries = parent.managed_fields().iter().filter(|entry| entry["manager"] == manager);
+        let owned = entries.filter_map(|entry| fields::field(&entry["fieldsV1"], "status")).flat_map(json::entries);
+        let names = owned.filter_map(|(name, _)| name.strip_prefix("f:"));
+        names.filter(|name| *name != "conditions" && !self.fields.contains_key(*name)).collect()
+    }
+
+    fn changed_fields(&self, parent: &Object, manager: &str, generations: Generations) -> Map<String, Json> {
+        let departed = self.departed(parent, manager).into_iter().map(|name| (name, &Field::Remove));
+        let given = self.fields.iter().map(|(name, field)| (name.as_str(), field));
+        let mut patch = Map::new();
+        for (name, field) in departed.chain(given) {
+            let mut value = match field {
+                Field::Set(value) if name == "observedGeneration" && value.as_i64() == generations.observed => {
+                    generations.recorded.into()
+                }
+                Field::Set(value) => value.clone(),
+                Field::Remove => Json::Null,
+                Field::Leave => continue,
+            };
+            json::drop_nulls(&mut value);
+            let live = &parent["status"][name];
+            if !is_stored_as(parent, live, &value)
+                && let Some(difference) = json::merge_diff(live, &value)
+            {
+                patch.insert(name.to_owned(), difference);
+            }
+        }
+        patch
+    }
+
+    /// The live conditions with ours laid over them, and whether that changed any.
+    fn merged_conditions(&self, parent: &Object, recorded: Option<i64>, now: Timestamp) -> (Vec<Json>, bool) {
+        let mut conditions = json::items(&parent["status"]["conditions"]).to_vec();
+        let mut has_changed = false;
+        for wanted in &self.conditions {
+            let position = conditions.iter().position(|condition| condition["type"] == *wanted.kind);
+            let old = position.map_or(&Json::Null, |position| &conditions[position]);
+            let mut new = old.clone();
+            let Condition { kind, status, reason, message } = wanted;
+            json::merge_patch(&mut new, &json!({"type": kind, "status": status, "reason": reason, "message": message}));
+            // A schema without `observedGeneration` drops it, so it counts only where the live condition has it.
+            let is_outdated = old["observedGeneration"].as_i64().is_some_and(|old| Some(old) != recorded);
+            has_changed |= is_outdated || !is_stored_as(parent, old, &new);
+            json::merge_patch(&mut new, &json!({"observedGeneration": recorded}));
+            if old["status"] != wanted.status || old["lastTransitionTime"].is_null() {
+                new["lastTransitionTime"] = json::time(now).into();
+            }
+            match position {
+                Some(position) => conditions[position] = new,
+                None => conditions.push(new),
+            }
+        }
+        (conditions, has_changed)
+    }
+}
+
+/// The generation that was rendered from, and the one to write for it.
+#[derive(Clone, Copy)]
+struct Generations {
+    observed: Option<i64>,
+    recorded: Option<i64>,
+}
+
+/// Whether the server would store `wanted` in the status of `parent` as `live`.
+fn is_stored_as(parent: &Object, live: &Json, wanted: &Json) -> bool {
+    if live == wanted {
+        return true;
+    }
+    // Wrapped in a map, so that a value that is all zeros equals an absent one.
+    let stored = |value: &Json| without_zeros(&json!({"value": value}));
+    schema::is_builtin_group(parent.kind().group()) && stored(live) == stored(wanted)
 }
 
 #[cfg(test)]

@@ -64,7 +64,7 @@ impl Compiler<'_> {
 
     fn policy(&mut self, id: &str, child: &format::Child) -> Policy {
         let at = |field| ["children", id, field];
-        Policy {
+        let mut policy = Policy {
             // A clean-up runs once, and what it was rendered from may be gone by its next pass.
             update: if child.cleanup.is_some() { Update::Never } else { child.update.unwrap_or_default() },
             in_place: self.json_paths(&child.in_place, &at("inPlace")),
@@ -77,7 +77,13 @@ impl Compiler<'_> {
             },
             cleanup: child.cleanup.as_ref().map(|cleanup| self.timeout(id, cleanup)),
             generates: !child.generate.is_empty(),
+        };
+        if child.api_version == "v1" && child.kind == "Secret" {
+            for path in policy.in_place.iter_mut().chain(&mut policy.create_only) {
+                path.redirect_string_data();
+            }
         }
+        policy
     }
 
     fn body(&mut self, id: &str, child: &format::Child) -> Option<PieceId> {

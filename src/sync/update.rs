@@ -81,8 +81,13 @@ pub async fn update(
     if decision == Decision::Suspect && replace::is_needed(writer, target, &body, live).await? {
         return replace::try_successor(writer, target, &marks, desire, live).await;
     }
+    let was_untracked = live.managed_fields().is_empty();
     *live = apply(writer, goal, decision, body, live).await?;
     writer.memory.wrote(destination, content, writer.now);
+    if was_untracked {
+        // Only an apply makes the server list the fields, so only now can the rendered ones be taken.
+        take_fields(writer, goal, live).await?;
+    }
 
     // The reply is taken as settled, so that a case which `decide` misjudges cannot loop.
     let is_misjudged = goal.decide(live) == Decision::Repair;
