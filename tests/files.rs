@@ -16,6 +16,8 @@ mod limits;
 mod pinned;
 #[path = "files/scalars.rs"]
 mod scalars;
+#[path = "files/upgrade.rs"]
+mod upgrade;
 
 use std::{process::Command, sync::LazyLock};
 
