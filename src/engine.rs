@@ -6,6 +6,8 @@
 pub mod catalog;
 pub mod crds;
 mod events;
+#[cfg(test)]
+mod histories;
 pub mod lease;
 pub mod ledger;
 pub mod metrics;

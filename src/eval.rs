@@ -24,7 +24,8 @@ use serde_json::json;
 
 use self::{children::Children, inputs::Inputs};
 pub use self::{
-    children::{Expansion, Gate, KindScope},
+    children::{Expansion, Gate},
+    names::KindScope,
     faults::Faults,
     inputs::{Answer, Phase, Query},
     item::Item,

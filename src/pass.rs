@@ -13,6 +13,7 @@ mod job;
 mod leftovers;
 mod marks;
 mod prune;
+mod reads;
 mod report;
 mod settle;
 mod state;
@@ -21,10 +22,8 @@ mod wish;
 
 use self::state::Pass;
 pub use self::{
-    inputs::ReadSet,
     job::{Job, Mode, Options},
-    leftovers::Leftovers,
-    report::{ChildReport, Next, Reconciled, Report, Skip},
+    report::{ChildReport, Leftovers, Next, Reconciled, Report, Skip},
     settle::settle,
 };
 use crate::{

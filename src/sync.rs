@@ -19,11 +19,11 @@ use jiff::Timestamp;
 use serde_json::Value as Json;
 
 pub use self::{
-    converge::{Converged, Step, converge, foreign_because},
+    converge::{Converged, converge, foreign_because},
     memory::Memory,
     parent::Patched,
 };
-use crate::{
+use crate::{hooks::ownership::Foreign,
     cluster::{ApiError, Change, Cluster, Verb, Write},
     object::{
         Key, Kind, Object, json,
@@ -48,6 +48,23 @@ pub trait Desire: Send {
     fn adopts(&mut self, live: &Object) -> Result<bool, Verdict>;
 
     async fn render(&mut self, live: Option<&Object>) -> Result<Desired, Verdict>;
+}
+
+/// How far an object has got.
+pub enum Step {
+    /// It is as the rule wants it.
+    Written,
+    /// The name is taken by this object of someone else's.
+    Taken(Object, Foreign),
+    /// It does not exist, and `createWhen` is false.
+    Held,
+    /// It does not exist, and a restore may bring it back until then.
+    AwaitsRestore(Timestamp),
+    Terminating,
+    /// Only a new object will do, and the API server would accept one.
+    MustBeReplaced,
+    /// Only a new object will do, but `createWhen` is false.
+    CannotBeReplaced,
 }
 
 /// Why a step stopped short.

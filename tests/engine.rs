@@ -13,12 +13,18 @@ mod creation;
 mod deletion;
 #[path = "engine/drift.rs"]
 mod drift;
+#[path = "engine/endings.rs"]
+mod endings;
 #[path = "engine/inputs.rs"]
 mod inputs;
+#[path = "engine/keeping.rs"]
+mod keeping;
 #[path = "engine/ownership.rs"]
 mod ownership;
 #[path = "engine/reload.rs"]
 mod reload;
+#[path = "engine/restore.rs"]
+mod restore;
 #[path = "engine/revisions.rs"]
 mod revisions;
 #[path = "engine/status.rs"]

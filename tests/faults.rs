@@ -7,10 +7,14 @@ mod support;
 mod cache;
 #[path = "faults/crashes.rs"]
 mod crashes;
+#[path = "faults/evidence.rs"]
+mod evidence;
 #[path = "faults/network.rs"]
 mod network;
 #[path = "faults/proxy.rs"]
 mod proxy;
+#[path = "faults/restore.rs"]
+mod restore;
 #[path = "faults/scale.rs"]
 mod scale;
 #[path = "faults/soak.rs"]

@@ -3,6 +3,8 @@
 
 #[path = "tools/init.rs"]
 mod init;
+#[path = "tools/layers.rs"]
+mod layers;
 #[path = "tools/scenarios.rs"]
 mod scenarios;
 mod support;

@@ -16,7 +16,7 @@ use crate::{
     engine::ledger::{self, Entries, Entry},
     object::{
         Key, Kind, Object, json,
-        marks::{Keep, LABEL, MANAGER, Sealed},
+        marks::{Keep, LABEL, MANAGER, Seal, Sealed},
     },
     plan::{
         decide,
@@ -151,7 +151,10 @@ impl Orphans {
 
     /// A name is leave to delete even what is kept, so it must mean one object.
     fn check_unambiguous(&self, orphans: &[Orphan]) -> Outcome {
-        for named in self.objects.iter().filter(|_| self.delete) {
+        if !self.delete {
+            return Ok(());
+        }
+        for named in &self.objects {
             let keys = orphans.iter().map(|orphan| &orphan.sealed.seal.object).filter(|key| is_named(named, key));
             let keys: Vec<String> = keys.map(ToString::to_string).collect();
             if keys.len() > 1 {
@@ -176,7 +179,7 @@ impl Orphans {
         } else if self.reclaim {
             let parent = orphan.namesake.as_ref().filter(|parent| !parent.is_terminating());
             let parent = parent.ok_or_else(|| format!("there is no {}; create it first", seal.parent))?;
-            let seal = crate::object::marks::Seal { keep: seal.keep.max(orphan.keep), ..seal.clone() };
+            let seal = Seal { keep: seal.keep.max(orphan.keep), ..seal.clone() };
             let mut patch = protect::handed_to(parent, &seal).patch_for(object);
             json::merge_patch(&mut patch["metadata"], &decide::guard(object)["metadata"]);
             (Change::Merge(patch), format!("given to {}", seal.parent))

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::json;
 
-use super::{Eval, Item, names, view};
+use super::{Eval, Item, KindScope, names, view};
 use crate::{
-    object::{Key, Object, Resource, marks::Sealed},
+    object::{Key, Object, marks::Sealed},
     plan::{
         State,
         outcome::{Instance, Outcome, Verdict},
@@ -17,18 +17,6 @@ use crate::{
 };
 
 const MAX_ITEMS: usize = 10_000;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum KindScope {
-    Namespaced,
-    Cluster,
-}
-
-impl From<&Resource> for KindScope {
-    fn from(resource: &Resource) -> Self {
-        if resource.namespaced { Self::Namespaced } else { Self::Cluster }
-    }
-}
 
 /// What `after` asks of an earlier child.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

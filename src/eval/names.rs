@@ -1,11 +1,22 @@
 //! The name and namespace that a child or an input gives.
 
-use super::KindScope;
 use crate::{
     diagnostic::Place,
-    object::{Kind, Object, is_valid_name},
+    object::{Kind, Object, Resource, is_valid_name},
     template::{Error, Scope, ValueTemplate},
 };
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum KindScope {
+    Namespaced,
+    Cluster,
+}
+
+impl From<&Resource> for KindScope {
+    fn from(resource: &Resource) -> Self {
+        if resource.namespaced { Self::Namespaced } else { Self::Cluster }
+    }
+}
 
 /// The namespace that a child or input names, or else the parent's. Empty for a cluster-scoped kind.
 pub fn namespace(

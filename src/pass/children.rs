@@ -2,7 +2,6 @@
 
 use super::{
     Pass,
-    cleanup::SKIPPED,
     delete::{self, Deleter, Removal},
     generators,
     state::without_data,
@@ -21,6 +20,9 @@ use crate::{
     rule::Child,
     sync::{Halt, Step},
 };
+
+/// Of a clean-up.
+pub const SKIPPED: &str = "skipped, as the namespace is terminating";
 
 /// A kind that cannot be listed holds up only the children of that kind, and only where they are wanted.
 pub async fn look_up_kinds(pass: &mut Pass<'_>) {

@@ -20,8 +20,6 @@ use crate::{
     rule::Child,
 };
 
-pub const SKIPPED: &str = "skipped, as the namespace is terminating";
-
 /// `refusal` is why the parent does not pass `validate`.
 pub async fn take_turn<'a>(
     pass: &mut Pass<'a>,
@@ -38,7 +36,7 @@ pub async fn take_turn<'a>(
     }
     let mut outcome = start(pass, child, begun, refusal, adoption).await;
     if outcome.state() < State::Pending && is_in_terminating_namespace(pass, child, &outcome).await {
-        outcome.instances = vec![Instance::new(None, Verdict::new(State::Held, SKIPPED))];
+        outcome.instances = vec![Instance::new(None, Verdict::new(State::Held, children::SKIPPED))];
     }
     let waits_for_another = outcome.needs.iter().any(|at| !pass.eval.outcomes()[*at].state().is_done());
     if outcome.state().is_done() || waits_for_another {

@@ -140,10 +140,11 @@ impl<'f> Deleter<'f> {
     async fn hand_over_dependents(&mut self, pass: &mut Pass<'_>, owner: &Object) -> Result<(), Halt> {
         let rule = pass.job.rule;
         let is_precious = |Sealed { seal, object }: &Sealed| {
-            let child = rule.child_of(seal);
+            // Its id may be out of date, so any child of its kind may be the one that wants it.
+            let mut of_its_kind = rule.children.iter().filter(|child| seal.object.is_of(&child.kind));
             seal.keep.is_some()
                 || policy::kind_holds_data(&object.kind())
-                || child.is_some_and(|child| child.policy.generates || child.policy.keep.is_some())
+                || of_its_kind.any(|child| child.policy.generates || child.policy.keep.is_some())
         };
         for dependent in self.dependents.take_precious(owner, is_precious) {
             // The pass may have written it since it began.

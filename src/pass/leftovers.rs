@@ -2,29 +2,16 @@
 
 use std::collections::HashSet;
 
-use super::{Job, Report};
+use super::{Job, Leftovers, Report};
 use crate::{
-    cluster::ApiError,
     object::{Key, Object, marks::Sealed},
     plan::{
         State,
         deletion::{self, Case, Kept, Sheltered},
         leftovers::{Orphan, is_ownerless},
     },
-    sync::{self, Halt, Memory, Written},
+    sync::{self, Halt, Memory},
 };
-
-#[derive(Default)]
-pub struct Leftovers {
-    pub deleted: Vec<Written>,
-    pub orphans: Vec<Orphan>,
-    /// The UID in the seal of what was deleted.
-    pub parent_uid: Option<String>,
-    /// An object changed just before it was to be deleted.
-    pub is_unfinished: bool,
-    /// Why it has to be tried again.
-    pub failure: Option<ApiError>,
-}
 
 /// `present` is the report on the parent that has the name now.
 pub async fn sweep(job: Job<'_>, key: &Key, present: Option<&Report>, memory: &Memory) -> Leftovers {

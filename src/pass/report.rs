@@ -4,10 +4,9 @@ use std::fmt;
 
 use jiff::Timestamp;
 
-use super::Leftovers;
-use crate::{
+use crate::{cluster::ApiError,
     object::{Key, Object},
-    plan::{State, deletion::Kept, outcome::Outcome, problem::Problem},
+    plan::{State, deletion::Kept, leftovers::Orphan, outcome::Outcome, problem::Problem},
     sync::Written,
 };
 
@@ -21,6 +20,19 @@ impl Reconciled {
     pub fn writes(&self) -> impl Iterator<Item = &Written> {
         self.report.iter().flat_map(|report| &report.writes).chain(&self.leftovers.deleted)
     }
+}
+
+/// What became of the objects that are sealed for a parent which is not there.
+#[derive(Default)]
+pub struct Leftovers {
+    pub deleted: Vec<Written>,
+    pub orphans: Vec<Orphan>,
+    /// The UID in the seal of what was deleted.
+    pub parent_uid: Option<String>,
+    /// An object changed just before it was to be deleted.
+    pub is_unfinished: bool,
+    /// Why it has to be tried again.
+    pub failure: Option<ApiError>,
 }
 
 pub struct Report {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 
-use super::{ChildReport, Job, Next, ReadSet, Report, Skip};
+use super::{ChildReport, Job, Next, Report, Skip, reads::ReadSet};
 use crate::{
     cluster::ApiError,
     eval::Eval,
@@ -153,7 +153,7 @@ impl<'a> Pass<'a> {
             problems: self.eval.faults.problems,
             notes: self.eval.faults.notes,
             kept: self.ending.kept,
-            read: self.reads.keys(),
+            read: self.reads.keys,
             has_leftovers: !self.family.earlier.is_empty(),
             next: self.ending.next,
             parent: self.writer.parent,

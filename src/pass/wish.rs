@@ -7,7 +7,7 @@ use super::{Job, Pass, generators, report::Next};
 use crate::{
     eval::{Eval, Item},
     hooks::ownership::{Claimant, Foreign},
-    object::{Object, marks::Marks},
+    object::{Object, json, marks::Marks},
     plan::{
         desire::Desired,
         outcome::{Outcome, Verdict},
@@ -39,7 +39,7 @@ pub async fn converge<'a>(
     generators: &mut generators::Queue<'a>,
 ) -> Converged {
     let parent = pass.parent().clone();
-    let has_past = !pass.family.own.is_empty() || !crate::object::json::is_empty(&parent["status"]);
+    let has_past = !pass.family.own.is_empty() || !json::is_empty(&parent["status"]);
     let may_exist = pass.writer.memory.is_resumed() && has_past;
     let owner = own_owner(&pass.eval, item);
     let claimant = claimant(pass.job, &parent, owner.as_ref(), item);

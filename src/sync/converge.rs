@@ -1,9 +1,7 @@
 //! Brings one object to what the rule wants: finds out whose it is, and creates or updates it.
 
-use jiff::Timestamp;
-
 use super::{
-    Desire, Halt, Writer,
+    Desire, Halt, Step, Writer,
     memory::{Content, Destination},
     update,
 };
@@ -28,23 +26,6 @@ pub struct Converged {
     pub step: Result<Step, Halt>,
     /// Our object at this name, as it was last seen.
     pub live: Option<Object>,
-}
-
-/// How far an object has got.
-pub enum Step {
-    /// It is as the rule wants it.
-    Written,
-    /// The name is taken by this object of someone else's.
-    Taken(Object, Foreign),
-    /// It does not exist, and `createWhen` is false.
-    Held,
-    /// It does not exist, and a restore may bring it back until then.
-    AwaitsRestore(Timestamp),
-    Terminating,
-    /// Only a new object will do, and the API server would accept one.
-    MustBeReplaced,
-    /// Only a new object will do, but `createWhen` is false.
-    CannotBeReplaced,
 }
 
 /// `may_exist` says that an unmarked object may well be at the name, so it is looked up before any create.

@@ -1,11 +1,6 @@
 //! Secret data reaches no log, Event, status, metric, diff or explanation, whoever quotes it.
 
-use std::{
-    fs::File,
-    io::{Read, Write},
-    net::{TcpListener, TcpStream},
-    process::Child,
-};
+use std::{fs::File, net::TcpListener, process::Child};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 
@@ -74,14 +69,6 @@ fn rude_server() -> String {
     let route = format!("api.example={}", listener.local_addr().unwrap());
     std::thread::spawn(move || listener.incoming().for_each(drop));
     route
-}
-
-fn metrics(log: &str) -> String {
-    let address = log.split("listening address=").nth(1).unwrap().split_whitespace().next().unwrap();
-    let (mut stream, mut reply) = (TcpStream::connect(address).unwrap(), String::new());
-    stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
-    stream.read_to_string(&mut reply).unwrap();
-    reply
 }
 
 #[test]

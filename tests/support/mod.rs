@@ -17,6 +17,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "helpers of tests")]
 
 mod audit;
+mod backup;
 mod crd;
 mod objects;
 mod operator;
@@ -26,9 +27,10 @@ mod wait;
 pub mod widgets;
 
 pub use audit::Mark;
+pub use backup::restorable;
 pub use crd::{assert_same_crd, bundle_crds, crd_differences, upstream};
 pub use objects::{Propagation, Test};
-pub use operator::{Operator, Output, RulesDir, operule, operule_command, repository};
+pub use operator::{Operator, Output, RulesDir, metrics, operule, operule_command, repository};
 pub use operule::sandbox::{CONTROLLERS, Options, Request};
 pub use plane::{Plane, Refusal};
 pub use value::{Doc, assert_match, condition, mismatch, name, read_yaml, uid, yaml, yaml_documents};

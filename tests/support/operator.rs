@@ -215,6 +215,11 @@ impl Operator {
         self
     }
 
+    /// What `/metrics` gives. It must have been started with `--listen`.
+    pub fn metrics(&self) -> String {
+        metrics(&self.log())
+    }
+
     pub fn is_alive(&mut self) -> bool {
         self.child.try_wait().unwrap().is_none()
     }
@@ -269,4 +274,13 @@ impl Drop for Operator {
     fn drop(&mut self) {
         self.kill();
     }
+}
+
+/// What `/metrics` gives at the address in this log.
+pub fn metrics(log: &str) -> String {
+    let address = log.split("listening address=").nth(1).unwrap().split_whitespace().next().unwrap();
+    let (mut stream, mut reply) = (TcpStream::connect(address).unwrap(), String::new());
+    stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
+    stream.read_to_string(&mut reply).unwrap();
+    reply
 }
