@@ -313,13 +313,8 @@ fn unfinished(file: &str, crds: &[Document]) -> Option<Diagnostic> {
 }
 
 fn read_values(source: &Arc<Source>) -> Result<Vec<Setting>, Diagnostic> {
-    let documents = yaml::documents(source)?;
-    if documents.is_empty() {
-        let error = source.place(0..0).error(format!("{} holds no values", source.name));
-        return Err(error.help("to leave every parameter at its default, write `{}`"));
-    }
     let mut settings = Vec::new();
-    for document in &documents {
+    for document in &yaml::documents(source)? {
         settings.extend(Setting::read(document)?);
     }
     Ok(settings)

@@ -25,10 +25,10 @@ use serde_json::json;
 use self::{children::Children, inputs::Inputs};
 pub use self::{
     children::{Expansion, Gate},
-    names::KindScope,
     faults::Faults,
     inputs::{Answer, Phase, Query},
     item::Item,
+    names::KindScope,
 };
 use crate::{
     object::{Object, marks::Sealed},

@@ -23,8 +23,9 @@ pub use self::{
     memory::Memory,
     parent::Patched,
 };
-use crate::{hooks::ownership::Foreign,
+use crate::{
     cluster::{ApiError, Change, Cluster, Verb, Write},
+    hooks::ownership::Foreign,
     object::{
         Key, Kind, Object, json,
         marks::{MANAGER, Marks},

@@ -141,6 +141,7 @@ impl Catalog {
 
     fn take(&mut self, loaded: Result<Directory, Diagnostic>, now: Timestamp) {
         let before = self.current.borrow().clone();
+        let loaded = loaded.and_then(|directory| doubts::check_values(&directory, &before).map(|()| directory));
         let after = match &loaded {
             Ok(directory) if !doubts::has_misspelt_setting(directory, &before) => self.offer(directory, &before, now),
             _ => before.all_withdrawn(now),

@@ -101,6 +101,13 @@ impl<'a> Scheduler<'a> {
     fn handle(&mut self, signal: Signal) {
         match signal {
             Signal::Wake { task, version } => {
+                // An object may still be sealed with a rule's former name.
+                for (rule, running) in &self.rules {
+                    if running.binding.options.former_names.iter().any(|former| *former == *task.rule) {
+                        let heir = Task { rule: rule.clone(), parent: task.parent.clone() };
+                        self.queue.push(heir, Urgency::Event, version);
+                    }
+                }
                 if self.rules.contains_key(&task.rule) {
                     self.queue.push(task, Urgency::Event, version);
                 }

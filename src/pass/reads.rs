@@ -35,7 +35,12 @@ impl From<ApiError> for Unanswered {
 }
 
 impl<'r> ReadSet<'r> {
-    pub async fn read(&mut self, cluster: &dyn Cluster, query: Query<'r>, parent: &Object) -> Result<Answer, Unanswered> {
+    pub async fn read(
+        &mut self,
+        cluster: &dyn Cluster,
+        query: Query<'r>,
+        parent: &Object,
+    ) -> Result<Answer, Unanswered> {
         let answer = ask(cluster, &query, parent).await?;
         self.keys.extend(objects_of(&answer).iter().map(Object::key));
         self.queries.push((query, version_of(&answer)));
@@ -87,4 +92,3 @@ fn version_of(answer: &Answer) -> u64 {
         _ => fingerprint(&objects_of(answer).iter().map(Object::version_id).collect::<Vec<_>>()),
     }
 }
-

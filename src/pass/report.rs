@@ -4,7 +4,8 @@ use std::fmt;
 
 use jiff::Timestamp;
 
-use crate::{cluster::ApiError,
+use crate::{
+    cluster::ApiError,
     object::{Key, Object},
     plan::{State, deletion::Kept, leftovers::Orphan, outcome::Outcome, problem::Problem},
     sync::Written,

@@ -84,6 +84,9 @@ status: {problem: "{{ problem | optional }}"}"#,
     assert_no_delete(&t);
     t.patch("Widget", "w", "spec: {maps: {p: {name: one}, r: {name: one}}}");
     t.wait_until("Widget", "w", |parent| parent["status"]["problem"].to_string().contains("named twice"));
+    t.settle();
+    assert_no_delete(&t);
+    t.patch("Widget", "w", "spec: {maps: {r: null}}");
     t.wait_gone("ConfigMap", "two");
     assert_match(&t.get("ConfigMap", "one"), "data: {k: p}");
 }

@@ -7,9 +7,30 @@ use std::{
 };
 
 /// A module may import only those before it.
-const LAYERS: [&str; 22] = [
-    "backoff", "diagnostic", "object", "yaml", "schema", "hooks", "plan", "template", "rule", "eval", "directory",
-    "cluster", "sync", "pass", "sandbox", "offline", "check", "engine", "deploy", "scenario", "bench", "cli",
+const LAYERS: [&str; 23] = [
+    "backoff",
+    "diagnostic",
+    "object",
+    "yaml",
+    "schema",
+    "hooks",
+    "plan",
+    "template",
+    "rule",
+    "eval",
+    "directory",
+    "cluster",
+    "sync",
+    "pass",
+    "sandbox",
+    "offline",
+    "check",
+    "engine",
+    "deploy",
+    "scenario",
+    "bench",
+    "cli",
+    "harness",
 ];
 
 /// What a module may not name although it comes before it, or is another crate.
@@ -90,7 +111,8 @@ fn a_layer_imports_only_those_below_it() {
         }
         let level = LAYERS.iter().position(|known| *known == layer).unwrap_or_else(|| panic!("{layer} is no layer"));
         let mut imported = names_after(&code, "crate");
-        imported.extend(["tokio", "kube"].map(String::from).into_iter().filter(|name| code.contains(&format!("{name}::"))));
+        imported
+            .extend(["tokio", "kube"].map(String::from).into_iter().filter(|name| code.contains(&format!("{name}::"))));
         let forbidden = FORBIDDEN.iter().filter(|(of, _)| *of == layer).flat_map(|(_, names)| *names);
         let off_limits = LAYERS[level + 1..].iter().chain(forbidden);
         broken.extend(off_limits.filter(|name| imported.contains(**name)).map(|name| format!("{module} uses {name}")));
@@ -104,16 +126,23 @@ fn no_modules_of_one_folder_import_each_other_in_a_circle() {
     let defines = |code: &str, name: &str| {
         let items = ["struct", "enum", "trait", "type", "const", "fn"].map(|item| format!(" {item} {name}"));
         let mut public = code.lines().filter(|line| line.starts_with("pub"));
-        public.any(|line| items.iter().any(|item| line.split_once(item).is_some_and(|(_, rest)| rest.starts_with([' ', '<', '(', ':', ';']))))
+        public.any(|line| {
+            items
+                .iter()
+                .any(|item| line.split_once(item).is_some_and(|(_, rest)| rest.starts_with([' ', '<', '(', ':', ';'])))
+        })
     };
     let mut imports: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
     for (module, code) in &modules {
         let Some((folder, _)) = module.rsplit_once('/') else { continue };
         let names = names_after(code, "super");
         for (sibling, sibling_code) in modules.iter().filter(|(other, _)| *other != module) {
-            let Some(name) = sibling.strip_prefix(&format!("{folder}/")).filter(|name| !name.contains('/')) else { continue };
+            let Some(name) = sibling.strip_prefix(&format!("{folder}/")).filter(|name| !name.contains('/')) else {
+                continue;
+            };
             // The folder's own module may pass a sibling's item on.
-            let is_passed_on = |item: &String| !modules.contains_key(&format!("{folder}/{item}")) && defines(sibling_code, item);
+            let is_passed_on =
+                |item: &String| !modules.contains_key(&format!("{folder}/{item}")) && defines(sibling_code, item);
             if names.contains(name) || names.iter().any(is_passed_on) {
                 imports.entry(module).or_default().insert(sibling);
             }
@@ -140,7 +169,8 @@ fn only_the_deletion_decision_leads_to_a_delete() {
     for (module, code) in modules() {
         // A scenario and the simulated node play users and controllers, on a control plane of their own.
         let plays_a_part = module.starts_with("scenario") || module.starts_with("sandbox");
-        let sends_delete = code.contains("Method::DELETE") || code.contains("\"DELETE\"") || code.contains("DeleteParams");
+        let sends_delete =
+            code.contains("Method::DELETE") || code.contains("\"DELETE\"") || code.contains("DeleteParams");
         assert!(!sends_delete || plays_a_part || module.starts_with("cluster/api"), "{module} sends a DELETE");
         assert!(!code.contains("Deletion::scripted") || plays_a_part, "{module} deletes without a decision");
     }

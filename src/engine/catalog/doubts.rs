@@ -7,11 +7,12 @@ use std::{
 
 use super::RuleSet;
 use crate::{
+    diagnostic::{Diagnostic, Source},
     directory::{Broken, Directory, bundle_of},
     engine::revision::Revision,
     object::{Kind, crd},
     rule::{Rule, Setting},
-    schema,
+    schema, yaml,
 };
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -37,6 +38,19 @@ pub fn has_misspelt_setting(directory: &Directory, before: &RuleSet) -> bool {
         !before.offers.contains_key(&*setting.rule) && !before.removals.contains_key(&*setting.rule)
     };
     !directory.strays.is_empty() && directory.stray_settings().any(is_unheard_of)
+}
+
+/// A values file may be empty from the start. One that becomes so is more likely cut short than meant.
+pub fn check_values(directory: &Directory, before: &RuleSet) -> Result<(), Diagnostic> {
+    let is_empty = |file: &Arc<Source>| yaml::documents(file).is_ok_and(|documents| documents.is_empty());
+    for file in directory.values.iter().filter(|file| is_empty(file)) {
+        let mut earlier = before.offers.values().flat_map(|offer| &offer.revision.files);
+        if earlier.any(|earlier| earlier.name == file.name && !is_empty(earlier)) {
+            let error = file.place(0..0).error(format!("{} holds no values any more", file.name));
+            return Err(error.help("to leave every parameter at its default, write `{}`"));
+        }
+    }
+    Ok(())
 }
 
 impl Doubts {
