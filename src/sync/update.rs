@@ -113,12 +113,11 @@ async fn prepare_marks(
     marks: &Marks,
     live: &mut Object,
 ) -> Result<(), Halt> {
-    let seal = Seal::of(live);
-    let is_ours_already = seal.as_ref().is_some_and(|seal| seal.parent_uid == marks.seal.parent_uid);
+    let Some(seal) = Seal::of(live) else { return Ok(()) };
+    let is_ours_already = seal.parent_uid == marks.seal.parent_uid;
     if !is_ours_already && target.policy.holds_data(target.kind) {
         writer.note_original().await?;
     }
-    let Some(seal) = seal else { return Ok(()) };
     if !is_ours_already || !seal.still_binds(live) {
         return writer.confirm_parent().await;
     }
