@@ -82,8 +82,9 @@ fn is_healthy(address: &str) -> bool {
 
 #[test]
 fn passes_that_keep_every_thread_busy_stop_neither_the_lease_nor_healthz() {
+    const PARENTS: usize = 300;
     let t = PLANE.test();
-    // Each step is little work for the template engine's fuel, and much for the processor.
+    // Each pass hashes until its render's budget is spent.
     let dir = directory(
         r#"
 children:
@@ -94,9 +95,8 @@ children:
       {% for a in range(200) %}{% for b in range(200) %}{% set unused = spec.text | sha256 %}{% endfor %}{% endfor %}
       data: {}"#,
     );
-    // More than the runtime has threads.
-    for n in 0..8 {
-        t.create(widget(&format!("w{n}"), json!({"text": "x".repeat(900_000)})));
+    for n in 0..PARENTS {
+        t.create(widget(&format!("w{n}"), json!({"text": "x".repeat(100_000)})));
     }
     let operator = t.run_dir(&dir, &["--leader-elect", "--listen", "127.0.0.1:0"]);
     let log = operator.log();
@@ -109,6 +109,8 @@ children:
         t.eventually("the Lease is renewed", || renewal() != before);
         assert!(since.elapsed() < Duration::from_secs(10));
     }
-    let is_still_busy = t.names("ConfigMap").iter().all(|name| !name.starts_with('w'));
-    assert!(is_still_busy && !operator.log().contains("problem"), "{}", operator.log());
+    let log = operator.log();
+    let finished = log.matches("problem").count() + t.names("ConfigMap").len();
+    assert!(finished < PARENTS, "the passes were over too soon to show anything");
+    assert!(!log.contains("lost the Lease"), "{log}");
 }
