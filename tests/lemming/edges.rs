@@ -3,14 +3,15 @@
 use super::*;
 
 #[test]
-fn a_new_parent_with_three_children_costs_four_writes_and_no_get() {
+fn a_new_parent_with_three_children_and_a_key_costs_five_writes_and_no_get() {
     let (t, _operator) = start();
     let mark = t.settle();
     create(&t, BASE);
     t.settle();
     let mut written: Vec<_> = t.writes_since(mark).into_iter().map(|write| write.resource).collect();
     written.sort();
-    assert_eq!(written, ["lemmings", "pods", "secrets", "services"]);
+    // The parent gets its status and, because of the key, the annotation by which a restored copy is recognised.
+    assert_eq!(written, ["lemmings", "lemmings", "pods", "secrets", "services"]);
     assert_eq!(t.gets_since(mark), []);
 }
 
