@@ -6,6 +6,7 @@
 pub mod catalog;
 pub mod crds;
 mod events;
+pub mod harness;
 #[cfg(test)]
 mod histories;
 pub mod lease;
@@ -26,7 +27,7 @@ use tokio_util::sync::CancellationToken;
 use self::{catalog::RuleSet, metrics::Metrics, scheduler::Scheduler, supervisor::Supervisor};
 use crate::{
     cluster::{
-        Task,
+        Signal, Task,
         api::Api,
         live::Connection,
         polls::{Fetcher, Polls},
@@ -84,16 +85,21 @@ impl Engine {
     /// Runs until `stop`, and then until the passes in flight have ended. Dropping it stops all writes at once. Each
     /// call lists everything afresh.
     pub async fn run(&self, stop: &CancellationToken) {
+        let (connection, inbox) = self.connect();
+        let (bindings, bound) = watch::channel(Vec::new());
+        tokio::select! {
+            () = Supervisor::new(self, &connection).run(bindings) => {}
+            () = Scheduler::new(self, connection.clone()).run(inbox, bound, stop) => {}
+        }
+    }
+
+    fn connect(&self) -> (Arc<Connection>, mpsc::UnboundedReceiver<Signal>) {
         let (signals, inbox) = mpsc::unbounded_channel();
         let connection = Arc::new(Connection {
             watches: Watches::new(self.api.clone(), signals.clone(), self.watch_patience),
             polls: Polls::new(self.fetcher.clone(), signals),
             namespaces: self.share.namespace.as_str().into(),
         });
-        let (bindings, bound) = watch::channel(Vec::new());
-        tokio::select! {
-            () = Supervisor::new(self, &connection).run(bindings) => {}
-            () = Scheduler::new(self, connection.clone()).run(inbox, bound, stop) => {}
-        }
+        (connection, inbox)
     }
 }

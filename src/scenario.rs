@@ -4,6 +4,7 @@ mod act;
 mod expect;
 pub mod format;
 mod garbage;
+mod journal;
 pub mod junit;
 mod load;
 mod matching;
@@ -16,6 +17,7 @@ mod store;
 use std::{
     collections::BTreeMap,
     fmt,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -24,7 +26,7 @@ use self::{format::Step, operator::Operator, stage::Stage, store::Store};
 use crate::{
     cluster::{ApiError, api::Api},
     diagnostic::{Diagnostic, Place},
-    directory::Directory,
+    directory::{Directory, Loader},
     object::Key,
     yaml::Document,
 };
@@ -34,6 +36,7 @@ pub struct Scenario {
     pub is_sandbox_only: bool,
     /// Its rules, with its parameters.
     pub directory: Directory,
+    loader: Loader,
     document: Document,
     /// What the bundle needs in any cluster, from `install/`.
     installed: Vec<Document>,
@@ -45,7 +48,7 @@ struct LoadedStep {
     /// What `apply` gives, in place or in files.
     objects: Vec<Document>,
     /// The rules after `restart`.
-    restarted: Option<Directory>,
+    restarted: Option<(Loader, Directory)>,
 }
 
 /// An action that could not be taken, or an expectation that is not met.
@@ -112,14 +115,19 @@ impl Scenario {
         if self.is_sandbox_only && server.is_none() {
             return Outcome { scenario: self, verdict: Verdict::Skipped, took: Duration::ZERO };
         }
-        let stage = Stage::new(server.cloned().map_or_else(|| Store::in_memory(&self.directory), Store::Server));
-        let operator = Operator::new(&self.directory);
+        let store = match server {
+            Some(api) => Store::Server(api.clone()),
+            None => Store::in_memory(&self.directory),
+        };
+        let stage = Arc::new(Stage::new(store));
+        let operator = Operator::new(stage.clone(), server.cloned());
         let mut run = Run { scenario: self, stage: &stage, operator, at: 0, uids_before: BTreeMap::new() };
         let mut faults = run.play().await.unwrap_or_else(|fault| vec![fault]);
-        if let Err(error) = stage.clear().await {
+        let uninstalled = run.operator.uninstall().await;
+        if let Err(error) = stage.clear().await.and(uninstalled) {
             faults.push(Diagnostic::new(format!("cannot clear up after the scenario: {error}")).into());
         }
-        let remarks = run.operator.remarks();
+        let remarks = run.operator.journal().remarks();
         let verdict = if faults.is_empty() { Verdict::Passed } else { Verdict::Failed { faults, remarks } };
         Outcome { scenario: self, verdict, took: started.elapsed() }
     }
@@ -134,14 +142,16 @@ impl Run<'_> {
     /// The expectations that were not met.
     async fn play(&mut self) -> Result<Vec<Fault>, Fault> {
         self.install().await?;
-        self.operator.settle(self.stage).await.map_err(Diagnostic::new)?;
+        let unplaced = |cause: operator::Error| Diagnostic::new(cause.to_string());
+        self.operator.start(&self.scenario.loader, &self.scenario.directory).map_err(unplaced)?;
+        self.operator.settle().await.map_err(unplaced)?;
         for (at, step) in self.scenario.steps.iter().enumerate() {
             self.at = at;
             if step.written.acts() {
                 let objects = self.stage.objects();
                 self.uids_before = objects.iter().map(|object| (object.key(), object.uid().to_owned())).collect();
                 self.act(step).await?;
-                self.operator.settle(self.stage).await.map_err(|cause| self.place(&[]).error(cause))?;
+                self.operator.settle().await.map_err(|cause| self.place(&[]).error(cause.to_string()))?;
             }
             let faults = self.check(&step.written);
             if !faults.is_empty() {

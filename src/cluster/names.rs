@@ -16,6 +16,7 @@ use super::{
     encoded::{Encoded, Metadata},
     subscribers::{OnDrop, Subscribers, qualified},
     watch::{Health, Sink, until_listed},
+    watches::Listed,
 };
 use crate::object::{Key, Kind, Object};
 
@@ -32,6 +33,8 @@ struct Wanted {
     known: Known,
     /// Rises with each change, so that a GET which raced with one is not kept.
     changes: u64,
+    /// The revision that every subscriber has read or been woken for; 0 for an absent object.
+    heard: Option<u64>,
 }
 
 impl Wanted {
@@ -93,6 +96,7 @@ impl Names {
             && wanted.changes == before.changes
         {
             wanted.known = object.clone().map_or(Known::Absent, Known::Present);
+            wanted.heard.get_or_insert(object.as_ref().map_or(0, Object::revision));
         }
         Ok(object)
     }
@@ -104,10 +108,25 @@ impl Names {
         }
     }
 
+    pub(super) fn health(&self) -> Health {
+        self.health.borrow().clone()
+    }
+
+    /// Whether no event is still to come for a wanted name, given all objects of the kind.
+    pub(super) fn has_heard_of(&self, listed: &Listed) -> bool {
+        self.wanted.lock().iter().all(|(name, wanted)| {
+            let current = listed.get(name);
+            let is_outdated = matches!(&wanted.known, Known::Present(known) if current != Some(known));
+            !is_outdated && wanted.heard.is_none_or(|heard| heard == current.map_or(0, Object::revision))
+        })
+    }
+
     /// Changes may have been missed.
     fn start_over(&self, health: Health) {
-        for wanted in self.wanted.lock().values_mut() {
+        let mut all_wanted = self.wanted.lock();
+        for wanted in all_wanted.values_mut() {
             wanted.doubt();
+            wanted.heard = None;
         }
         if self.health.send_replace(health) != Health::Listing {
             self.subscribers.wake_all(&self.signals);
@@ -125,16 +144,24 @@ impl Sink for Names {
     fn changed(&self, object: &Encoded<'_>) {
         let object = &object.metadata;
         let name = object.qualified_name();
-        let is_news = self.wanted.lock().get(&name).is_some_and(|wanted| !wanted.has_seen(object));
-        if is_news {
-            self.doubt(&name);
+        let mut all_wanted = self.wanted.lock();
+        let Some(wanted) = all_wanted.get_mut(&name) else { return };
+        if !wanted.has_seen(object) {
+            wanted.doubt();
+        }
+        // One subscriber may have read this version ahead of its event, which tells the others nothing.
+        if wanted.heard != Some(object.revision()) || object.revision() == 0 {
             self.subscribers.wake(&name, Some(object.version_id()), &self.signals);
         }
+        wanted.heard = Some(object.revision());
     }
 
     fn deleted(&self, object: &Encoded<'_>) {
         let name = object.metadata.qualified_name();
-        self.doubt(&name);
+        let mut all_wanted = self.wanted.lock();
+        let Some(wanted) = all_wanted.get_mut(&name) else { return };
+        wanted.doubt();
+        wanted.heard = Some(0);
         self.subscribers.wake(&name, None, &self.signals);
     }
 

@@ -1,5 +1,7 @@
 //! Shares watches between rules and parents. Each lasts as long as someone holds it.
 
+mod lag;
+
 use std::{
     collections::HashMap,
     hash::Hash,
@@ -11,6 +13,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
+pub(super) use self::lag::Listed;
 pub use super::watch::Query;
 use super::{
     Signals,
@@ -71,6 +74,13 @@ impl<K: Hash + Eq, V> Shared<K, V> {
         let value = Arc::new(make(&key));
         shared.insert(key, Arc::downgrade(&value));
         value
+    }
+
+    fn entries(&self) -> Vec<(K, Arc<V>)>
+    where
+        K: Clone,
+    {
+        self.0.lock().iter().filter_map(|(key, value)| Some((key.clone(), value.upgrade()?))).collect()
     }
 
     fn matching(&self, matches: impl Fn(&K) -> bool) -> Vec<Arc<V>> {

@@ -6,6 +6,7 @@
 mod offload;
 mod publish;
 mod record;
+mod rounds;
 mod work;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
@@ -16,9 +17,11 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
+pub use self::rounds::Round;
 use self::{offload::Offload, publish::Publisher, record::Record, work::Finished};
 use super::{
     Engine,
+    harness::Harness,
     queue::Queue,
     supervisor::{Binding, Obstacle},
 };
@@ -47,6 +50,8 @@ pub struct Scheduler<'a> {
     records: HashMap<Task, Record>,
     passes: JoinSet<Finished>,
     publisher: Publisher<'a>,
+    /// If there is one, it keeps the time and takes the results.
+    harness: Option<Arc<dyn Harness>>,
 }
 
 impl<'a> Scheduler<'a> {
@@ -59,6 +64,7 @@ impl<'a> Scheduler<'a> {
             records: HashMap::new(),
             passes: JoinSet::new(),
             publisher: Publisher::new(engine),
+            harness: None,
         }
     }
 
@@ -75,26 +81,37 @@ impl<'a> Scheduler<'a> {
                     self.engine.metrics.queued(rule, depth);
                 }
             }
-            let has_free_worker = self.passes.len() < self.engine.workers;
-            let timer = if has_free_worker { self.queue.next_timer() } else { None };
             tokio::select! {
                 () = stop.cancelled() => break,
-                Ok(()) = bound.changed() => self.rebind(&bound.borrow_and_update().clone()),
-                Some(signal) = inbox.recv() => self.handle(signal),
-                Some(Ok(finished)) = self.passes.join_next() => {
-                    // The echoes of its writes must be seen while it still counts as running.
-                    for _ in 0..inbox.len() {
-                        if let Ok(signal) = inbox.try_recv() {
-                            self.handle(signal);
-                        }
-                    }
-                    self.finish(finished);
-                }
-                () = tokio::time::sleep_until(timer.unwrap_or_else(tokio::time::Instant::now)), if timer.is_some() => {}
+                () = self.take_event(&mut inbox, &mut bound) => {}
             }
         }
         if tokio::time::timeout(GRACE, self.passes.join_all()).await.is_err() {
             tracing::warn!("stopping with passes unfinished");
+        }
+    }
+
+    /// Waits for the next thing to happen, and deals with it.
+    async fn take_event(
+        &mut self,
+        inbox: &mut mpsc::UnboundedReceiver<Signal>,
+        bound: &mut watch::Receiver<Vec<Arc<Binding>>>,
+    ) {
+        let has_free_worker = self.passes.len() < self.engine.workers;
+        let timer = if has_free_worker { self.queue.next_timer() } else { None };
+        tokio::select! {
+            Ok(()) = bound.changed() => self.rebind(&bound.borrow_and_update().clone()),
+            Some(signal) = inbox.recv() => self.handle(signal),
+            Some(Ok(finished)) = self.passes.join_next() => {
+                // The echoes of its writes must be seen while it still counts as running.
+                for _ in 0..inbox.len() {
+                    if let Ok(signal) = inbox.try_recv() {
+                        self.handle(signal);
+                    }
+                }
+                self.finish(finished);
+            }
+            () = tokio::time::sleep_until(timer.unwrap_or_else(tokio::time::Instant::now)), if timer.is_some() => {}
         }
     }
 
@@ -209,7 +226,7 @@ impl<'a> Scheduler<'a> {
             };
             self.engine.metrics.dequeued(&task.rule, waited);
             let memory = std::mem::take(&mut self.records.entry(task.clone()).or_default().memory);
-            let pass = work::run(self.connection.clone(), running.binding.clone(), task, memory);
+            let pass = work::run(self.connection.clone(), running.binding.clone(), task, memory, self.harness.clone());
             self.passes.spawn(running.offload.clone().run(pass));
         }
     }
@@ -218,11 +235,15 @@ impl<'a> Scheduler<'a> {
         let versions: Vec<u64> = finished.reconciled.writes().filter_map(|written| written.version).collect();
         self.queue.done(&finished.task, &versions);
         let Some(mut record) = self.records.remove(&finished.task) else { return };
-        self.publisher.publish(&finished, &mut record.published);
+        if self.harness.is_none() {
+            self.publisher.publish(&finished, &mut record.published);
+        }
         let task = finished.task.clone();
         let is_worth_keeping = finished.is_worth_remembering();
         let delay = record.follow(finished);
-        self.queue.push_after(task.clone(), delay);
+        if self.harness.is_none() {
+            self.queue.push_after(task.clone(), delay);
+        }
         if is_worth_keeping {
             self.records.insert(task, record);
         }

@@ -46,7 +46,8 @@ impl Credentials {
         let serving_key = KeyPair::generate()?;
         let account_key = KeyPair::generate()?;
 
-        let (admin_token, controller_token) = (random_token()?, random_token()?);
+        let admin_token = random_token()?;
+        let controller_token = random_token()?;
         let tokens = format!(
             "{admin_token},admin,admin,system:masters\n{controller_token},{CONTROLLER_USER},controllers,system:masters\n"
         );

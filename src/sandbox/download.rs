@@ -85,13 +85,16 @@ async fn get(client: &reqwest::Client, url: &str) -> Result<reqwest::Response, E
 /// Reads a file that holds either a bare checksum or lines of `CHECKSUM NAME`.
 async fn published_checksum(client: &reqwest::Client, url: &str, name: &str) -> Result<String, Error> {
     let text = get(client, url).await?.text().await.map_err(failed(url))?;
-    text.lines()
-        .find_map(|line| {
-            let mut words = line.split_whitespace();
-            let checksum = words.next().filter(|word| hex::decode(word).is_ok_and(|bytes| bytes.len() == 32))?;
-            words.next().is_none_or(|file| file.trim_start_matches('*') == name).then(|| checksum.to_lowercase())
-        })
-        .ok_or_else(|| Error::Download { url: url.into(), cause: format!("it holds no SHA-256 checksum for {name}") })
+    for line in text.lines() {
+        let mut words = line.split_whitespace();
+        let checksum = words.next().unwrap_or_default();
+        let is_checksum = hex::decode(checksum).is_ok_and(|bytes| bytes.len() == 32);
+        let is_for_name = words.next().is_none_or(|file| file.trim_start_matches('*') == name);
+        if is_checksum && is_for_name {
+            return Ok(checksum.to_lowercase());
+        }
+    }
+    Err(Error::Download { url: url.into(), cause: format!("it holds no SHA-256 checksum for {name}") })
 }
 
 async fn fetch(client: &reqwest::Client, url: &str, checksum: &str, path: &Path) -> Result<(), Error> {

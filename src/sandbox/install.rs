@@ -72,7 +72,10 @@ impl Installer {
     }
 
     fn cached(&self) -> Option<Binaries> {
-        self.prefix().join(COMPLETE).exists().then(|| Binaries::find(&[self.bin()]))?
+        if !self.prefix().join(COMPLETE).exists() {
+            return None;
+        }
+        Binaries::find(&[self.bin()])
     }
 
     /// Waits until no one else is installing. The lock lasts while the file is open.

@@ -55,27 +55,36 @@ fn next_step(pod: &Pod) -> Option<Step> {
         if !ended {
             return Some(Step::Exit(EXIT_CODE_WHEN_DELETED));
         }
-        return (pod.metadata.deletion_grace_period_seconds != Some(0)).then_some(Step::Remove);
+        if pod.metadata.deletion_grace_period_seconds == Some(0) {
+            return None;
+        }
+        return Some(Step::Remove);
     }
     let gated = pod.spec.as_ref()?.scheduling_gates.as_ref().is_some_and(|gates| !gates.is_empty());
     if ended || gated {
         return None;
     }
-    requested_exit_code(pod).map(Step::Exit).or((phase == "Pending").then_some(Step::Run))
+    match requested_exit_code(pod) {
+        Some(code) => Some(Step::Exit(code)),
+        None if phase == "Pending" => Some(Step::Run),
+        None => None,
+    }
 }
 
 fn requested_exit_code(pod: &Pod) -> Option<u8> {
     let value = pod.annotations().get(EXIT_CODE_ANNOTATION)?;
     let code = value.parse().ok();
     if code.is_none() {
-        let (namespace, pod) = (pod.namespace(), pod.name_any());
+        let namespace = pod.namespace();
+        let pod = pod.name_any();
         tracing::warn!(namespace, pod, "ignoring {EXIT_CODE_ANNOTATION}: {value:?} is not a number from 0 to 255");
     }
     code
 }
 
 async fn take_step(client: &Client, pod: Pod, step: Step, serial: usize) {
-    let (namespace, name) = (pod.namespace().unwrap_or_default(), pod.name_any());
+    let namespace = pod.namespace().unwrap_or_default();
+    let name = pod.name_any();
     let pods = Api::<Pod>::namespaced(client.clone(), &namespace);
     let write_status = async |exit_code| {
         // The version keeps a stale event from overwriting a newer status, or that of a new pod of the same name.
@@ -98,7 +107,8 @@ async fn take_step(client: &Client, pod: Pod, step: Step, serial: usize) {
             // The pod is gone or has changed, and the watch brings the news.
             Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => return,
             Err(kube::Error::Api(status)) if matches!(status.code, 400 | 403 | 422) => {
-                return tracing::warn!(namespace, pod = name, "the simulated node was refused: {}", status.message);
+                tracing::warn!(namespace, pod = name, "the simulated node was refused: {}", status.message);
+                return;
             }
             Err(error) => tracing::debug!(namespace, pod = name, %error, "the simulated node will try again"),
         }
@@ -141,7 +151,8 @@ fn status(pod: &Pod, exit_code: Option<u8>, serial: usize) -> Value {
     };
     let init_status = |container: &Container| {
         let running_sidecar = exit_code.is_none() && container.restart_policy.as_deref() == Some("Always");
-        container_status(container, (!running_sidecar).then_some(0))
+        let exit_code = if running_sidecar { None } else { Some(0) };
+        container_status(container, exit_code)
     };
     let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
     let init_containers = pod.spec.iter().flat_map(|spec| spec.init_containers.iter().flatten());

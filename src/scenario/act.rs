@@ -54,12 +54,17 @@ impl Run<'_> {
             (Err(Halt::Refused(_, _, error)), Some(text)) if error.message.contains(text) => {}
             (Err(halt), _) => return Err(halt.into()),
         }
-        entries(&step.written.reply).for_each(|(url, body)| self.stage.set_reply(url, body.clone()));
+        for (url, body) in entries(&step.written.reply) {
+            self.stage.set_reply(url, body.clone());
+        }
         if let Some(text) = &step.written.advance {
             let moved = duration::parse(text).and_then(|duration| self.stage.advance(duration));
             moved.map_err(|cause| self.place(&["advance"]).error(cause))?;
         }
-        step.restarted.iter().for_each(|directory| self.operator.restart(directory));
+        if let Some((loader, directory)) = &step.restarted {
+            let started = self.operator.start(loader, directory);
+            started.map_err(|cause| self.place(&["restart"]).error(cause.to_string()))?;
+        }
         Ok(())
     }
 
@@ -86,15 +91,15 @@ impl Run<'_> {
     }
 
     async fn status_change(&self, live: &Object, status: Json) -> Change {
-        match self.stage.resource(&live.kind()).await.is_ok_and(|resource| resource.has_status) {
-            true => Change::MergeStatus(json!({"status": status})),
-            false => Change::Merge(json!({"status": status})),
-        }
+        let patch = json!({"status": status});
+        let has_subresource = self.stage.resource(&live.kind()).await.is_ok_and(|resource| resource.has_status);
+        if has_subresource { Change::MergeStatus(patch) } else { Change::Merge(patch) }
     }
 
     /// The API server drops a misspelt field from a patch in silence, after which `writes: none` would prove nothing.
     async fn patch(&self, field: &str, object: &Reference, change: Change) -> Result<(), Halt> {
-        let (live, place) = (self.find(field, object)?, self.place(&[field, object.as_str()]));
+        let live = self.find(field, object)?;
+        let place = self.place(&[field, object.as_str()]);
         let patched = self.send(place.clone(), &live.kind(), &live.key(), change).await?;
         let is_gone = || self.stage.objects().iter().all(|other| other.uid() != live.uid());
         if patched.is_some_and(|patched| patched.resource_version() == live.resource_version()) && !is_gone() {
@@ -106,21 +111,20 @@ impl Run<'_> {
 
     async fn apply_all(&self, documents: &[Document]) -> Result<(), Halt> {
         for document in documents {
-            let (object, place) = (Object::new(document.value.clone()), document.place(&["kind"]));
+            let object = Object::new(document.value.clone());
+            let place = document.place(&["kind"]);
             let kind = object.kind();
             let refused = |error| Halt::Refused(place.clone(), object.key(), error);
-            let namespace = match object.namespace() {
-                _ if !self.stage.resource(&kind).await.map_err(refused)?.namespaced => "",
-                "" => "default",
-                namespace => namespace,
-            };
-            let mut body = object.to_json();
-            if !namespace.is_empty() {
-                self.provide_namespace(namespace).await.map_err(refused)?;
+            let mut namespace = None;
+            if self.stage.resource(&kind).await.map_err(refused)?.namespaced {
+                let name = if object.namespace().is_empty() { "default" } else { object.namespace() };
+                self.provide_namespace(name).await.map_err(refused)?;
+                namespace = Some(name);
             }
-            let given = Some(namespace).filter(|namespace| !namespace.is_empty());
-            json::merge_patch(&mut body, &json!({"metadata": {"namespace": given}}));
-            self.send(place, &kind, &kind.key(namespace, object.name()), Change::Apply(body)).await?;
+            let mut body = object.to_json();
+            json::merge_patch(&mut body, &json!({"metadata": {"namespace": namespace}}));
+            let key = kind.key(namespace.unwrap_or_default(), object.name());
+            self.send(place, &kind, &key, Change::Apply(body)).await?;
         }
         Ok(())
     }

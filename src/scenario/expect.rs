@@ -8,6 +8,7 @@ use serde_json::{Value as Json, json};
 use super::{
     Fault, Run,
     format::{NONE, Step, entries, items},
+    journal::Findings,
     matching,
     reference::Reference,
 };
@@ -15,11 +16,17 @@ use crate::{
     cluster::Verb,
     diagnostic::Diagnostic,
     object::{Key, Object, json},
-    pass::Report,
     plan::State,
 };
 
 type Checked = Result<(), Fault>;
+
+/// How an object is to compare with the one that had its name before the last actions.
+#[derive(Clone, Copy)]
+enum Identity {
+    Same,
+    Replaced,
+}
 
 /// The verb and object of a write such as `update Pod/a`.
 pub fn parse_write(text: &str) -> Option<(Verb, Reference)> {
@@ -35,16 +42,18 @@ fn compare(error: Diagnostic, expected: &Json, found: &Json) -> Checked {
 impl Run<'_> {
     pub(super) fn check(&self, step: &Step) -> Vec<Fault> {
         let mut results = Vec::new();
-        results.extend(items(&step.present).map(|object| self.find("present", object).map(drop)));
+        results.extend(items(&step.present).map(|object| self.is_present(object)));
         results.extend(items(&step.absent).map(|object| self.is_absent(object)));
-        results.extend(items(&step.same).map(|object| self.has_uid("same", object, true)));
-        results.extend(items(&step.replaced).map(|object| self.has_uid("replaced", object, false)));
+        results.extend(items(&step.same).map(|object| self.has_uid(object, Identity::Same)));
+        results.extend(items(&step.replaced).map(|object| self.has_uid(object, Identity::Replaced)));
         results.extend(entries(&step.expect).map(|(object, fields)| self.has_fields(object, &fields.clone().into())));
         for (parent, states) in entries(&step.children) {
             results.extend(states.iter().map(|(id, state)| self.has_state(parent, id, *state)));
         }
         results.extend(entries(&step.problem).map(|(parent, text)| self.has_problem(parent, text)));
-        results.extend(step.writes.is_some().then(|| self.wrote(items(&step.writes))));
+        if step.writes.is_some() {
+            results.push(self.wrote(items(&step.writes)));
+        }
         let mut faults: Vec<Fault> = results.into_iter().filter_map(Result::err).collect();
         faults.dedup_by(|next, first| next.error == first.error);
         faults
@@ -69,26 +78,35 @@ impl Run<'_> {
         Err(self.error(field, reference, message).help(format!("of its kind: {help}")).into())
     }
 
+    fn is_present(&self, reference: &Reference) -> Checked {
+        self.find("present", reference)?;
+        Ok(())
+    }
+
     fn is_absent(&self, reference: &Reference) -> Checked {
         let Some(object) = self.stage.objects().into_iter().find(|object| reference.matches(&object.key())) else {
             return Ok(());
         };
         let finalizers = object.finalizers().collect::<Vec<_>>().join(", ");
-        Err(Fault::from(match object.is_terminating() {
-            true => {
-                self.error("absent", reference, format!("{reference} is being deleted, but waits for {finalizers}"))
-            }
-            false => self.error("absent", reference, format!("{reference} exists")),
-        }))
+        let message = if object.is_terminating() {
+            format!("{reference} is being deleted, but waits for {finalizers}")
+        } else {
+            format!("{reference} exists")
+        };
+        Err(self.error("absent", reference, message).into())
     }
 
-    fn has_uid(&self, field: &str, reference: &Reference, is_same: bool) -> Checked {
+    fn has_uid(&self, reference: &Reference, expected: Identity) -> Checked {
+        let field = match expected {
+            Identity::Same => "same",
+            Identity::Replaced => "replaced",
+        };
         let object = self.find(field, reference)?;
-        let what = match self.uids_before.get(&object.key()) {
-            None => "did not exist before the last action",
-            Some(uid) if (uid == object.uid()) == is_same => return Ok(()),
-            Some(_) if is_same => "was replaced",
-            Some(_) => "is still the same object",
+        let what = match (self.uids_before.get(&object.key()), expected) {
+            (None, _) => "did not exist before the last action",
+            (Some(uid), Identity::Same) if uid != object.uid() => "was replaced",
+            (Some(uid), Identity::Replaced) if uid == object.uid() => "is still the same object",
+            (Some(_), _) => return Ok(()),
         };
         Err(self.error(field, reference, format!("{reference} {what}")).into())
     }
@@ -112,36 +130,41 @@ impl Run<'_> {
     }
 
     /// The last pass of each rule over this parent.
-    fn reports(&self, field: &str, parent: &Reference) -> Result<Vec<&Report>, Fault> {
-        match self.operator.reports(&self.find(field, parent)?.key()) {
-            none if none.is_empty() => Err(self.error(field, parent, format!("{parent} is no rule's parent")).into()),
-            reports => Ok(reports),
+    fn findings(&self, field: &str, parent: &Reference) -> Result<Vec<Findings>, Fault> {
+        let key = self.find(field, parent)?.key();
+        let findings = self.operator.journal().findings(&key);
+        if findings.is_empty() {
+            return Err(self.error(field, parent, format!("{parent} is no rule's parent")).into());
         }
+        Ok(findings)
     }
 
     fn has_state(&self, parent: &Reference, id: &str, expected: State) -> Checked {
-        let reports = self.reports("children", parent)?;
-        let (place, children) =
-            (self.place(&["children", parent.as_str(), id]), || reports.iter().flat_map(|report| &report.children));
-        let error = match children().filter(|child| child.id == id).map(|child| child.state).min() {
+        let findings = self.findings("children", parent)?;
+        let children: Vec<&(String, State)> = findings.iter().flat_map(|findings| &findings.children).collect();
+        let worst = children.iter().filter(|(child, _)| child == id).map(|(_, state)| *state).min();
+        let place = self.place(&["children", parent.as_str(), id]);
+        let error = match worst {
             Some(state) if state == expected => return Ok(()),
             Some(state) => place.error(format!("`{id}` of {parent} is {}, not {}", state.as_str(), expected.as_str())),
-            None => place
-                .error(format!("{parent} has no child `{id}`"))
-                .suggest(id, children().map(|child| &child.id).collect::<BTreeSet<_>>()),
+            None => {
+                let ids: BTreeSet<&String> = children.iter().map(|(child, _)| child).collect();
+                place.error(format!("{parent} has no child `{id}`")).suggest(id, ids)
+            }
         };
         Err(error.into())
     }
 
     fn has_problem(&self, parent: &Reference, text: &str) -> Checked {
-        let reports = self.reports("problem", parent)?;
-        let mut problems = reports.iter().flat_map(|report| &report.problems);
-        let message = match text {
-            NONE => problems.next().map(|_| format!("{parent} has a problem")),
-            _ if problems.any(|problem| problem.to_string().contains(text)) => None,
-            _ => Some(format!("{parent} has no problem that says `{text}`")),
-        };
-        message.map_or(Ok(()), |message| Err(self.error("problem", parent, message).into()))
+        let findings = self.findings("problem", parent)?;
+        let problems: Vec<&String> = findings.iter().flat_map(|findings| &findings.problems).collect();
+        if text == NONE && !problems.is_empty() {
+            return Err(self.error("problem", parent, format!("{parent} has a problem")).into());
+        }
+        if text != NONE && !problems.iter().any(|problem| problem.contains(text)) {
+            return Err(self.error("problem", parent, format!("{parent} has no problem that says `{text}`")).into());
+        }
+        Ok(())
     }
 
     fn wrote<'w>(&self, expected: impl Iterator<Item = &'w String>) -> Checked {
@@ -152,14 +175,15 @@ impl Run<'_> {
                 |text: &&String| parse_write(text).is_some_and(|write| write.0 == *verb && write.1.matches(key));
             expected.iter().find(is_it).cloned().unwrap_or_else(|| format!("{verb} {}", Reference::to(key)))
         };
-        let found: BTreeSet<String> = self.operator.writes.iter().map(show).collect();
+        let found: BTreeSet<String> = self.operator.journal().writes.iter().map(show).collect();
         let error = self.place(&["writes"]).error("the operator's writes are not as expected");
         compare(error, &json!(expected), &json!(found))
     }
 
     /// A reply at a misspelt URL would go unnoticed.
     pub(super) fn unasked_replies(&self) -> Vec<Fault> {
-        let (asked, mut faults) = (self.stage.asked_urls(), Vec::new());
+        let asked = self.stage.asked_urls();
+        let mut faults = Vec::new();
         for (at, step) in self.scenario.steps.iter().enumerate() {
             for (url, _) in entries(&step.written.reply).filter(|(url, _)| !asked.contains(*url)) {
                 let error = self.scenario.place(at, &["reply", url]).error(format!("no input ever asked for {url}"));

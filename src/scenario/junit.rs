@@ -17,7 +17,8 @@ pub fn report(outcomes: &[Outcome<'_>]) -> String {
                     format!("<failure message=\"{message}\">{}</failure>", escape(&text.join("\n")))
                 }
             };
-            let (name, time) = (escape(&scenario.name), took.as_secs_f64());
+            let name = escape(&scenario.name);
+            let time = took.as_secs_f64();
             xml += &format!(
                 "    <testcase classname=\"{file}\" name=\"{name}\" time=\"{time:.3}\">{content}</testcase>\n"
             );

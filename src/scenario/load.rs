@@ -1,6 +1,6 @@
 //! Reads the scenarios of a directory, and refuses those that could pass without showing anything.
 
-use std::{collections::BTreeSet, path::Path};
+use std::{collections::BTreeSet, path::Path, sync::Arc};
 
 use serde_json::Value as Json;
 
@@ -11,7 +11,7 @@ use super::{
     matching,
 };
 use crate::{
-    diagnostic::Diagnostic,
+    diagnostic::{Diagnostic, Source},
     directory::{self, Directory, Loader, bundle_of, files},
     object::{Kind, Object, crd, duration, json},
     rule::{Setting, shape},
@@ -26,36 +26,75 @@ type Errors = Vec<Diagnostic>;
 /// The scenarios of the rules that `loader` selects, whose file or name has one of `filters` in it, if any is given.
 /// `selected` is what `loader` loads.
 pub fn find(loader: &Loader, selected: &Directory, filters: &[String]) -> Result<Vec<Scenario>, Errors> {
-    let rules = selected.rules.iter().map(|rule| (rule.file(), Some(&*rule.name)));
-    let rules = rules.chain(selected.broken.iter().map(|broken| (broken.file.as_str(), broken.rule.as_deref())));
-    let bundles: BTreeSet<&str> = rules.flat_map(|(file, name)| name.into_iter().chain([bundle_of(file)])).collect();
+    let bundles = bundle_names(selected);
     let is_wanted = |file: &str| files::is_data(file) && (loader.only.is_empty() || bundles.contains(folder_of(file)));
-    let (mut scenarios, mut errors) = (Vec::new(), Errors::new());
+    let mut scenarios = Vec::new();
+    let mut errors = Errors::new();
     for (file, source) in files::read_folder(&loader.root, Path::new(FOLDER), is_wanted) {
-        let documents = source.and_then(|source| match yaml::documents(&source)? {
-            none if none.is_empty() => Err(source.place(0..0).error(format!("{file} holds no scenario"))),
-            documents => Ok(documents),
-        });
-        for document in documents.map_err(|error| errors.push(error)).unwrap_or_default() {
-            let has = |filter: &String| file.contains(filter) || json::text(&document.value["name"]).contains(filter);
-            if filters.is_empty() || filters.iter().any(has) {
-                let only = Vec::from_iter(bundles.get(folder_of(&file)).map(|name| (*name).to_owned()));
-                match load(document, Loader { only, ..loader.clone() }) {
-                    Ok(scenario) => scenarios.push(scenario),
+        let documents = match source.and_then(|source| read_documents(&source)) {
+            Ok(documents) => documents,
+            Err(error) => {
+                errors.push(error);
+                continue;
+            }
+        };
+        let mut only = Vec::new();
+        if bundles.contains(folder_of(&file)) {
+            only.push(folder_of(&file).to_owned());
+        }
+        for document in documents {
+            let name = json::text(&document.value["name"]);
+            let is_asked_for = filters.iter().any(|filter| file.contains(filter) || name.contains(filter));
+            if !filters.is_empty() && !is_asked_for {
+                continue;
+            }
+            match load(document, Loader { only: only.clone(), ..loader.clone() }) {
+                Ok(scenario) => scenarios.push(scenario),
+                Err(mut found) => {
                     // A broken rule is reported once, however many scenarios need it.
-                    Err(found) => errors.extend(Vec::from_iter(found.into_iter().filter(|new| !errors.contains(new)))),
+                    found.retain(|new| !errors.contains(new));
+                    errors.extend(found);
                 }
             }
         }
     }
-    if scenarios.is_empty() && errors.is_empty() {
-        errors.push(match filters.is_empty() && loader.only.is_empty() {
-            true => Diagnostic::new(format!("there is no scenario in {}", loader.root.join(FOLDER).display()))
-                .help(format!("write one as {FOLDER}/RULE/NAME.yaml; `operule init` in an empty folder shows how")),
-            false => Diagnostic::new(format!("no scenario in {FOLDER} is among those asked for")),
-        });
+    if !errors.is_empty() {
+        return Err(errors);
     }
-    if errors.is_empty() { Ok(scenarios) } else { Err(errors) }
+    if scenarios.is_empty() {
+        return Err(vec![none_found(loader, filters)]);
+    }
+    Ok(scenarios)
+}
+
+/// The names that a folder of scenarios may have: those of the rules, broken or not, and of their bundles.
+fn bundle_names(directory: &Directory) -> BTreeSet<&str> {
+    let mut names = BTreeSet::new();
+    for rule in &directory.rules {
+        names.insert(&*rule.name);
+        names.insert(bundle_of(rule.file()));
+    }
+    for broken in &directory.broken {
+        names.extend(broken.rule.as_deref());
+        names.insert(bundle_of(&broken.file));
+    }
+    names
+}
+
+fn read_documents(source: &Arc<Source>) -> Result<Vec<Document>, Diagnostic> {
+    let documents = yaml::documents(source)?;
+    if documents.is_empty() {
+        return Err(source.place(0..0).error(format!("{} holds no scenario", source.name)));
+    }
+    Ok(documents)
+}
+
+fn none_found(loader: &Loader, filters: &[String]) -> Diagnostic {
+    if !filters.is_empty() || !loader.only.is_empty() {
+        return Diagnostic::new(format!("no scenario in {FOLDER} is among those asked for"));
+    }
+    Diagnostic::new(format!("there is no scenario in {}", loader.root.join(FOLDER).display()))
+        .help(format!("write one as {FOLDER}/RULE/NAME.yaml; `operule init` in an empty folder shows how"))
 }
 
 /// `a` for `tests/rules/a/b.yaml` and for `tests/rules/a.yaml`.
@@ -66,7 +105,10 @@ fn folder_of(file: &str) -> &str {
 fn load(document: Document, mut loader: Loader) -> Result<Scenario, Errors> {
     let mut errors = Errors::new();
     let written = shape::read::<format::Scenario>(&document, &format::SCHEMA, &mut errors);
-    let Some(written) = written.filter(|_| errors.is_empty()) else { return Err(errors) };
+    let Some(written) = written else { return Err(errors) };
+    if !errors.is_empty() {
+        return Err(errors);
+    }
     if !written.rules.is_empty() {
         loader.only = written.rules;
     }
@@ -75,16 +117,27 @@ fn load(document: Document, mut loader: Loader) -> Result<Scenario, Errors> {
     }
     let directory = load_rules(&loader, &document)?;
     let (installed, mut errors) = loader.objects("install", &directory.rules);
+    // The parameters of one `restart` stay for the next.
+    let mut latest = loader.clone();
     let mut steps = Vec::new();
     for (at, step) in written.steps.into_iter().enumerate() {
         let here = part(&document, &["steps", &at.to_string()]);
         errors.extend(mistakes(&step, &here));
-        let objects = objects_of(&here, &loader.root).map_err(|error| errors.push(error)).unwrap_or_default();
-        if step.restart.as_ref().is_some_and(Json::is_object) {
-            let settings = Setting::read(&part(&here, &["restart"]));
-            loader.settings.extend(settings.map_err(|error| errors.push(error)).unwrap_or_default());
+        let mut objects = Vec::new();
+        match objects_of(&here, &loader.root) {
+            Ok(found) => objects = found,
+            Err(error) => errors.push(error),
         }
-        let restarted = step.restart.as_ref().map(|_| load_rules(&loader, &document)).transpose()?;
+        if step.restart.as_ref().is_some_and(Json::is_object) {
+            match Setting::read(&part(&here, &["restart"])) {
+                Ok(settings) => latest.settings.extend(settings),
+                Err(error) => errors.push(error),
+            }
+        }
+        let mut restarted = None;
+        if step.restart.is_some() {
+            restarted = Some((latest.clone(), load_rules(&latest, &document)?));
+        }
         steps.push(LoadedStep { written: step, objects, restarted });
     }
     let steps_error = |message: &str| document.key_place(&["steps"]).error(message);
@@ -93,8 +146,15 @@ fn load(document: Document, mut loader: Loader) -> Result<Scenario, Errors> {
     } else if steps.first().is_some_and(|step| !step.written.acts()) {
         errors.push(steps_error("the first step has no action, so there is nothing to expect").help("add `apply`"));
     }
-    let scenario =
-        Scenario { name: written.name, is_sandbox_only: written.sandbox_only, directory, document, installed, steps };
+    let scenario = Scenario {
+        name: written.name,
+        is_sandbox_only: written.sandbox_only,
+        directory,
+        loader,
+        document,
+        installed,
+        steps,
+    };
     if errors.is_empty() {
         errors = unknown_kinds(&scenario);
     }

@@ -21,9 +21,10 @@ pub fn check(expected: &Json) -> Result<(), String> {
         ("$contains" | "$matches", _) if json::is_empty(argument) || argument == "" => {
             Err(format!("`{name}` is empty, so it asserts nothing"))
         }
-        ("$matches", Json::String(pattern)) => {
-            Regex::new(pattern).map(drop).map_err(|_| format!("`{pattern}` is not a regular expression"))
-        }
+        ("$matches", Json::String(pattern)) => match Regex::new(pattern) {
+            Ok(_) => Ok(()),
+            Err(_) => Err(format!("`{pattern}` is not a regular expression")),
+        },
         ("$matches", _) => Err("`$matches` takes a regular expression".to_owned()),
         ("$contains" | "$not", _) => check(argument),
         ("$exactly", _) => Ok(()),
@@ -58,7 +59,8 @@ fn id_of(item: &Json) -> Option<&str> {
 pub fn project(expected: &Json, found: &Json) -> Json {
     match (expected, found) {
         (Json::Object(tests), _) if is_test(tests) => {
-            if tests.iter().all(|(test, argument)| passes(test, argument, found)) { expected } else { found }.clone()
+            let passes_all = tests.iter().all(|(test, argument)| passes(test, argument, found));
+            if passes_all { expected.clone() } else { found.clone() }
         }
         (Json::Object(fields), Json::Object(_) | Json::Null) if !fields.is_empty() => {
             fields.iter().map(|(name, value)| (name.clone(), project(value, &found[name]))).collect()
@@ -80,7 +82,8 @@ pub fn project(expected: &Json, found: &Json) -> Json {
 }
 
 pub fn diff(expected: &Json, found: &Json) -> String {
-    let (expected, found) = (yaml::to_string(expected), yaml::to_string(found));
+    let expected = yaml::to_string(expected);
+    let found = yaml::to_string(found);
     TextDiff::from_lines(&expected, &found).unified_diff().context_radius(8).header("expected", "found").to_string()
 }
 

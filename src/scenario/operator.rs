@@ -1,123 +1,147 @@
-//! Stands in for the engine: runs every parent's pass, round after round, until none writes.
+//! The operator of a scenario: the real engine on an API server, and a stand-in for it in memory.
+//!
+//! **Guarantee.** It runs only during [`Operator::settle`]. That ends once nothing is left for the garbage collector to do
+//! and a round after that has found nothing to do either, or else with the reason why that never came about.
+
+mod engine;
+mod stand_in;
+mod view;
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use super::{reference::Reference, stage::Stage};
+use parking_lot::{Mutex, MutexGuard};
+
+use self::{engine::RealEngine, stand_in::StandIn};
+use super::{journal::Journal, stage::Stage};
 use crate::{
-    cluster::{self, Cluster, Verb},
-    directory::Directory,
-    object::{Key, marks::Seal},
-    pass::{self, Job, Options, Report},
-    plan::State,
-    rule::Rule,
-    sync::Memory,
+    cluster::{ApiError, api::Api},
+    diagnostic::Diagnostic,
+    directory::{Directory, Loader},
+    object::{Key, Kind},
 };
 
-const MAX_ROUNDS: usize = 50;
-const COLLECTION_DEADLINE: Duration = Duration::from_secs(60);
+/// Ends a loop in which no write is repeated.
+const MOST_ROUNDS: usize = 200;
+/// For anything that the control plane or the engine has yet to do.
+const PATIENCE: Duration = Duration::from_secs(60);
+/// Between two looks at whether they have.
+const PAUSE: Duration = Duration::from_millis(10);
 
-/// A parent, and the name of a rule for it.
-type Task = (Key, Arc<str>);
+/// Why the operator did not come to rest.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Api(#[from] ApiError),
+    #[error("the operator cannot start: {0}")]
+    Load(Box<Diagnostic>),
+    #[error("the operator does not start the rule `{0}`; `operule run` says why")]
+    NotStarted(Arc<str>),
+    #[error("the operator never settles; it keeps writing: {}", .0.join(", "))]
+    KeepsWriting(Vec<String>),
+    #[error("the operator never settles; each of its passes calls for another")]
+    KeepsPassing,
+    #[error("the control plane's controllers never deleted {0}")]
+    NotCollected(Key),
+    #[error("the operator's cache of {0} never came to agree with the API server")]
+    Lagging(Kind),
+    #[error("the operator does not start its rules, or does not end a pass")]
+    Stalled,
+    #[error("a pass over {0} met a bug in Operule or in a hook")]
+    Panicked(Key),
+}
 
-#[derive(Default)]
+/// What came of a round of passes.
+#[derive(PartialEq)]
+enum Activity {
+    Busy,
+    AtRest,
+}
+
+enum Driver {
+    StandIn(Box<StandIn>),
+    Engine(Box<RealEngine>),
+}
+
 pub struct Operator {
-    rules: Vec<Arc<Rule>>,
-    options: Options,
-    memories: HashMap<Task, Memory>,
-    /// Of the last round.
-    reports: BTreeMap<Task, Report>,
-    /// The verb and target of each write that it took to settle last time.
-    pub writes: Vec<(Verb, Key)>,
+    stage: Arc<Stage>,
+    server: Option<Api>,
+    journal: Arc<Mutex<Journal>>,
+    /// `None` until it is started.
+    driver: Option<Driver>,
 }
 
 impl Operator {
-    pub fn new(directory: &Directory) -> Self {
-        Self { rules: directory.rules.clone(), ..Self::default() }
+    pub fn new(stage: Arc<Stage>, server: Option<Api>) -> Self {
+        Self { stage, server, journal: Arc::default(), driver: None }
     }
 
-    /// Forgets all but the finalizers, which the engine keeps in the cluster.
-    pub fn restart(&mut self, directory: &Directory) {
-        let before = std::mem::replace(self, Self::new(directory));
-        self.options.former_finalizers = before.options.former_finalizers;
-        self.options.former_finalizers.extend(before.rules.iter().filter_map(|rule| {
-            let is_kept = |name: &&String| self.rules.iter().any(|new| new.finalizer.as_ref() == Some(name));
-            rule.finalizer.as_ref().filter(|name| !is_kept(name)).cloned()
-        }));
-        self.memories = before.reports.into_keys().map(|task| (task, Memory::resumed())).collect();
+    pub fn journal(&self) -> MutexGuard<'_, Journal> {
+        self.journal.lock()
     }
 
-    pub async fn settle(&mut self, stage: &Stage) -> Result<(), String> {
-        self.writes.clear();
-        let (started, mut rounds) = (Instant::now(), 0);
+    /// Starts it, in place of the one that runs. `directory` is what `loader` loads.
+    pub fn start(&mut self, loader: &Loader, directory: &Directory) -> Result<(), Error> {
+        self.journal().forget_findings();
+        let driver = match (&self.server, self.driver.take()) {
+            (Some(api), _) => {
+                let engine = RealEngine::start(api, loader, &self.stage, &self.journal)?;
+                Driver::Engine(Box::new(engine))
+            }
+            (None, Some(Driver::StandIn(before))) => Driver::StandIn(Box::new(before.restarted(directory))),
+            (None, _) => Driver::StandIn(Box::new(StandIn::new(directory))),
+        };
+        self.driver = Some(driver);
+        Ok(())
+    }
+
+    /// Stops it, and removes what it keeps for itself in the cluster.
+    pub async fn uninstall(&mut self) -> Result<(), ApiError> {
+        self.driver = None;
+        if self.server.is_some() {
+            engine::remove_ledger(&self.stage).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn settle(&mut self) -> Result<(), Error> {
+        self.journal().writes.clear();
+        let mut last_busy = Instant::now();
+        let mut rounds = 0;
         loop {
-            let awaited = stage.collect_garbage().await.map_err(|error| error.message)?;
-            let before = self.writes.len();
-            let is_cut_short = self.round(stage).await.map_err(|error| error.message)?;
-            let written = &self.writes[before..];
-            match awaited {
-                _ if is_cut_short || !written.is_empty() => rounds += 1,
-                None => return Ok(()),
-                Some(key) if started.elapsed() > COLLECTION_DEADLINE => {
-                    return Err(format!("the control plane's controllers never deleted {key}"));
-                }
-                Some(_) => tokio::time::sleep(Duration::from_millis(25)).await,
+            let uncollected = self.stage.collect_garbage().await?;
+            if self.round().await? == Activity::Busy {
+                rounds += 1;
+                last_busy = Instant::now();
+                self.check_for_loop(rounds)?;
+                continue;
             }
-            if rounds > MAX_ROUNDS {
-                let written: Vec<_> =
-                    written.iter().map(|(verb, key)| format!("{verb} {}", Reference::to(key))).collect();
-                return Err(format!("the operator never settles; pass {rounds} still wrote: {}", written.join(", ")));
+            let Some(key) = uncollected else { return Ok(()) };
+            if last_busy.elapsed() > PATIENCE {
+                return Err(Error::NotCollected(key));
             }
+            tokio::time::sleep(PAUSE).await;
         }
     }
 
-    /// Whether a pass asks to be run again.
-    async fn round(&mut self, stage: &Stage) -> cluster::Result<bool> {
-        self.reports.clear();
-        let mut is_cut_short = false;
-        for rule in &self.rules {
-            let objects = stage.objects();
-            let sealed_for = objects.iter().filter_map(Seal::of).map(|seal| seal.parent);
-            let keys: BTreeSet<Key> = objects.iter().map(|object| object.key()).chain(sealed_for).collect();
-            for key in keys.into_iter().filter(|key| key.is_of(&rule.parent)) {
-                let task = (key.clone(), rule.name.clone());
-                let parent = stage.read(&rule.parent, &key).await?;
-                let job = Job { rule, options: &self.options, cluster: stage };
-                let reconciled =
-                    pass::reconcile(job, &key, parent, self.memories.entry(task.clone()).or_default()).await;
-                self.writes.extend(reconciled.writes().map(|written| (written.verb, written.key.clone())));
-                is_cut_short |= reconciled.leftovers.is_unfinished;
-                if let Some(error) = reconciled.leftovers.failure {
-                    return Err(error);
-                }
-                if let Some(report) = reconciled.report {
-                    is_cut_short |= report.next.again;
-                    self.reports.insert(task, report);
-                }
-            }
+    async fn round(&mut self) -> Result<Activity, Error> {
+        match &mut self.driver {
+            Some(Driver::StandIn(stand_in)) => stand_in.round(&self.stage, &self.journal).await,
+            Some(Driver::Engine(engine)) => engine.round().await,
+            None => Ok(Activity::AtRest),
         }
-        Ok(is_cut_short)
     }
 
-    pub fn reports(&self, parent: &Key) -> Vec<&Report> {
-        self.reports.iter().filter(|((key, _), _)| key == parent).map(|(_, report)| report).collect()
-    }
-
-    /// Why parents are not ready, which often explains a failure.
-    pub fn remarks(&self) -> Vec<String> {
-        let mut remarks = Vec::new();
-        for ((parent, _), report) in &self.reports {
-            let is_awaited = |state| matches!(state, State::Waiting | State::Pending);
-            let children = report.children.iter().filter(|child| is_awaited(child.state));
-            let children = children.map(|child| format!("{} is {}: {}", child.id, child.state.as_str(), child.message));
-            let skipped = report.skipped.map(|reason| format!("left alone because {reason}"));
-            let all = report.problems.iter().map(ToString::to_string).chain(children).chain(skipped);
-            remarks.extend(all.chain(report.notes.clone()).map(|text| format!("{}: {text}", Reference::to(parent))));
+    fn check_for_loop(&self, rounds: usize) -> Result<(), Error> {
+        let endless = self.journal().endless_writes();
+        if !endless.is_empty() {
+            return Err(Error::KeepsWriting(endless));
         }
-        remarks.dedup();
-        remarks
+        if rounds > MOST_ROUNDS {
+            return Err(Error::KeepsPassing);
+        }
+        Ok(())
     }
 }

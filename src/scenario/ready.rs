@@ -6,7 +6,9 @@ use serde_json::{Value as Json, json};
 use crate::object::{Object, json};
 
 pub fn status(object: &Object, now: Timestamp) -> Json {
-    let (kind, now, generation) = (object.kind(), json::time(now), object.generation());
+    let kind = object.kind();
+    let now = json::time(now);
+    let generation = object.generation();
     let conditions = |kinds: &[&str]| -> Json {
         let condition =
             |kind| json!({"type": kind, "status": "True", "reason": kind, "message": "", "lastTransitionTime": now});

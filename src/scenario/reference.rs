@@ -16,10 +16,11 @@ impl TryFrom<String> for Reference {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        match (2..=3).contains(&text.split('/').count()) && !text.split('/').any(str::is_empty) {
-            true => Ok(Self(text)),
-            false => Err(format!("`{text}` is neither Kind/name nor Kind/namespace/name")),
+        let parts: Vec<&str> = text.split('/').collect();
+        if !(2..=3).contains(&parts.len()) || parts.contains(&"") {
+            return Err(format!("`{text}` is neither Kind/name nor Kind/namespace/name"));
         }
+        Ok(Self(text))
     }
 }
 
@@ -43,10 +44,13 @@ impl Reference {
     }
 
     pub fn matches(&self, key: &Key) -> bool {
-        let mut path = self.0.split('/').skip(1).collect::<Vec<_>>().into_iter().rev();
-        self.is_of(&key.group, &key.kind)
-            && path.next() == Some(&key.name)
-            && path.next().is_none_or(|namespace| namespace == key.namespace)
+        let parts: Vec<&str> = self.0.split('/').collect();
+        let has_name = match parts[..] {
+            [_, name] => name == key.name,
+            [_, namespace, name] => namespace == key.namespace && name == key.name,
+            _ => false,
+        };
+        has_name && self.is_of(&key.group, &key.kind)
     }
 }
 

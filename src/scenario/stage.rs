@@ -1,4 +1,8 @@
-//! The cluster as a scenario's passes see it: a store of objects, with the scenario's own clock and HTTP replies.
+//! The cluster as a scenario sees it: a store of objects, with the scenario's own clock and HTTP replies.
+//!
+//! **Guarantee.** It knows each object that was written to, and what was there before, so it can undo the scenario.
+//!
+//! **Assumes** that every write goes through [`Stage::record_write`], and that no controller makes objects.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
@@ -33,7 +37,7 @@ struct State {
     now: Timestamp,
     replies: HashMap<String, Arc<Json>>,
     asked_urls: BTreeSet<String>,
-    /// Every name that the scenario or a pass has written to. No controller makes objects, so there are no others.
+    /// Every name that the scenario or a pass has written to.
     tracked: BTreeMap<Key, Tracked>,
     seen_uids: HashSet<String>,
     /// When each UID was first seen to have each timestamp.
@@ -77,6 +81,21 @@ impl Stage {
         self.state.lock().replies.insert(url.to_owned(), Arc::new(body));
     }
 
+    pub fn reply(&self, url: &str) -> Option<Arc<Json>> {
+        self.state.lock().replies.get(url).cloned()
+    }
+
+    pub fn retime(&self, object: Object) -> Object {
+        self.state.lock().retime(object)
+    }
+
+    /// The scenario's objects, and the parents that they are sealed for.
+    pub fn possible_parents(&self) -> BTreeSet<Key> {
+        let objects = self.objects();
+        let sealed_for = objects.iter().filter_map(Seal::of).map(|seal| seal.parent);
+        objects.iter().map(Object::key).chain(sealed_for).collect()
+    }
+
     pub fn asked_urls(&self) -> BTreeSet<String> {
         self.state.lock().asked_urls.clone()
     }
@@ -100,8 +119,36 @@ impl Stage {
     fn note(&self, key: &Key, object: Option<Object>) -> Option<Object> {
         let mut state = self.state.lock();
         let object = object.map(|object| state.retime(object));
-        state.tracked.get_mut(key).into_iter().for_each(|tracked| tracked.live.clone_from(&object));
+        if let Some(tracked) = state.tracked.get_mut(key) {
+            tracked.live.clone_from(&object);
+        }
         object
+    }
+
+    /// Keeps track of `write`, which `sending` carries out.
+    pub async fn record_write(
+        &self,
+        write: &Write<'_>,
+        sending: impl Future<Output = Result<Option<Object>>>,
+    ) -> Result<Option<Object>> {
+        let Write { kind, key, dry_run, .. } = *write;
+        self.track(kind, key).await?;
+        let reply = match sending.await {
+            Ok(reply) if dry_run => return Ok(reply),
+            Ok(reply) => self.note(key, reply),
+            Err(error) => {
+                self.read(kind, key).await?;
+                return Err(error);
+            }
+        };
+        if let Some(tracked) = self.state.lock().tracked.get_mut(key) {
+            tracked.is_written = true;
+        }
+        // The write that takes off the last finalizer is answered with an object that is gone.
+        if reply.as_ref().is_some_and(Object::is_terminating) {
+            self.read(kind, key).await?;
+        }
+        Ok(reply)
     }
 
     /// Reads every object again. Returns one that the control plane's controllers have yet to delete, if there is any.
@@ -113,16 +160,23 @@ impl Stage {
             }
             let objects = self.objects();
             // Objects are read one by one, so only two equal readings show one moment.
-            if std::mem::replace(&mut before, objects.clone()) != objects {
+            if before != objects {
+                before = objects;
                 continue;
             }
             let Some((object, chore)) = garbage::next_chore(&objects, &self.state.lock().seen_uids) else {
                 return Ok(None);
             };
-            if !self.store.carry_out(object, chore).await? {
+            if self.store.has_controllers() {
                 return Ok(Some(object.key()));
             }
+            self.store.carry_out(object, chore).await?;
         }
+    }
+
+    /// Removes an object that is none of the scenario's.
+    pub async fn remove(&self, kind: &Kind, key: &Key) -> Result<()> {
+        self.store.restore(kind, key, None).await
     }
 
     /// Undoes every write, so that the next scenario finds the store as this one did.
@@ -172,21 +226,6 @@ impl Cluster for Stage {
     }
 
     async fn write(&self, write: Write<'_>) -> Result<Option<Object>> {
-        let Write { kind, key, dry_run, .. } = write;
-        self.track(kind, key).await?;
-        let reply = self.store.write(write).await;
-        if reply.is_ok() && !dry_run {
-            self.state.lock().tracked.get_mut(key).into_iter().for_each(|tracked| tracked.is_written = true);
-        }
-        match reply {
-            Ok(reply) if dry_run => Ok(reply),
-            // The write that takes off the last finalizer is answered with an object that is gone.
-            Ok(Some(object)) if object.is_terminating() => {
-                let object = self.note(key, Some(object));
-                self.read(kind, key).await.map(|_| object)
-            }
-            Ok(reply) => Ok(self.note(key, reply)),
-            Err(error) => self.read(kind, key).await.and(Err(error)),
-        }
+        self.record_write(&write, self.store.write(write.clone())).await
     }
 }

@@ -15,7 +15,7 @@ use crate::{
     },
     directory::Directory,
     object::{Key, Kind, Object, Resource, json},
-    plan::deletion::{Deletion, Propagation},
+    plan::deletion::Deletion,
     schema,
 };
 
@@ -65,23 +65,24 @@ impl Store {
 
     async fn send(&self, object: &Object, change: Change) -> Result<()> {
         let write = Write { kind: &object.kind(), key: &object.key(), change, manager: MANAGER, dry_run: false };
-        self.write(write).await.map(drop)
+        self.write(write).await?;
+        Ok(())
     }
 
-    /// False if it is for the control plane to do.
-    pub async fn carry_out(&self, object: &Object, chore: Chore) -> Result<bool> {
-        let change = match (self, chore) {
-            (Self::Server(_), _) => return Ok(false),
-            (_, Chore::Delete { foreground }) => {
-                let propagation = if foreground { Propagation::Foreground } else { Propagation::Background };
-                Change::Delete(Deletion::scripted(object, propagation))
-            }
-            (_, Chore::Release(released)) => {
+    /// Whether a control plane does the chores.
+    pub fn has_controllers(&self) -> bool {
+        matches!(self, Self::Server(_))
+    }
+
+    pub async fn carry_out(&self, object: &Object, chore: Chore) -> Result<()> {
+        let change = match chore {
+            Chore::Delete(propagation) => Change::Delete(Deletion::scripted(object, propagation)),
+            Chore::Release(released) => {
                 let kept: Vec<&str> = object.finalizers().filter(|name| *name != released).collect();
                 Change::Merge(json!({"metadata": {"finalizers": kept}}))
             }
         };
-        self.send(object, change).await.map(|()| true)
+        self.send(object, change).await
     }
 
     /// Makes the object at `key` what it was before a scenario, whatever finalizers it has.
@@ -95,12 +96,15 @@ impl Store {
                 (Err(error), _) => Err(error),
                 (Ok(Some(live)), None) => self.remove(api, &live).await,
                 (Ok(live), Some(original)) => {
-                    let (mut body, exists) = (original.to_json(), live.is_some());
+                    let mut body = original.to_json();
                     json::merge_patch(&mut body, &json!({"metadata": {"uid": null, "resourceVersion": null}}));
-                    return self.send(original, if exists { Change::Replace(body) } else { Change::Post(body) }).await;
+                    let change = if live.is_some() { Change::Replace(body) } else { Change::Post(body) };
+                    return self.send(original, change).await;
                 }
             };
-            cause = attempted.err().unwrap_or(cause);
+            if let Err(error) = attempted {
+                cause = error;
+            }
             tokio::time::sleep(Duration::from_millis(attempt * 2)).await;
         }
         Err(cause)
@@ -143,7 +147,8 @@ async fn admit<'a>(memory: &InMemory, mut write: Write<'a>) -> Result<Write<'a>>
     }
     let is_applied = matches!(write.change, Change::Create(_) | Change::Apply(_));
     if let Change::Merge(patch) | Change::MergeStatus(patch) = &mut write.change
-        && let Some(builtin) = schema::builtin(&kind.api_version, &kind.kind).filter(|_| write.manager == MANAGER)
+        && write.manager == MANAGER
+        && let Some(builtin) = schema::builtin(&kind.api_version, &kind.kind)
     {
         schema::prune(patch, &builtin.schema());
     }

@@ -49,6 +49,57 @@ steps:
   - {delete: Namespace/shop, absent: [Loan/a, Secret/a, Namespace/shop]}
 "#;
 
+/// A rule that shows what the engine has recorded, and what its cache has of an input.
+const LAMP_RULE: &str = r#"
+apiVersion: operule.dev/v1
+kind: Rule
+metadata: {name: lamp}
+parent: {apiVersion: example.com/v1, kind: Lamp, schema: {spec: {dims: boolean}, status: {colour: string, ledger: string}}}
+params: {far: {default: false}}
+inputs:
+  ledger: {apiVersion: v1, kind: ConfigMap, namespace: kube-system, name: operule-ledger}
+  gadget: {apiVersion: test.example/v1, kind: Gadget, name: g}
+patches:
+  dim: {target: inputs.gadget, when: spec.dims, merge: {spec: {colour: grey}}}
+children:
+  note: {apiVersion: v1, kind: ConfigMap, when: params.far, namespace: kube-public, inline: "{}"}
+status:
+  colour: "{{ inputs.gadget.spec.colour | default('unknown') }}"
+  ledger: "{{ inputs.ledger.data.lamp | default('absent') }}"
+"#;
+
+const ENGINE_SCENARIOS: &str = r#"
+name: the engine keeps a ledger
+steps:
+  - apply: {apiVersion: example.com/v1, kind: Lamp, metadata: {name: a}, spec: {}}
+    expect: {Lamp/a: {status: {ledger: {$contains: ConfigMap}}}}
+---
+name: a new engine gets the new parameters
+steps:
+  - apply: {apiVersion: example.com/v1, kind: Lamp, metadata: {name: a}, spec: {}}
+  - {restart: {lamp: {far: true}}, present: ConfigMap/kube-public/a}
+  - {restart: true, writes: none}
+  - {restart: {lamp: {far: false}}, absent: ConfigMap/kube-public/a}
+---
+name: one parent's patch to an input wakes another that reads it
+steps:
+  - apply:
+      - {apiVersion: test.example/v1, kind: Gadget, metadata: {name: g}, spec: {colour: blue}}
+      - {apiVersion: example.com/v1, kind: Lamp, metadata: {name: a}, spec: {}}
+      - {apiVersion: example.com/v1, kind: Lamp, metadata: {name: b}, spec: {}}
+  - patch: {Lamp/a: {spec: {dims: true}}}
+    expect: {Lamp/b: {status: {colour: grey}}}
+---
+name: the cache notices a new default, which comes with no event
+steps:
+  - apply:
+      - {apiVersion: test.example/v1, kind: Gadget, metadata: {name: g}, spec: {}}
+      - {apiVersion: example.com/v1, kind: Lamp, metadata: {name: a}, spec: {}}
+    expect: {Lamp/a: {status: {colour: unknown}}}
+  - apply: NEW_CRD
+  - {advance: 1s, expect: {Lamp/a: {status: {colour: red}}}}
+"#;
+
 fn with_loans(scenarios: &str) -> RulesDir {
     let directory = starter();
     directory.write("rules/loan.yaml", LOAN_RULE);
@@ -173,9 +224,30 @@ fn a_rule_that_never_settles_fails_its_scenario() {
         "children.web.status.availableReplicas | default(0)",
         "(status.available or 0) + 1",
     );
-    let output = run_in(&directory, &["test"]);
-    assert_eq!(output.code, 1);
-    assert_has(&output.stdout, &["never settles", "status Website/default/hello"]);
+    for args in [&["test"][..], &["test", "--sandbox"]] {
+        let output = run_in(&directory, args);
+        assert_eq!(output.code, 1);
+        assert_has(&output.stdout, &["never settles", "status Website/default/hello"]);
+    }
+}
+
+#[test]
+fn the_sandbox_runs_the_engine_with_its_ledger_and_its_cache() {
+    let gadget_crd = |fields: &str| {
+        let mut crd = support::widgets::crd("Gadget", true);
+        let spec = support::yaml(&format!("{{type: object, properties: {{{fields}}}}}"));
+        crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"] = serde_json::json!({"spec": spec});
+        crd
+    };
+    let scenarios =
+        ENGINE_SCENARIOS.replace("NEW_CRD", &gadget_crd("colour: {type: string, default: red}").to_string());
+    let directory = RulesDir::new(&[
+        ("rules/lamp.yaml", LAMP_RULE),
+        ("crds/lamp.yaml", &gadget_crd("colour: {type: string}").to_string()),
+        ("tests/rules/lamp/engine.yaml", &scenarios),
+    ]);
+    assert_has(&run_in(&directory, &["test", "--sandbox"]).success().stdout, &["4 passed, 0 failed."]);
+    assert_has(&run_in(&directory, &["test", "ledger"]).stdout, &["FAIL  the engine keeps a ledger"]);
 }
 
 #[test]

@@ -13,7 +13,7 @@ use crate::{
         Subscription, Task,
         live::{Connection, Live},
     },
-    engine::supervisor::Binding,
+    engine::{harness::Harness, supervisor::Binding},
     object::Kind,
     pass::{self, Job, Leftovers, Reconciled},
     sync::Memory,
@@ -38,13 +38,25 @@ impl Finished {
     }
 }
 
-pub async fn run(connection: Arc<Connection>, binding: Arc<Binding>, task: Task, mut memory: Memory) -> Finished {
+pub async fn run(
+    connection: Arc<Connection>,
+    binding: Arc<Binding>,
+    task: Task,
+    mut memory: Memory,
+    harness: Option<Arc<dyn Harness>>,
+) -> Finished {
     let started = Instant::now();
     let cluster = Live::new(&connection, &binding.stores, &task);
     let job = Job { rule: &binding.rule, options: &binding.options, cluster: &cluster };
     let (namespace, name) = task.namespace_and_name();
     let key = binding.rule.parent.key(namespace, name);
-    let pass = async { pass::reconcile(job, &key, binding.stores.parents.get(&task.parent), &mut memory).await };
+    let pass = async {
+        let parent = binding.stores.parents.get(&task.parent);
+        match &harness {
+            Some(harness) => harness.reconcile(job, &key, parent, &mut memory).await,
+            None => pass::reconcile(job, &key, parent, &mut memory).await,
+        }
+    };
 
     // A bug that one parent hits must not take the others down.
     let (reconciled, failure) = match AssertUnwindSafe(pass).catch_unwind().await {

@@ -1,0 +1,82 @@
+//! Stands in for the engine where there are no watches: each round settles every parent in turn.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+
+use super::{Activity, Error};
+use crate::{
+    cluster::Cluster,
+    directory::Directory,
+    object::Key,
+    pass::{self, Job, Options},
+    rule::Rule,
+    scenario::{journal::Journal, stage::Stage},
+    sync::Memory,
+};
+
+pub struct StandIn {
+    rules: Vec<Arc<Rule>>,
+    options: Options,
+    /// By parent and rule.
+    memories: HashMap<(Key, Arc<str>), Memory>,
+    /// The keys of `memories` whose parent existed after its last pass.
+    living: BTreeSet<(Key, Arc<str>)>,
+}
+
+impl StandIn {
+    pub fn new(directory: &Directory) -> Self {
+        Self {
+            rules: directory.rules.clone(),
+            options: Options::default(),
+            memories: HashMap::new(),
+            living: BTreeSet::new(),
+        }
+    }
+
+    /// Forgets all but the finalizers, which the engine keeps in its ledger.
+    pub fn restarted(self, directory: &Directory) -> Self {
+        let mut next = Self::new(directory);
+        next.options.former_finalizers = self.options.former_finalizers;
+        for name in self.rules.iter().filter_map(|rule| rule.finalizer.as_ref()) {
+            let is_kept = next.rules.iter().any(|rule| rule.finalizer.as_ref() == Some(name));
+            if !is_kept {
+                next.options.former_finalizers.push(name.clone());
+            }
+        }
+        next.memories = self.living.into_iter().map(|task| (task, Memory::resumed())).collect();
+        next
+    }
+
+    pub async fn round(&mut self, stage: &Stage, journal: &Mutex<Journal>) -> Result<Activity, Error> {
+        journal.lock().forget_findings();
+        self.living.clear();
+        let mut activity = Activity::AtRest;
+        for rule in &self.rules {
+            let job = Job { rule, options: &self.options, cluster: stage };
+            for key in stage.possible_parents().into_iter().filter(|key| key.is_of(&rule.parent)) {
+                let task = (key.clone(), rule.name.clone());
+                let parent = stage.read(&rule.parent, &key).await?;
+                let memory = self.memories.entry(task.clone()).or_default();
+                let settled = pass::settle(job, &key, parent, memory).await?;
+
+                let mut journal = journal.lock();
+                journal.note_writes(&settled.writes);
+                journal.note_report(&rule.name, &key, settled.last.report.as_ref());
+                if let Some(error) = settled.last.leftovers.failure {
+                    return Err(error.into());
+                }
+                if settled.last.report.is_some() {
+                    self.living.insert(task);
+                }
+                if !settled.is_at_rest || !settled.writes.is_empty() {
+                    activity = Activity::Busy;
+                }
+            }
+        }
+        Ok(activity)
+    }
+}
