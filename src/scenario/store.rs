@@ -95,12 +95,10 @@ impl Store {
                 (Err(error), None) if error.is_not_installed() => return Ok(()),
                 (Err(error), _) => Err(error),
                 (Ok(Some(live)), None) => self.remove(api, &live).await,
-                (Ok(live), Some(original)) => {
-                    let mut body = original.to_json();
-                    json::merge_patch(&mut body, &json!({"metadata": {"uid": null, "resourceVersion": null}}));
-                    let change = if live.is_some() { Change::Replace(body) } else { Change::Post(body) };
-                    return self.send(original, change).await;
-                }
+                (Ok(live), Some(original)) => match self.put_back(original, live.as_ref()).await {
+                    Err(error) if error.is_stale() => Err(error),
+                    outcome => return outcome,
+                },
             };
             if let Err(error) = attempted {
                 cause = error;
@@ -108,6 +106,15 @@ impl Store {
             tokio::time::sleep(Duration::from_millis(attempt * 2)).await;
         }
         Err(cause)
+    }
+
+    async fn put_back(&self, original: &Object, live: Option<&Object>) -> Result<()> {
+        let mut body = original.to_json();
+        // Custom resources and CRDs cannot be replaced without a version.
+        let version = live.map(Object::resource_version);
+        json::merge_patch(&mut body, &json!({"metadata": {"uid": null, "resourceVersion": version}}));
+        let change = if live.is_some() { Change::Replace(body) } else { Change::Post(body) };
+        self.send(original, change).await
     }
 
     async fn remove(&self, api: &Api, live: &Object) -> Result<()> {
