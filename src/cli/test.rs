@@ -49,9 +49,11 @@ impl Test {
 
     async fn run(&self, scenarios: &[Scenario]) -> Outcome {
         let plane = if self.sandbox { Some(start_plane(scenarios).await?) } else { None };
-        let (mut outcomes, mut file) = (Vec::new(), "");
+        let mut outcomes = Vec::new();
+        let mut file = "";
         for scenario in scenarios {
-            if std::mem::replace(&mut file, scenario.file()) != file {
+            if scenario.file() != file {
+                file = scenario.file();
                 print(&format!("{}\n", paint("1", &one_line(file))));
             }
             let outcome = scenario.run(plane.as_ref().map(|(_, api)| api)).await;
@@ -116,6 +118,8 @@ fn show(outcome: &scenario::Outcome<'_>) {
             print(&format!("    {line}\n"));
         }
     }
-    remarks.iter().for_each(|remark| print(&format!("  note: {}\n", one_line(remark))));
+    for remark in remarks {
+        print(&format!("  note: {}\n", one_line(remark)));
+    }
     print("\n");
 }
