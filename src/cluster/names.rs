@@ -16,7 +16,6 @@ use super::{
     encoded::{Encoded, Metadata},
     subscribers::{OnDrop, Subscribers, qualified},
     watch::{Health, Sink, until_listed},
-    watches::Listed,
 };
 use crate::object::{Key, Kind, Object};
 
@@ -113,7 +112,7 @@ impl Names {
     }
 
     /// Whether no event is still to come for a wanted name, given all objects of the kind.
-    pub(super) fn has_heard_of(&self, listed: &Listed) -> bool {
+    pub(super) fn has_heard_of(&self, listed: &HashMap<Arc<str>, Object>) -> bool {
         self.wanted.lock().iter().all(|(name, wanted)| {
             let current = listed.get(name);
             let is_outdated = matches!(&wanted.known, Known::Present(known) if current != Some(known));

@@ -13,7 +13,6 @@ use std::{
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
-pub(super) use self::lag::Listed;
 pub use super::watch::Query;
 use super::{
     Signals,

@@ -8,11 +8,11 @@
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use futures::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot, watch};
 
+pub use super::scheduler::Harness;
 use super::{
     Engine,
     scheduler::{Round, Scheduler},
@@ -20,16 +20,8 @@ use super::{
 };
 use crate::{
     cluster::{Task, live::Connection},
-    object::{Key, Kind, Object},
-    pass::{Job, Reconciled},
-    sync::Memory,
+    object::Kind,
 };
-
-#[async_trait]
-pub trait Harness: Send + Sync {
-    /// Is called in place of [`crate::pass::reconcile`].
-    async fn reconcile(&self, job: Job<'_>, key: &Key, parent: Option<Object>, memory: &mut Memory) -> Reconciled;
-}
 
 /// Dropping it stops the engine.
 pub struct Harnessed {

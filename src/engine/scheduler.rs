@@ -17,11 +17,10 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-pub use self::rounds::Round;
 use self::{offload::Offload, publish::Publisher, record::Record, work::Finished};
+pub use self::{rounds::Round, work::Harness};
 use super::{
     Engine,
-    harness::Harness,
     queue::Queue,
     supervisor::{Binding, Obstacle},
 };

@@ -26,7 +26,7 @@ use std::{
 use fastrand::Rng;
 
 use self::{
-    model::{Model, VALUES_FILE, VAULT_FILE},
+    model::{INVALID_VERSION, Model, VALUES_FILE, VAULT_FILE},
     vaults::Vaults,
     widgets::Widgets,
 };
@@ -163,7 +163,10 @@ impl Soak {
 
     /// The writes to parents and children since then. Events and the ledger follow at their own pace.
     fn writes_since(&self, time: Instant) -> Vec<Call> {
-        self.proxy.calls(|call| call.at > time && call.is_write() && !call.is_to_event_or_ledger())
+        // A create that the server refuses is rightly tried again, ever more slowly.
+        let is_hopeless = |call: &Call| call.path.ends_with(INVALID_VERSION);
+        self.proxy
+            .calls(|call| call.at > time && call.is_write() && !call.is_to_event_or_ledger() && !is_hopeless(call))
     }
 
     fn check_silence(&self, since: Instant) -> Result<(), String> {

@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// By `namespace/name`.
-pub type Listed = HashMap<Arc<str>, Object>;
+type Listed = HashMap<Arc<str>, Object>;
 
 impl Watches {
     /// The kind of a watch that is behind. If there is none, every signal for the writes so far has been sent.

@@ -4,13 +4,10 @@ use std::sync::Arc;
 
 use tokio::sync::{mpsc, oneshot, watch};
 
-use super::Scheduler;
+use super::{Scheduler, work::Harness};
 use crate::{
     cluster::{Signal, Task},
-    engine::{
-        harness::Harness,
-        supervisor::{Binding, Obstacle},
-    },
+    engine::supervisor::{Binding, Obstacle},
 };
 
 /// So that a round ends even if its passes keep waking each other.

@@ -6,6 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use async_trait::async_trait;
 use futures::FutureExt;
 
 use crate::{
@@ -13,11 +14,18 @@ use crate::{
         Subscription, Task,
         live::{Connection, Live},
     },
-    engine::{harness::Harness, supervisor::Binding},
-    object::Kind,
+    engine::supervisor::Binding,
+    object::{Key, Kind, Object},
     pass::{self, Job, Leftovers, Reconciled},
     sync::Memory,
 };
+
+/// What a test puts around each pass.
+#[async_trait]
+pub trait Harness: Send + Sync {
+    /// Is called in place of [`crate::pass::reconcile`].
+    async fn reconcile(&self, job: Job<'_>, key: &Key, parent: Option<Object>, memory: &mut Memory) -> Reconciled;
+}
 
 pub struct Finished {
     pub task: Task,

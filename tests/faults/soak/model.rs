@@ -10,7 +10,7 @@ pub const VALUES_FILE: &str = "values.yaml";
 pub const CLAIM: &str = "PersistentVolumeClaim";
 pub const VERSIONS: [&str; 3] = ["one", "two", "three"];
 /// No object's name may have this in it.
-pub const INVALID_VERSION: &str = "Not Valid";
+pub const INVALID_VERSION: &str = "NOT_VALID";
 const SHARDS: [&str; 2] = ["a", "b"];
 /// Their ids and names go round, so that a long run does not fill the cluster.
 const ARCHIVES: usize = 3;
