@@ -16,7 +16,6 @@ pub use audit::Request;
 pub use error::Error;
 
 use audit::AuditLog;
-use binaries::Binaries;
 use credentials::Credentials;
 use process::Server;
 use servers::Launcher;
@@ -68,7 +67,7 @@ pub struct Sandbox {
 impl Sandbox {
     /// Starts etcd and the API server, installing them first if need be, and waits until they are ready.
     pub async fn start(options: Options) -> Result<Sandbox, Error> {
-        let launcher = Launcher::new(Binaries::find_or_install().await?, options)?;
+        let launcher = Launcher::new(install::find_or_install().await?, options)?;
         let etcd = launcher.etcd().await?;
         let api_server = launcher.api_server(etcd.port(), None).await?;
         let port = api_server.port();

@@ -1,11 +1,6 @@
 //! Finds the programs that a sandbox runs.
 
-use std::{
-    env,
-    path::{Path, PathBuf},
-};
-
-use super::{Error, install::Installer};
+use std::path::{Path, PathBuf};
 
 pub(super) const ETCD: &str = "etcd";
 pub(super) const API_SERVER: &str = "kube-apiserver";
@@ -22,16 +17,6 @@ pub(super) struct Binaries {
 }
 
 impl Binaries {
-    pub(super) async fn find_or_install() -> Result<Binaries, Error> {
-        let assets = env::var_os("KUBEBUILDER_ASSETS").map(PathBuf::from);
-        let path = env::var_os("PATH").unwrap_or_default();
-        let directories: Vec<_> = assets.into_iter().chain(env::split_paths(&path)).collect();
-        match Binaries::find(&directories) {
-            Some(binaries) => Ok(binaries),
-            None => Installer::from_env()?.cached_or_install().await,
-        }
-    }
-
     /// Takes each program from the first directory that has it, provided that all three servers are there.
     pub(super) fn find(directories: &[PathBuf]) -> Option<Binaries> {
         let find = |name: &str| directories.iter().find_map(|directory| executable(directory, name));

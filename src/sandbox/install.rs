@@ -15,6 +15,17 @@ const DEFAULT_VERSION: &str = "1.34.3";
 /// Written last. Conda prefixes cannot be moved, so this file, not a rename, is what completes an install.
 const COMPLETE: &str = "complete";
 
+/// The programs in `KUBEBUILDER_ASSETS` or on `PATH`, or else those in the cache.
+pub(super) async fn find_or_install() -> Result<Binaries, Error> {
+    let assets = env::var_os("KUBEBUILDER_ASSETS").map(PathBuf::from);
+    let path = env::var_os("PATH").unwrap_or_default();
+    let directories: Vec<_> = assets.into_iter().chain(env::split_paths(&path)).collect();
+    match Binaries::find(&directories) {
+        Some(binaries) => Ok(binaries),
+        None => Installer::from_env()?.cached_or_install().await,
+    }
+}
+
 pub(super) struct Installer {
     cache: PathBuf,
     version: String,

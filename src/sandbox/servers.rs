@@ -266,7 +266,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_server_whose_port_was_taken_is_started_again() {
-        let launcher = Launcher::new(Binaries::find_or_install().await.unwrap(), Options::default()).unwrap();
+        let launcher =
+            Launcher::new(crate::sandbox::install::find_or_install().await.unwrap(), Options::default()).unwrap();
         let holder = launcher.etcd().await.unwrap();
         let attempts = AtomicUsize::new(0);
         let server = retry_if_port_taken(|| async {
