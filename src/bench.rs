@@ -25,7 +25,9 @@ pub struct Example {
 impl Example {
     /// Runs the rule called `name` until it writes nothing more.
     pub async fn settle(root: &Path, name: &str) -> Result<Self, String> {
-        let (root, only, generators) = (root.to_owned(), vec![name.to_owned()], Generators::default());
+        let root = root.to_owned();
+        let only = vec![name.to_owned()];
+        let generators = Generators::default();
         let loader = Loader { root, only, settings: Vec::new(), values_files: Vec::new(), generators };
         let directory = loader.load().map_err(|error| error.to_string())?;
         let rule = directory.rules.iter().find(|rule| *rule.name == *name).ok_or("the rule does not load")?.clone();

@@ -26,7 +26,7 @@ pub struct Findings {
     pub warnings: Vec<Diagnostic>,
 }
 
-pub async fn run(loader: &Loader, directory: &Directory) -> Findings {
+pub fn run(loader: &Loader, directory: &Directory) -> Findings {
     let mut findings = Findings::default();
     findings.errors.extend(directory.errors().cloned());
 
@@ -48,7 +48,7 @@ pub async fn run(loader: &Loader, directory: &Directory) -> Findings {
         findings.warnings.extend(losses::warnings(rule));
     }
     findings.warnings.extend(nesting::warnings(&directory.rules));
-    renders::check(directory, &objects, &mut schemas, &mut findings).await;
+    renders::check(directory, &objects, &mut schemas, &mut findings);
 
     if directory.rules.is_empty() && findings.errors.is_empty() {
         findings.errors.push(Diagnostic::new("rules/ holds no rule").help("start one with `operule init`"));

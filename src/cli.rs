@@ -169,18 +169,18 @@ pub fn main(generators: Generators) -> ExitCode {
         match command {
             Command::Run(command) => command.execute(loader).await,
             Command::Dev(command) => command.execute(loader).await,
-            Command::Render(command) => command.execute(&loader).await,
+            Command::Render(command) => command.execute(&loader),
             Command::Test(command) => command.execute(&loader).await,
             Command::Init(command) => command.execute(&loader.root),
             Command::Schema(command) => command.execute(),
             Command::Completions(command) => command.execute(),
-            Command::Check(command) => command.execute(&loader).await,
+            Command::Check(command) => command.execute(&loader),
             Command::Diff(command) => command.execute(&loader).await,
             Command::Explain(command) => command.execute(&loader).await,
             Command::Crds(command) => command.execute(&loader),
             Command::Release(command) => command.execute(&loader).await,
             Command::Orphans(command) => command.execute(&loader).await,
-            Command::Manifests(command) => command.execute(&loader).await,
+            Command::Manifests(command) => command.execute(&loader),
         }
     };
     let (code, errors) = match run_to_end(execute) {

@@ -49,7 +49,7 @@ impl Rules {
     pub fn check(&self) -> Result<Vec<String>, Failure> {
         block_on(async || {
             let (loader, directory) = self.load()?;
-            let findings = check::run(&loader, &directory).await;
+            let findings = check::run(&loader, &directory);
             if !findings.errors.is_empty() {
                 return Err(Failure::of(&findings.errors));
             }

@@ -56,7 +56,7 @@ impl<'a> Offline<'a> {
         errors
     }
 
-    pub async fn render(&self) -> Vec<Render<'_>> {
+    pub fn render(&self) -> Vec<Render<'_>> {
         let mut renders = Vec::new();
         for (document, object) in &self.objects {
             for rule in self.directory.rules.iter().filter(|rule| rule.parent == object.kind()) {

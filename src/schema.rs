@@ -5,6 +5,7 @@ mod catalogue;
 mod changes;
 mod columns;
 mod defaults;
+mod field;
 mod fields;
 mod finding;
 mod immutable;

@@ -10,10 +10,12 @@ mod attributes;
 mod budget;
 mod convert;
 mod custom;
+mod environment;
 mod fill;
 mod filters;
 mod flaw;
 mod library;
+mod mode;
 mod origin;
 mod piece;
 mod rewrite;
@@ -32,10 +34,10 @@ pub use self::{
     budget::STACK_BYTES,
     convert::{from_json, from_shared},
     library::{Library, PieceId},
-    piece::Mode,
-    scope::{Lets, Scope},
+    mode::Mode,
+    scope::Scope,
     usage::{Link, Reference, Usage},
-    value::ValueTemplate,
+    value::{Lets, ValueTemplate},
 };
 use crate::diagnostic::Diagnostic;
 

@@ -39,23 +39,23 @@ struct Checker<'a, 'd> {
 }
 
 /// `objects` are the examples, and what the bundles install.
-pub async fn check(directory: &Directory, objects: &[Document], schemas: &mut Schemas<'_>, findings: &mut Findings) {
+pub fn check(directory: &Directory, objects: &[Document], schemas: &mut Schemas<'_>, findings: &mut Findings) {
     let offline = Offline::new(directory, objects.to_vec());
     findings.errors.extend(offline.invalid_objects());
     let mut checker = Checker { directory, schemas, findings, has_matched: HashMap::new() };
-    let examples = offline.render().await;
+    let examples = offline.render();
     for render in &examples {
         checker.sort_errors(render, Parent::Example);
         checker.check_output(render, Parent::Example);
     }
     for rule in &directory.rules {
-        checker.check_optional_fields(rule).await;
+        checker.check_optional_fields(rule);
         // A parent with every field set also reaches the branches that no example does.
         if let Some(parent) = checker.made_up_parent(rule) {
             let has_example = examples.iter().any(|render| render.rule.name == rule.name);
             let inputs = objects.iter().filter(|object| object.value["kind"] != *rule.parent.kind).cloned();
             let offline = Offline::new(directory, inputs.chain([parent]).collect());
-            for render in offline.render().await.iter().filter(|render| render.rule.name == rule.name) {
+            for render in offline.render().iter().filter(|render| render.rule.name == rule.name) {
                 if !has_example {
                     checker.sort_errors(render, Parent::MadeUp);
                 }
@@ -76,7 +76,7 @@ impl Checker<'_, '_> {
     }
 
     /// Renders a parent that gives only what the rule's own schema requires.
-    async fn check_optional_fields(&mut self, rule: &Rule) {
+    fn check_optional_fields(&mut self, rule: &Rule) {
         if rule.crd.is_none() {
             return;
         }
@@ -88,7 +88,7 @@ impl Checker<'_, '_> {
             fields.retain(|name, _| required.contains(name.as_str()));
         }
         let offline = Offline::new(self.directory, vec![parent]);
-        for render in offline.render().await.iter().filter(|render| render.rule.name == rule.name) {
+        for render in offline.render().iter().filter(|render| render.rule.name == rule.name) {
             for warning in render.errors().into_iter().filter(is_undefined_in_spec) {
                 let help = "the schema lets it be left out: require it, give it a default, or use `optional`";
                 self.findings.warnings.push(warning.help(help));

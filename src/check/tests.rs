@@ -9,7 +9,7 @@ const EXAMPLES: &str = "{apiVersion: a.example/v1, kind: Shop, metadata: {name: 
     {apiVersion: a.example/v1, kind: Shop, metadata: {name: b}}";
 
 /// Of a rule that goes on from `HEAD`, with `EXAMPLES`.
-async fn findings(rest: &str) -> Findings {
+fn findings(rest: &str) -> Findings {
     let root = tempfile::tempdir().unwrap();
     for (folder, text) in [("rules", format!("{HEAD}{rest}")), ("examples", EXAMPLES.to_owned())] {
         std::fs::create_dir(root.path().join(folder)).unwrap();
@@ -22,22 +22,22 @@ async fn findings(rest: &str) -> Findings {
         values_files: Vec::new(),
         generators: Hooks::default(),
     };
-    run(&loader, &loader.load().unwrap()).await
+    run(&loader, &loader.load().unwrap())
 }
 
 /// Of a rule that must have no errors.
-async fn warnings(rest: &str) -> Vec<String> {
-    let findings = findings(rest).await;
+fn warnings(rest: &str) -> Vec<String> {
+    let findings = findings(rest);
     assert_eq!(findings.errors, [], "{rest}");
     findings.warnings.iter().map(ToString::to_string).collect()
 }
 
-#[tokio::test]
-async fn the_wording_of_findings() {
+#[test]
+fn the_wording_of_findings() {
     let mut report = String::new();
     for case in include_str!("mistakes.txt").split("=== ").skip(1) {
         let (title, rule) = case.split_once('\n').unwrap();
-        let Findings { errors, warnings } = findings(rule).await;
+        let Findings { errors, warnings } = findings(rule);
         assert!(errors.len() + warnings.len() > 0, "{title}");
         report += &format!("=== {title}\n");
         report.extend(errors.iter().map(|error| format!("error: {error}\n")));
@@ -46,10 +46,10 @@ async fn the_wording_of_findings() {
     insta::assert_snapshot!(report);
 }
 
-#[tokio::test]
-async fn an_undefined_field_is_an_error_whatever_it_is_called() {
+#[test]
+fn an_undefined_field_is_an_error_whatever_it_is_called() {
     let rule = "children: {a: {apiVersion: v1, kind: ConfigMap, inline: 'data: {a: {{ spec.keepalive.seconds }}s}'}}";
-    let errors = findings(rule).await.errors;
+    let errors = findings(rule).errors;
     assert_eq!(errors.len(), 1, "{errors:?}");
     assert!(errors[0].message.ends_with("`spec.keepalive.seconds` is undefined"), "{errors:?}");
 }
@@ -63,8 +63,8 @@ fn with_claim(fields: &str) -> String {
     )
 }
 
-#[tokio::test]
-async fn data_that_can_be_deleted_needs_a_word_on_keeping_it() {
+#[test]
+fn data_that_can_be_deleted_needs_a_word_on_keeping_it() {
     for (fields, occasion) in [
         ("when: spec.size", "when this turns false"),
         ("each: '[1]', name: 'a{{ item }}'", "when its item goes"),
@@ -75,42 +75,42 @@ async fn data_that_can_be_deleted_needs_a_word_on_keeping_it() {
         ("update: recreate", "when its render changes"),
         ("owner: first", "when its owner goes"),
     ] {
-        let found = warnings(&with_claim(fields)).await;
+        let found = warnings(&with_claim(fields));
         assert!(found.len() == 1 && found[0].starts_with("rules/shop.yaml:9: "), "{fields}: {found:?}");
         assert!(found[0].contains(occasion), "{fields}: {found:?}");
-        assert_eq!(warnings(&with_claim(&format!("{fields}, keep: never"))).await, [""; 0], "{fields}");
+        assert_eq!(warnings(&with_claim(&format!("{fields}, keep: never"))), [""; 0], "{fields}");
     }
     for safe in
         ["", "name: '{{ fixed }}'", "namespace: other", "createWhen: spec.size", "when: spec.size, keep: unwanted"]
     {
-        assert_eq!(warnings(&with_claim(safe)).await, [""; 0], "{safe}");
+        assert_eq!(warnings(&with_claim(safe)), [""; 0], "{safe}");
     }
 }
 
-#[tokio::test]
-async fn only_kinds_that_hold_data_are_warned_of() {
+#[test]
+fn only_kinds_that_hold_data_are_warned_of() {
     for (kind, count) in [("Namespace", 1), ("PersistentVolume", 1), ("ConfigMap", 0)] {
         let rule = format!("children: {{a: {{apiVersion: v1, kind: {kind}, when: spec.size, inline: '{{}}'}}}}");
-        assert_eq!(warnings(&rule).await.len(), count, "{kind}");
+        assert_eq!(warnings(&rule).len(), count, "{kind}");
     }
 }
 
-#[tokio::test]
-async fn a_path_need_only_match_in_one_render_and_may_name_string_data() {
+#[test]
+fn a_path_need_only_match_in_one_render_and_may_name_string_data() {
     let secret = |path: &str| {
         let body = "stringData: {a: b, note: {{ spec.note | optional }} }";
         format!("children: {{a: {{apiVersion: v1, kind: Secret, createOnly: ['{path}'], inline: '{body}'}}}}")
     };
     for path in ["$.data.a", "$.stringData.a", "$.stringData.note", "$.data.*"] {
-        assert_eq!(warnings(&secret(path)).await, [""; 0], "{path}");
+        assert_eq!(warnings(&secret(path)), [""; 0], "{path}");
     }
-    assert!(warnings(&secret("$.stringData.b")).await[0].contains("`createOnly` path matches nothing"));
+    assert!(warnings(&secret("$.stringData.b"))[0].contains("`createOnly` path matches nothing"));
     let in_place = secret("$.data.b").replace("createOnly", "update: never, inPlace");
-    assert!(warnings(&in_place).await[0].contains("`inPlace` path matches nothing"));
+    assert!(warnings(&in_place)[0].contains("`inPlace` path matches nothing"));
 }
 
-#[tokio::test]
-async fn a_circle_of_kinds_is_shown_at_each_child_on_it() {
+#[test]
+fn a_circle_of_kinds_is_shown_at_each_child_on_it() {
     let child = |kind: &str| format!("children: {{a: {{apiVersion: {kind}, inline: '{{}}'}}}}\n");
     let rule = |name: &str, parent: &str, kind: &str| {
         let head = format!("---\napiVersion: operule.dev/v1\nkind: Rule\nmetadata: {{name: {name}}}\n");
@@ -118,8 +118,8 @@ async fn a_circle_of_kinds_is_shown_at_each_child_on_it() {
     };
     let chain =
         child("b.example/v1, kind: Till") + &rule("till", "b.example/v2, kind: Till", "c.example/v1, kind: Key");
-    assert_eq!(warnings(&chain).await, [""; 0]);
-    let circle = warnings(&(chain + &rule("key", "c.example/v1, kind: Key", "a.example/v1, kind: Shop"))).await;
+    assert_eq!(warnings(&chain), [""; 0]);
+    let circle = warnings(&(chain + &rule("key", "c.example/v1, kind: Key", "a.example/v1, kind: Shop")));
     assert_eq!(circle.len(), 3, "{circle:?}");
     assert!(circle[0].starts_with("rules/shop.yaml:5: ") && circle[0].contains("Shop -> Till -> Key -> Shop"));
 }

@@ -21,9 +21,9 @@ pub struct Check {
 }
 
 impl Check {
-    pub async fn execute(self, loader: &Loader) -> Outcome {
+    pub fn execute(self, loader: &Loader) -> Outcome {
         let (rules, findings) = match super::load(loader) {
-            Ok(directory) => (directory.rules.len(), check::run(loader, &directory).await),
+            Ok(directory) => (directory.rules.len(), check::run(loader, &directory)),
             Err(Failure::Errors(errors)) => (0, Findings { errors, warnings: Vec::new() }),
             Err(usage) => return Err(usage),
         };

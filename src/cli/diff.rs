@@ -1,6 +1,6 @@
 //! `operule diff`.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
 use clap::Args;
 use serde_json::Value as Json;
@@ -41,17 +41,22 @@ pub struct Diff {
 
 impl Diff {
     pub async fn execute(self, loader: &Loader) -> Outcome {
-        let (directory, connected) = (super::load_all(loader)?, self.preview.cluster.connect().await?);
-        let (namespace, selector) = (self.namespace.unwrap_or_default(), self.selector.unwrap_or_default());
+        let directory = super::load_all(loader)?;
+        let connected = self.preview.cluster.connect().await?;
+        let namespace = self.namespace.unwrap_or_default();
+        let selector = self.selector.unwrap_or_default();
         let preview = self.preview.open(&connected, &directory, &namespace, None).await?;
         let mut findings = Findings::default();
         for rule in &directory.rules {
-            let parents = connected.api.list(&rule.parent, &namespace, &selector).await;
-            for parent in parents.or_else(|error| if error.is_not_installed() { Ok(Vec::new()) } else { Err(error) })? {
+            let parents = match connected.api.list(&rule.parent, &namespace, &selector).await {
+                Err(error) if error.is_not_installed() => continue,
+                listed => listed?,
+            };
+            for parent in parents {
                 findings.settle(&preview, rule, &parent).await?;
             }
         }
-        let mut totals = BTreeMap::<(&str, String), usize>::new();
+        let mut totals = BTreeMap::<(Action, String), usize>::new();
         for (key, planned) in preview.cluster.planned() {
             if let Some((action, diff)) = describe(&key, &planned, &directory) {
                 if let Some(cause) = findings.causes.get(&key) {
@@ -66,7 +71,11 @@ impl Diff {
         if findings.problems > 0 {
             parts.push(format!("{} would stand in the way", count(findings.problems, "problem")));
         }
-        print(&format!("{}\n", if parts.is_empty() { "Nothing would change".to_owned() } else { parts.join(", ") }));
+        if parts.is_empty() {
+            print("Nothing would change\n");
+        } else {
+            print(&format!("{}\n", parts.join(", ")));
+        }
         Failure::unless(parts.is_empty())
     }
 }
@@ -99,37 +108,75 @@ impl Findings {
     }
 }
 
-/// What would be done, and the unified diff; `None` if nothing that a person would notice.
-fn describe(key: &Key, planned: &Planned, directory: &Directory) -> Option<(&'static str, String)> {
-    let action = match (&planned.before, &planned.after) {
-        (None, _) => "created",
-        (_, None) => "deleted",
-        _ if planned.is_deleted => "recreated",
-        (Some(before), Some(after)) if Seal::of(before).is_none() && Seal::of(after).is_some() => "adopted",
-        _ => "updated",
-    };
-    let mut sides =
-        [&planned.before, &planned.after].map(|side| side.as_ref().map_or(Json::Null, |object| tidy(object, action)));
-    let seals: Vec<Seal> = planned.before.iter().chain(&planned.after).filter_map(Seal::of).collect();
-    let children = directory.rules.iter().flat_map(|rule| &rule.children);
-    let generates = children
-        .filter(|child| child.is_sensitive() && key.is_of(&child.kind))
-        .any(|child| seals.iter().any(|seal| seal.id == child.id));
-    if generates || (key.group.is_empty() && key.kind == "Secret") {
-        mask(&mut sides);
+/// In the order of the totals.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Action {
+    Adopted,
+    Created,
+    Deleted,
+    Recreated,
+    Updated,
+}
+
+impl Action {
+    fn of(planned: &Planned) -> Self {
+        match (&planned.before, &planned.after) {
+            (None, _) => Self::Created,
+            (_, None) => Self::Deleted,
+            _ if planned.is_deleted => Self::Recreated,
+            (Some(before), Some(after)) if Seal::of(before).is_none() && Seal::of(after).is_some() => Self::Adopted,
+            _ => Self::Updated,
+        }
     }
-    let [before, after] = sides.map(|side| if side.is_null() { String::new() } else { yaml::to_string(&side) });
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Adopted => "adopted",
+            Self::Created => "created",
+            Self::Deleted => "deleted",
+            Self::Recreated => "recreated",
+            Self::Updated => "updated",
+        })
+    }
+}
+
+/// What would be done, and the unified diff; `None` if nothing that a person would notice.
+fn describe(key: &Key, planned: &Planned, directory: &Directory) -> Option<(Action, String)> {
+    let action = Action::of(planned);
+    let shown = |side: &Option<Object>| side.as_ref().map_or(Json::Null, |object| tidy(object, action));
+    let mut before = shown(&planned.before);
+    let mut after = shown(&planned.after);
+    if is_sensitive(key, planned, directory) {
+        mask(&mut before, &mut after);
+    }
+    if before == after && action != Action::Recreated {
+        return None;
+    }
+    let [before, after] =
+        [before, after].map(|side| if side.is_null() { String::new() } else { yaml::to_string(&side) });
     let diff = TextDiff::from_lines(&before, &after)
         .unified_diff()
         .header(&format!("{key} (live)"), &format!("{key} ({action})"))
         .to_string();
-    (before != after || action == "recreated").then_some((action, diff))
+    Some((action, diff))
 }
 
-fn tidy(object: &Object, action: &str) -> Json {
-    // A successor cannot be dry-run while its name is taken, so it has no defaults: compare it with what we rendered.
-    let ours = managers::our_set(object).filter(|_| action == "recreated");
-    let mut shown = ours.map_or_else(|| object.to_json(), |set| fields::extract(object, &set));
+/// Whether it is a Secret, or holds generated values.
+fn is_sensitive(key: &Key, planned: &Planned, directory: &Directory) -> bool {
+    let seals: Vec<Seal> = planned.before.iter().chain(&planned.after).filter_map(Seal::of).collect();
+    let mut children = directory.rules.iter().flat_map(|rule| &rule.children);
+    let is_secret = key.group.is_empty() && key.kind == "Secret";
+    is_secret || children.any(|child| child.is_sensitive() && seals.iter().any(|seal| child.is_named_by(seal)))
+}
+
+fn tidy(object: &Object, action: Action) -> Json {
+    let mut shown = match managers::our_set(object) {
+        // A successor cannot be dry-run while its name is taken, so it has no defaults: compare what we rendered.
+        Some(ours) if action == Action::Recreated => fields::extract(object, &ours),
+        _ => object.to_json(),
+    };
     json::merge_patch(&mut shown, &identity(&object.kind(), &object.key()));
     json::remove(&mut shown, &["status"]);
     for field in ["managedFields", "resourceVersion", "generation", "uid", "creationTimestamp"] {
@@ -145,24 +192,28 @@ fn tidy(object: &Object, action: &str) -> Json {
 }
 
 /// Hides each value, and says only whether it would change.
-fn mask([before, after]: &mut [Json; 2]) {
+fn mask(before: &mut Json, after: &mut Json) {
     for field in ["data", "binaryData"] {
-        let old = before[field].clone();
-        for (side, is_after) in [(&mut *before, false), (&mut *after, true)] {
-            for (key, value) in side.get_mut(field).and_then(Json::as_object_mut).into_iter().flatten() {
-                let has_changed = is_after && old.get(key).is_some_and(|old| old != value);
-                *value = if has_changed { format!("{MASK} (changed)") } else { MASK.to_owned() }.into();
-            }
+        for (key, value) in after.get_mut(field).and_then(Json::as_object_mut).into_iter().flatten() {
+            let has_changed = before[field].get(key).is_some_and(|old| old != value);
+            *value = if has_changed { format!("{MASK} (changed)").into() } else { MASK.into() };
+        }
+        for (_, value) in before.get_mut(field).and_then(Json::as_object_mut).into_iter().flatten() {
+            *value = MASK.into();
         }
     }
 }
 
 fn coloured(diff: &str) -> String {
-    let line = |line: &str| match line.chars().next() {
-        _ if line.starts_with("--- ") || line.starts_with("+++ ") => paint("1", line),
-        Some('+') => paint("32", line),
-        Some('-') => paint("31", line),
-        _ => line.to_owned(),
-    } + "\n";
-    diff.lines().map(line).collect()
+    let mut text = String::new();
+    for line in diff.lines() {
+        text += &match line.chars().next() {
+            _ if line.starts_with("--- ") || line.starts_with("+++ ") => paint("1", line),
+            Some('+') => paint("32", line),
+            Some('-') => paint("31", line),
+            _ => line.to_owned(),
+        };
+        text.push('\n');
+    }
+    text
 }

@@ -8,10 +8,10 @@ use super::{Failure, Outcome, output::print, preview::PreviewArgs, tree::tree};
 use crate::{
     cluster::Verb,
     diagnostic::Diagnostic,
-    directory::Loader,
+    directory::{Directory, Loader},
     object::{Key, Kind, crd, is_valid_name},
     pass::{self, Job, Reconciled, Report},
-    plan::State,
+    plan::{State, restore},
     sync::{Memory, Written},
 };
 
@@ -34,28 +34,19 @@ pub fn parse_target(text: &str) -> Result<(String, String), &'static str> {
 
 impl Explain {
     pub async fn execute(self, loader: &Loader) -> Outcome {
-        let (mut directory, connected) = (super::load_all(loader)?, self.preview.cluster.connect().await?);
+        let mut directory = super::load_all(loader)?;
+        let connected = self.preview.cluster.connect().await?;
         let (given, name) = &self.target;
-        let (word, group) = given.split_once('.').map_or((given.as_str(), None), |(word, group)| (word, Some(group)));
-        let is_meant = |kind: &Kind| {
-            let crd = crd::find(directory.all_crds(), kind).map(|version| version.crd);
-            let mut aliases = crd.into_iter().flat_map(|crd| crd.short_names().chain([crd.plural()]));
-            let is_named = [word, word.trim_end_matches('s')].contains(&kind.kind.to_lowercase().as_str())
-                || aliases.any(|alias| alias == word);
-            is_named && group.is_none_or(|group| group == kind.group())
-        };
-        let Some(kind) = directory.rules.iter().map(|rule| rule.parent.clone()).find(is_meant) else {
-            let kinds = directory.rules.iter().map(|rule| rule.parent.kind.to_lowercase());
-            return Err(Failure::Usage(vec![
-                Diagnostic::new(format!("no rule is for the kind `{given}`")).suggest(word, kinds),
-            ]));
-        };
+        let kind = parent_kind(&directory, given)?;
         directory.rules.retain(|rule| rule.parent == kind);
         let namespace = self.namespace.unwrap_or_else(|| connected.namespace.clone());
         let key = kind.key(if connected.api.resource(&kind).await?.namespaced { &namespace } else { "" }, name);
         let missing = || Diagnostic::new(format!("there is no {key}")).help("check the name, and --namespace");
         let parent = connected.api.get(&kind, &key).await?.ok_or_else(missing)?;
-        let preview = self.preview.open(&connected, &directory, &key.namespace, Some(parent.uid())).await?;
+        // The objects of a restored parent still have the label of its original.
+        let was_restored = restore::original_uid(&parent).is_some_and(|uid| uid != parent.uid());
+        let label = if was_restored { None } else { Some(parent.uid()) };
+        let preview = self.preview.open(&connected, &directory, &key.namespace, label).await?;
         let mut is_well = true;
         for rule in &directory.rules {
             let job = Job { rule, options: &preview.options(rule), cluster: &preview.cluster };
@@ -66,6 +57,26 @@ impl Explain {
         }
         Failure::unless(is_well)
     }
+}
+
+/// The kind that a name such as `website`, `websites` or `ws.example.com` means.
+fn parent_kind(directory: &Directory, given: &str) -> Result<Kind, Failure> {
+    let (word, group) = match given.split_once('.') {
+        Some((word, group)) => (word, Some(group)),
+        None => (given, None),
+    };
+    let is_meant = |kind: &&Kind| {
+        let crd = crd::find(directory.all_crds(), kind).map(|version| version.crd);
+        let mut aliases = crd.into_iter().flat_map(|crd| crd.short_names().chain([crd.plural()]));
+        let name = kind.kind.to_lowercase();
+        let is_named = name == word || name == word.trim_end_matches('s') || aliases.any(|alias| alias == word);
+        is_named && group.is_none_or(|group| group == kind.group())
+    };
+    let kinds = || directory.rules.iter().map(|rule| &rule.parent);
+    kinds().find(is_meant).cloned().ok_or_else(|| {
+        let error = Diagnostic::new(format!("no rule is for the kind `{given}`"));
+        Failure::Usage(vec![error.suggest(word, kinds().map(|kind| kind.kind.to_lowercase()))])
+    })
 }
 
 /// The pass was a dry run, so what it wrote is still to be done.

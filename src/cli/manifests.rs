@@ -89,9 +89,9 @@ fn parse_selector(text: &str) -> Result<String, String> {
 }
 
 impl Manifests {
-    pub async fn execute(self, loader: &Loader) -> Outcome {
+    pub fn execute(self, loader: &Loader) -> Outcome {
         let directory = super::load(loader)?;
-        let findings = check::run(loader, &directory).await;
+        let findings = check::run(loader, &directory);
         if !findings.errors.is_empty() {
             return Err(Failure::Errors(findings.errors));
         }

@@ -36,12 +36,12 @@ fn read(path: &Path) -> Result<Vec<Document>, Diagnostic> {
 }
 
 impl Render {
-    pub async fn execute(self, loader: &Loader) -> Outcome {
+    pub fn execute(self, loader: &Loader) -> Outcome {
         let directory = super::load_all(loader)?;
         let documents = self.files.iter().map(|path| read(path)).collect::<Result<Vec<_>, _>>()?.concat();
         let offline = Offline::new(&directory, documents);
         let mut errors = offline.invalid_objects();
-        let renders = offline.render().await;
+        let renders = offline.render();
         if renders.is_empty() {
             let kinds: Vec<String> = directory.rules.iter().map(|rule| rule.parent.to_string()).collect();
             return Err(Diagnostic::new("the files hold no parent")
@@ -51,7 +51,9 @@ impl Render {
         let mut objects = Vec::new();
         for render in renders {
             errors.extend(render.errors());
-            render.notes().for_each(|note| eprintln!("note: {}", output::one_line(&note)));
+            for note in render.notes() {
+                eprintln!("note: {}", output::one_line(&note));
+            }
             objects.extend(render.report.children.into_iter().filter_map(|child| Some(child.rendered?.body)));
         }
         if errors.is_empty() {

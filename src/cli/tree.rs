@@ -49,11 +49,10 @@ pub fn tree(rule: &str, report: &Report) -> String {
     lines.extend(own_problems.map(|problem| format!("{}  {}", coloured("error", 0), one_line(&problem.message))));
     lines.extend(report.kept.iter().map(|(key, kept)| one_line(&format!("{key} is kept because {kept}"))));
     lines.extend(report.notes.iter().map(|note| one_line(note)).collect::<std::collections::BTreeSet<_>>());
-    lines.extend(
-        Some(status(report))
-            .filter(|status| !status.is_empty())
-            .map(|status| format!("status: {}", one_line(&status.join(" ")))),
-    );
+    let status = status(report);
+    if !status.is_empty() {
+        lines.push(format!("status: {}", one_line(&status.join(" "))));
+    }
     let mut text = format!("{}  {}  (rule {rule})\n", paint("1", &parent.to_string()), coloured(report.summary(), 0));
     for (at, line) in lines.iter().enumerate() {
         text += &format!("{} {}\n", if at + 1 == lines.len() { "└─" } else { "├─" }, line.trim_end());

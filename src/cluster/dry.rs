@@ -50,12 +50,18 @@ impl DryRun {
         parent_uid: Option<&str>,
     ) -> Result<Self> {
         let selector = parent_uid.map_or_else(|| LABEL.to_owned(), |uid| format!("{LABEL}={uid}"));
-        let (mut labelled, mut sealed, mut redactor) =
-            (HashMap::new(), HashMap::<_, BTreeSet<_>>::new(), Redactor::default());
+        let mut labelled = HashMap::new();
+        let mut sealed: HashMap<Key, BTreeSet<Key>> = HashMap::new();
+        let mut redactor = Redactor::default();
         for (kind, namespace) in kinds {
-            let listed = api.list(&kind, &namespace, &selector).await;
-            for object in listed.or_else(|error| if error.is_not_installed() { Ok(Vec::new()) } else { Err(error) })? {
-                Seal::of(&object).map(|seal| sealed.entry(seal.parent).or_default().insert(seal.object));
+            let objects = match api.list(&kind, &namespace, &selector).await {
+                Err(error) if error.is_not_installed() => continue,
+                listed => listed?,
+            };
+            for object in objects {
+                if let Some(seal) = Seal::of(&object) {
+                    sealed.entry(seal.parent).or_default().insert(seal.object);
+                }
                 redactor.note(&object);
                 labelled.insert(object.key(), object);
             }
@@ -77,8 +83,14 @@ impl DryRun {
 
     /// `real` as it would be by now.
     pub fn overlaid(&self, key: &Key, real: Option<&Object>) -> Option<Object> {
-        real.into_iter().for_each(|object| self.redactor.lock().note(object));
+        if let Some(real) = real {
+            self.redactor.lock().note(real);
+        }
         self.planned.lock().get(key).map_or_else(|| real.cloned(), |planned| planned.after.clone())
+    }
+
+    fn plans_namespace(&self, name: &str) -> bool {
+        self.planned.lock().contains_key(&Kind::new("v1", "Namespace").key("", name))
     }
 
     /// The server's answer, mended where it cannot know of our earlier dry runs.
@@ -93,18 +105,12 @@ impl DryRun {
         match (&write.change, &planned.after) {
             (Change::Create(body), _) if planned.is_deleted => merged(body),
             (Change::Create(body), _) => match send(write.change.clone()).await {
-                Err(error)
-                    if error.is_gone()
-                        && self
-                            .planned
-                            .lock()
-                            .contains_key(&Kind::new("v1", "Namespace").key("", &write.key.namespace)) =>
-                {
-                    merged(body)
-                }
+                Err(error) if error.is_gone() && self.plans_namespace(&write.key.namespace) => merged(body),
                 created => created,
             },
             (Change::Apply(body), _) if is_imagined => merged(&json!({"metadata": body["metadata"]})),
+            // The pass asks what the server itself would keep of it.
+            (Change::Merge(_), _) if write.dry_run && !is_imagined => send(write.change.clone()).await,
             (Change::Merge(patch) | Change::MergeStatus(patch) | Change::ApplyStatus(patch), _) => {
                 if !is_imagined {
                     send(write.change.clone()).await?;
@@ -182,7 +188,9 @@ impl Cluster for DryRun {
         planned.is_deleted |= matches!(write.change, Change::Delete { .. });
         planned.is_patched |= matches!(write.change, Change::JsonPatch(_));
         let after = planned.after.clone();
-        after.iter().chain(&planned.before).for_each(|object| self.redactor.lock().note(object));
+        for object in after.iter().chain(&planned.before) {
+            self.redactor.lock().note(object);
+        }
         if !write.dry_run {
             self.planned.lock().insert(write.key.clone(), planned);
         }

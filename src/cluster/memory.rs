@@ -9,6 +9,7 @@ use std::{
 };
 
 use async_trait::async_trait;
+use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value as Json, json};
@@ -89,11 +90,14 @@ impl InMemory {
     }
 
     fn store(&self, state: &mut State, mut object: Json) -> Object {
-        let (kind, key) = (Object::new(object.clone()).kind(), Object::new(object.clone()).key());
-        let text = kind.is_secret().then(|| json::remove(&mut object, &["stringData"])).flatten().unwrap_or_default();
-        for (key, value) in json::entries(&text) {
-            *json::slot(&mut object, &["data", key]) =
-                base64::Engine::encode(&base64::prelude::BASE64_STANDARD, json::text(value)).into();
+        let given = Object::new(object.clone());
+        let kind = given.kind();
+        let key = given.key();
+        if kind.is_secret() {
+            let texts = json::remove(&mut object, &["stringData"]).unwrap_or_default();
+            for (key, text) in json::entries(&texts) {
+                *json::slot(&mut object, &["data", key]) = BASE64_STANDARD.encode(json::text(text)).into();
+            }
         }
         if let Some(schema) = self.schema(&kind) {
             schema::prune(&mut object, schema);
@@ -172,7 +176,8 @@ impl Cluster for InMemory {
     }
 
     async fn write(&self, write: Write<'_>) -> Result<Option<Object>> {
-        let (mut state, key) = (self.state(), write.key);
+        let mut state = self.state();
+        let key = write.key;
         let live = state.objects.get(key).cloned();
         let mut next = live.as_ref().map_or(Json::Null, Object::to_json);
         match (&write.change, &live) {
@@ -181,12 +186,15 @@ impl Cluster for InMemory {
             }
             (Change::Create(body) | Change::Post(body) | Change::Apply(body), _) => {
                 let mut body = body.clone();
-                ["uid", "resourceVersion"].iter().for_each(|field| drop(json::remove(&mut body, &["metadata", field])));
+                json::remove(&mut body, &["metadata", "uid"]);
+                json::remove(&mut body, &["metadata", "resourceVersion"]);
                 // A field that another writer has changed since is theirs, and stays.
                 let before = state.applied.get(key).and_then(|before| before.get(write.manager));
                 let ours = before.and_then(|before| Some(fields::extract(before, &fields::unchanged(before, &next)?)));
-                let dropped = ours.and_then(|ours| json::merge_diff(&ours, &body));
-                dropped.iter().chain([&body]).for_each(|patch| json::merge_patch(&mut next, patch));
+                if let Some(dropped) = ours.and_then(|ours| json::merge_diff(&ours, &body)) {
+                    json::merge_patch(&mut next, &dropped);
+                }
+                json::merge_patch(&mut next, &body);
                 if !write.dry_run {
                     state.applied.entry(key.clone()).or_default().insert(write.manager.to_owned(), body);
                 }
@@ -208,6 +216,7 @@ impl Cluster for InMemory {
             return Err(ApiError::new(422, format!("the kind, namespace and name of {key} cannot be changed")));
         }
         let object = if write.dry_run { Object::new(next) } else { self.store(&mut state, next) };
-        Ok(Some(object).filter(|_| !matches!(write.change, Change::Delete { .. }) || state.objects.contains_key(key)))
+        let is_gone = matches!(write.change, Change::Delete(_)) && !state.objects.contains_key(key);
+        Ok(if is_gone { None } else { Some(object) })
     }
 }

@@ -1,6 +1,6 @@
 //! How far a list or a watch reaches.
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Namespaces {
     All,
     /// For a cluster-scoped kind, this too means all of its objects.

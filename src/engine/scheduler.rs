@@ -214,7 +214,7 @@ impl<'a> Scheduler<'a> {
         while self.passes.len() < workers
             && let Some((task, waited)) = self.queue.pop(rule_limit)
         {
-            let is_in_share = [task.namespace_and_name().0, ""].contains(&self.engine.share.namespace.as_str());
+            let is_in_share = self.connection.namespaces.contains(task.namespace_and_name().0);
             let running = match self.rules.get(&task.rule) {
                 Some(running) if running.obstacle.is_none() && is_in_share => running,
                 // A rule that starts again takes up all its parents.

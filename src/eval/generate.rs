@@ -57,32 +57,36 @@ pub fn collect(
     scope: &Scope,
     now: Timestamp,
 ) -> Result<(Values, Vec<Order>), Error> {
-    let (mut values, mut orders, is_secret) = (Values::default(), Vec::new(), child.kind.is_secret());
+    let mut values = Values::default();
+    let mut orders = Vec::new();
     for generate in &child.generate {
-        let (arguments, place) =
-            (generate.arguments.json(scope)?.unwrap_or_default(), generate.arguments.place.clone());
+        let arguments = generate.arguments.json(scope)?.unwrap_or_default();
+        let place = generate.arguments.place.clone();
         let keys = generate.generator.keys(&arguments).map_err(|cause| place.error(cause))?;
+        let is_secret = child.kind.is_secret();
         let order = Order { generator: generate.generator.clone(), arguments, keys, is_secret, place };
-        let kept = |key: &String| {
-            let stored = live?["data"][key].as_str()?.to_owned();
-            let bytes = if is_secret { BASE64_STANDARD.decode(&stored).ok()? } else { stored.clone().into_bytes() };
-            Some(GeneratedValue {
-                key: key.clone(),
-                text: String::from_utf8_lossy(&bytes).into_owned(),
-                stored,
-                is_new: false,
-            })
-        };
-        let kept = order.keys.iter().map(kept).collect::<Option<_>>().map(|kept| order.with_renewal(kept));
-        match kept.filter(|kept| kept.renew_at.is_none_or(|due| due > now)) {
-            Some(kept) => values.add(kept),
-            None => orders.push(order),
+        match live.and_then(|live| order.stored_in(live)) {
+            Some(stored) if stored.renew_at.is_none_or(|due| due > now) => values.add(stored),
+            _ => orders.push(order),
         }
     }
     Ok((values, orders))
 }
 
 impl Order {
+    /// `None` unless `live` has every key.
+    fn stored_in(&self, live: &Object) -> Option<Values> {
+        let mut values = Vec::new();
+        for key in &self.keys {
+            let stored = live["data"][key].as_str()?.to_owned();
+            let bytes =
+                if self.is_secret { BASE64_STANDARD.decode(&stored).ok()? } else { stored.clone().into_bytes() };
+            let text = String::from_utf8_lossy(&bytes).into_owned();
+            values.push(GeneratedValue { key: key.clone(), text, stored, is_new: false });
+        }
+        Some(self.with_renewal(values))
+    }
+
     fn with_renewal(&self, values: Vec<GeneratedValue>) -> Values {
         let current: Generated = values.iter().map(|value| (value.key.clone(), value.text.clone())).collect();
         let renew_at = self.generator.renew_at(&self.arguments, &current).and_then(|due| due.try_into().ok());

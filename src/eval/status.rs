@@ -12,31 +12,45 @@ const MAX_MESSAGE_BYTES: usize = 32_768;
 
 /// A field or condition that errs is left as it is, and its error is returned beside the rest.
 pub fn evaluate(rule: &Rule, scope: &Scope) -> (Wanted, Vec<Error>) {
-    let (mut wanted, mut errors) = (Wanted { is_complete: true, ..Wanted::default() }, Vec::new());
-    let field = |value: Option<Json>| value.filter(|value| !value.is_null()).map_or(Field::Remove, Field::Set);
-    match rule.status.as_ref().map(|status| (status, status.fields())) {
-        None => {}
-        Some((_, Some(templates))) => {
-            for (name, template) in templates {
-                let value = template.json(scope).map(field).map_err(|error| errors.push(error));
-                wanted.fields.insert(name.to_owned(), value.unwrap_or(Field::Leave));
-            }
-        }
-        Some((status, None)) => match status.json(scope) {
-            Ok(Some(Json::Object(map))) => {
-                wanted.fields.extend(map.into_iter().map(|(name, value)| (name, field(Some(value)))))
-            }
-            Ok(None) => {}
-            other => {
-                wanted.is_complete = false;
-                errors.push(other.err().unwrap_or_else(|| status.place.error("`status` must be a map").into()));
-            }
-        },
+    let mut wanted = Wanted { is_complete: true, ..Wanted::default() };
+    let mut errors = Vec::new();
+    if let Some(status) = &rule.status {
+        add_fields(status, scope, &mut wanted, &mut errors);
     }
     for (kind, cases) in &rule.conditions {
-        wanted.conditions.extend(first_match(kind, cases, scope).map_err(|error| errors.push(error)).ok().flatten());
+        match first_match(kind, cases, scope) {
+            Ok(condition) => wanted.conditions.extend(condition),
+            Err(error) => errors.push(error),
+        }
     }
     (wanted, errors)
+}
+
+fn add_fields(status: &ValueTemplate, scope: &Scope, wanted: &mut Wanted, errors: &mut Vec<Error>) {
+    let field = |value: Json| if value.is_null() { Field::Remove } else { Field::Set(value) };
+    if let Some(templates) = status.fields() {
+        for (name, template) in templates {
+            let field = match template.json(scope) {
+                Ok(value) => field(value.unwrap_or_default()),
+                Err(error) => {
+                    errors.push(error);
+                    Field::Leave
+                }
+            };
+            wanted.fields.insert(name.to_owned(), field);
+        }
+        return;
+    }
+    let error = match status.json(scope) {
+        Ok(Some(Json::Object(map))) => {
+            return wanted.fields.extend(map.into_iter().map(|(name, value)| (name, field(value))));
+        }
+        Ok(None) => return,
+        Ok(Some(_)) => status.place.error("`status` must be a map").into(),
+        Err(error) => error,
+    };
+    wanted.is_complete = false;
+    errors.push(error);
 }
 
 fn first_match(kind: &str, cases: &[Case], scope: &Scope) -> Result<Option<Condition>, Error> {

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value, json};
 
 use super::{
+    field::{Field, Fields},
     finding::{Finding, below},
     kubernetes, markers,
     node::PRESERVE_UNKNOWN,
-    short::Fields,
     syntax::{self, Container},
 };
 use crate::diagnostic::{did_you_mean, nearest};
@@ -31,20 +31,6 @@ const FOREIGN_TYPES: &[(&str, &str)] = &[
 /// Types that use each other twice double at each step, so the bytes of all expansions are counted.
 const EXPANSION_BUDGET: usize = 4 << 20;
 const LONGEST_TYPE_CHAIN: usize = 32;
-
-/// A field's schema, and what its object has to know of it.
-#[derive(Clone)]
-pub(super) struct Field {
-    pub schema: Value,
-    pub required: bool,
-    pub holds_immutable: bool,
-}
-
-impl From<Value> for Field {
-    fn from(schema: Value) -> Self {
-        Self { schema, required: false, holds_immutable: false }
-    }
-}
 
 /// Builds fields. A method that gives `None` has recorded why, there or in a type that was built before.
 pub(super) struct Builder<'a> {

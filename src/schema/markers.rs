@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    fields::Field,
+    field::Field,
     finding::Finding,
     immutable,
     node::{self, Type},

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 
 use super::{
     columns::{Column, Scale, printer_columns},
-    fields::{Builder, Field, is_too_deep, too_large},
+    field::{Field, Fields},
+    fields::{Builder, is_too_deep, too_large},
     finding::Finding,
     immutable, names,
     node::{self, Type},
@@ -48,25 +49,6 @@ pub struct ShortSchema {
 enum Scope {
     Namespaced,
     Cluster,
-}
-
-/// A field's text or a map of fields. Any value is read, so that all mistakes can be reported together.
-#[derive(Debug, Clone, Deserialize)]
-#[serde(transparent)]
-pub(super) struct Fields(pub Value);
-
-impl JsonSchema for Fields {
-    fn schema_name() -> Cow<'static, str> {
-        "Fields".into()
-    }
-
-    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        json_schema!({
-            "description": "A type with markers, such as `string | required=true`, or a map of fields.",
-            "type": ["string", "object"],
-            "additionalProperties": generator.subschema_for::<Self>(),
-        })
-    }
 }
 
 impl ShortSchema {

@@ -37,7 +37,8 @@ pub async fn converge(
     desire: &mut dyn Desire,
 ) -> Converged {
     let mut lookup = Lookup::OnlyIfNeeded;
-    if may_exist || writer.memory.had_to_look_up(Destination::child(&target.key)) {
+    let was_restored = restore::waits_until(&writer.parent, writer.restore_wait, writer.now).is_some();
+    if may_exist || was_restored || writer.memory.had_to_look_up(Destination::child(&target.key)) {
         lookup = Lookup::First;
     }
     let mut live = None;

@@ -10,11 +10,9 @@ use serde_json::Value as Json;
 
 use super::{
     budget::{Budget, NODE_BYTES},
-    flaw::Flaw,
+    flaw::{Flaw, MAX_DEPTH},
 };
 use crate::object::json;
-
-pub const MAX_DEPTH: usize = 120;
 
 /// The value that drops its key or list item. Read as a list or map, it is empty.
 #[derive(Debug)]

@@ -11,6 +11,7 @@ use super::{
     budget::Budget,
     convert::{flat_copy, is_omit, to_json, to_text},
     flaw::Flaw,
+    mode::{CLOSE, MARKS, OPEN},
     piece::Piece,
     rewrite::{COPY_FILTER, HOLE_FILTER, TEXT_FILTER},
 };
@@ -18,10 +19,6 @@ use crate::{
     diagnostic::{Diagnostic, Place, line_around},
     yaml::{self, Node, Scalar},
 };
-
-const OPEN: char = '\u{e000}';
-const CLOSE: char = '\u{e001}';
-pub const MARKS: [char; 2] = [OPEN, CLOSE];
 
 const CACHED_TREES: usize = 32;
 const CACHED_TREE_BYTES: usize = 64 << 10;

@@ -1,6 +1,8 @@
 //! What can be wrong with the value of an expression.
 
-use super::{budget::Exceeded, convert::MAX_DEPTH, fault};
+use super::{budget::Exceeded, fault};
+
+pub const MAX_DEPTH: usize = 120;
 
 /// Each finishes the sentence "the expression ...". None quotes the value, which may be a Secret's data.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]

@@ -2,20 +2,16 @@
 
 use std::{collections::HashMap, ops::Range, sync::Arc};
 
-use minijinja::{AutoEscape, Environment, UndefinedBehavior, syntax::SyntaxConfig};
-use serde_json::Value as Json;
+use minijinja::Environment;
 
-use super::{
-    Lets, Link, Mode, Usage, attributes, budget, convert, custom, fill, filters, origin::Origin, piece::Piece, scope,
-    strict,
-};
+use super::{Link, Mode, Usage, origin::Origin, piece::Piece};
 use crate::{
     diagnostic::{Diagnostic, Place, Source},
     object::path::JsonPath,
 };
 
 /// Starts the names of the filters that only a rewritten template may use.
-const INTERNAL: &str = "__";
+pub const INTERNAL: &str = "__";
 
 /// A template or expression of a [`Library`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -29,59 +25,24 @@ pub struct Library {
     pub(super) environment: Environment<'static>,
     pieces: Vec<Piece>,
     files: HashMap<String, PieceId>,
-    /// The names of the filters that the program has added.
-    custom_filters: Vec<String>,
+    /// For suggestions.
+    pub(super) filter_names: Vec<String>,
     /// A `let` named `params` hides the parameters behind something that a parent may set.
-    params_are_shadowed: bool,
+    pub(super) params_are_shadowed: bool,
     /// Faults of the pieces added so far. A library with any must not run.
     pub errors: Vec<Diagnostic>,
 }
 
-impl Default for Library {
-    fn default() -> Self {
-        let mut environment = Environment::new();
-        let mut syntax = SyntaxConfig::builder();
-        syntax.comment_delimiters("{# ", "#}").trim_blocks(true).lstrip_blocks(true).keep_trailing_newline(true);
-        environment.set_syntax(syntax.build().unwrap_or_default());
-        environment.set_auto_escape_callback(|_| AutoEscape::None);
-        environment.set_undefined_behavior(UndefinedBehavior::Chainable);
-        environment.set_fuel(Some(budget::FUEL));
-        environment.set_recursion_limit(100);
-        // Debug information would copy the variables, Secrets among them, into errors.
-        environment.set_debug(false);
-        environment.remove_global("debug");
-        environment.add_global("omit", convert::omit());
-        fill::register(&mut environment);
-        attributes::register(&mut environment);
-        strict::register(&mut environment);
-        filters::register(&mut environment);
-        scope::register(&mut environment);
+impl Library {
+    pub(super) fn new(environment: Environment<'static>, filter_names: Vec<String>) -> Self {
         Self {
             environment,
             pieces: Vec::new(),
             files: HashMap::new(),
-            custom_filters: Vec::new(),
+            filter_names,
             params_are_shadowed: false,
             errors: Vec::new(),
         }
-    }
-}
-
-impl Library {
-    /// Adds a filter for the pieces that follow. Its input is its first argument.
-    pub fn add_filter(&mut self, name: &str, filter: impl Fn(&[Json]) -> Result<Json, String> + Send + Sync + 'static) {
-        if !name.starts_with(INTERNAL) {
-            self.custom_filters.push(name.to_owned());
-            self.environment.add_filter(name.to_owned(), custom::adapt(name, filter));
-        }
-    }
-
-    pub fn add_function(
-        &mut self,
-        name: &str,
-        function: impl Fn(&[Json]) -> Result<Json, String> + Send + Sync + 'static,
-    ) {
-        self.environment.add_function(name.to_owned(), custom::adapt(name, function));
     }
 
     pub(super) fn piece(&self, id: PieceId) -> &Piece {
@@ -102,11 +63,6 @@ impl Library {
 
     pub fn usages(&self) -> impl Iterator<Item = &Usage> {
         self.pieces.iter().map(|piece| &piece.usage)
-    }
-
-    /// Notes the rule's `let` values, which hide the built-in names that they share.
-    pub fn declare_lets(&mut self, lets: &Lets) {
-        self.params_are_shadowed = lets.get("params").is_some_and(|value| !value.pieces().is_empty());
     }
 
     /// Whether all that `range` of a piece reads from outside is the administrator's parameters.
@@ -211,7 +167,7 @@ impl Library {
         for (name, range) in &piece.usage.filters {
             if !is_known("filter", name) {
                 let error = piece.origin.locate(range).error(format!("unknown filter `{name}`"));
-                let known = filters::NAMES.split_whitespace().chain(self.custom_filters.iter().map(String::as_str));
+                let known = self.filter_names.iter().map(String::as_str);
                 self.errors.push(error.suggest(name, known));
             }
         }

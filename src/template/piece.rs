@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 use super::{
     Error,
     budget::Exceeded,
-    fill::MARKS,
     flaw::Flaw,
+    mode::{MARKS, Mode},
     origin::Origin,
     rewrite::{MAX_ELIFS, MAX_LINE_BYTES, MAX_TAGS, Rewritten, Tokens, overlong_line, rewrite},
     usage::{Usage, analyse},
@@ -18,19 +18,6 @@ use crate::{
     diagnostic::{Diagnostic, FailedExpression, FailureKind, Place, line_around},
     yaml::Node,
 };
-
-/// What a template gives.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Mode {
-    /// The value that its output spells in YAML.
-    Yaml,
-    /// Its output.
-    Text,
-    /// The value of its one expression, or else its output.
-    Scalar,
-    /// Its output, with all values but parameters percent-encoded.
-    Url,
-}
 
 #[derive(Debug)]
 pub struct Piece {

@@ -7,14 +7,14 @@ use std::{
     time::Instant,
 };
 
-use indexmap::IndexMap;
+use crate::object::json::scalar_text;
 use jiff::Timestamp;
 use minijinja::{
     Environment, ErrorKind, State, Value,
     value::{Enumerator, Kwargs, Object},
 };
 use parking_lot::Mutex;
-use serde_json::Value as Json;
+use serde_json::{Map, Value as Json};
 
 use super::{
     Error, Library, PieceId, ValueTemplate,
@@ -24,13 +24,12 @@ use super::{
     fill::{Holes, KeyPlace, Output},
     filters::timestamp,
     flaw::Flaw,
+    value::{Lets, Shape},
 };
 use crate::diagnostic::Place;
 
 /// Under this name, which no template can spell, functions find the scope that they were called in.
 const ITSELF: &str = "#scope";
-
-pub type Lets = IndexMap<String, ValueTemplate>;
 
 /// Cheap to clone. Clones share everything but the names added by [`Scope::with`].
 #[derive(Clone)]
@@ -240,6 +239,65 @@ impl Scope {
 
     pub(super) fn budget(&self) -> &Budget {
         &self.shared.budget
+    }
+}
+
+// Here and not beside its type, since a scope evaluates its `let` values in turn.
+impl ValueTemplate {
+    /// `None` if it is `omit`.
+    pub fn json(&self, scope: &Scope) -> Result<Option<Json>, Error> {
+        match &self.shape {
+            Shape::Literal(value) => Ok(Some(value.clone())),
+            Shape::Piece(id) => scope.json(*id),
+            Shape::List(items) => {
+                let mut list = Vec::new();
+                for item in items {
+                    list.extend(item.json(scope)?);
+                }
+                Ok(Some(list.into()))
+            }
+            Shape::Map(entries) => Ok(Some(Self::map(entries, scope)?.into())),
+        }
+    }
+
+    /// The keys that `<<` brings yield to those that are written.
+    fn map(entries: &[(Self, Self)], scope: &Scope) -> Result<Map<String, Json>, Error> {
+        let mut merged = Map::new();
+        let mut written = Map::new();
+        for (key, template) in entries {
+            let Some(value) = template.json(scope)? else { continue };
+            if key.is_merge_key() {
+                match value {
+                    Json::Null => {}
+                    Json::Object(map) => merged = map,
+                    _ => return Err(template.place.error("`<<` needs a map").into()),
+                }
+                continue;
+            }
+            let Some(name) = key.text(scope)? else { continue };
+            if written.insert(name, value).is_some() {
+                return Err(key.place.error("this key is given twice").into());
+            }
+        }
+        merged.append(&mut written);
+        Ok(merged)
+    }
+
+    /// The value made a string. `None` if it is `omit`.
+    pub fn text(&self, scope: &Scope) -> Result<Option<String>, Error> {
+        let Some(value) = self.json(scope)? else { return Ok(None) };
+        match scalar_text(&value) {
+            Some(text) => Ok(Some(text)),
+            None => Err(self.place.error("this must be text, not a list, map or null").into()),
+        }
+    }
+
+    /// The value for other templates to use, so it may be undefined.
+    fn value(&self, scope: &Scope) -> Result<Value, Error> {
+        match &self.shape {
+            Shape::Piece(id) => scope.value(*id),
+            _ => Ok(self.json(scope)?.map_or_else(omit, from_json)),
+        }
     }
 }
 

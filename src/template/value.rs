@@ -1,19 +1,21 @@
 //! YAML in a rule file whose strings are templates.
 
-use minijinja::Value;
-use serde_json::{Map, Value as Json};
+use indexmap::IndexMap;
+use serde_json::Value as Json;
 
-use super::{Error, Library, Mode, PieceId, Scope, convert::omit, from_json, library::Files};
-use crate::{diagnostic::Place, object::json::scalar_text, yaml::Document};
+use super::{Library, Mode, PieceId, library::Files};
+use crate::{diagnostic::Place, yaml::Document};
+
+pub type Lets = IndexMap<String, ValueTemplate>;
 
 #[derive(Debug, Clone)]
 pub struct ValueTemplate {
-    shape: Shape,
+    pub(super) shape: Shape,
     pub place: Place,
 }
 
 #[derive(Debug, Clone)]
-enum Shape {
+pub(super) enum Shape {
     Literal(Json),
     Piece(PieceId),
     List(Vec<ValueTemplate>),
@@ -105,63 +107,14 @@ impl ValueTemplate {
         Some(fields)
     }
 
-    fn is_merge_key(&self) -> bool {
+    pub(super) fn is_merge_key(&self) -> bool {
         self.literal().is_some_and(|key| key == "<<")
     }
+}
 
-    /// `None` if it is `omit`.
-    pub fn json(&self, scope: &Scope) -> Result<Option<Json>, Error> {
-        match &self.shape {
-            Shape::Literal(value) => Ok(Some(value.clone())),
-            Shape::Piece(id) => scope.json(*id),
-            Shape::List(items) => {
-                let mut list = Vec::new();
-                for item in items {
-                    list.extend(item.json(scope)?);
-                }
-                Ok(Some(list.into()))
-            }
-            Shape::Map(entries) => Ok(Some(Self::map(entries, scope)?.into())),
-        }
-    }
-
-    /// The keys that `<<` brings yield to those that are written.
-    fn map(entries: &[(Self, Self)], scope: &Scope) -> Result<Map<String, Json>, Error> {
-        let mut merged = Map::new();
-        let mut written = Map::new();
-        for (key, template) in entries {
-            let Some(value) = template.json(scope)? else { continue };
-            if key.is_merge_key() {
-                match value {
-                    Json::Null => {}
-                    Json::Object(map) => merged = map,
-                    _ => return Err(template.place.error("`<<` needs a map").into()),
-                }
-                continue;
-            }
-            let Some(name) = key.text(scope)? else { continue };
-            if written.insert(name, value).is_some() {
-                return Err(key.place.error("this key is given twice").into());
-            }
-        }
-        merged.append(&mut written);
-        Ok(merged)
-    }
-
-    /// The value made a string. `None` if it is `omit`.
-    pub fn text(&self, scope: &Scope) -> Result<Option<String>, Error> {
-        let Some(value) = self.json(scope)? else { return Ok(None) };
-        match scalar_text(&value) {
-            Some(text) => Ok(Some(text)),
-            None => Err(self.place.error("this must be text, not a list, map or null").into()),
-        }
-    }
-
-    /// The value for other templates to use, so it may be undefined.
-    pub(super) fn value(&self, scope: &Scope) -> Result<Value, Error> {
-        match &self.shape {
-            Shape::Piece(id) => scope.value(*id),
-            _ => Ok(self.json(scope)?.map_or_else(omit, from_json)),
-        }
+impl Library {
+    /// Notes the rule's `let` values, which hide the built-in names that they share.
+    pub fn declare_lets(&mut self, lets: &Lets) {
+        self.params_are_shadowed = lets.get("params").is_some_and(|value| !value.pieces().is_empty());
     }
 }
