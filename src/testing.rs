@@ -1,6 +1,5 @@
 //! Strategies for property tests.
 
-use fastrand::Rng;
 use proptest::{
     collection::vec,
     prelude::*,
@@ -49,20 +48,4 @@ pub fn json() -> impl Strategy<Value = Json> + Clone {
             2 => vec((text(), inner), 0..4).prop_map(Json::from_iter),
         ]
     })
-}
-
-pub fn random_text(rng: &mut Rng) -> String {
-    (0..rng.usize(0..4)).map(|_| FRAGMENTS[rng.usize(..FRAGMENTS.len())]).collect()
-}
-
-pub fn random_json(rng: &mut Rng, depth: usize) -> Json {
-    match rng.usize(..if depth == 0 { 7 } else { 10 }) {
-        0 => Json::Null,
-        1 => rng.bool().into(),
-        2 => (rng.i64(..) >> rng.u32(..64)).into(),
-        3 => (f64::from(rng.i16(..)) + 0.25).into(),
-        4..=6 => random_text(rng).into(),
-        7 => (0..rng.usize(..4)).map(|_| random_json(rng, depth - 1)).collect(),
-        _ => (0..rng.usize(..4)).map(|_| (random_text(rng), random_json(rng, depth - 1))).collect(),
-    }
 }

@@ -97,26 +97,34 @@ pub fn with_kind<'a>(item: &'a str, kind: &Kind) -> Cow<'a, str> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::{option, prelude::*, sample::select};
     use serde_json::json;
 
     use super::*;
-    use crate::{object::Object, testing::random_json};
+    use crate::{object::Object, testing};
 
-    #[test]
-    fn text_and_tree_say_the_same() {
-        for seed in 0..500 {
-            let mut rng = fastrand::Rng::with_seed(seed);
-            let (word, finalizer) = (random_json(&mut rng, 2).to_string(), ["orphan", "other"][rng.usize(..2)]);
-            let mut object = json!({"spec": random_json(&mut rng, 3), "metadata": {
-                "name": word, "uid": word, "resourceVersion": rng.u64(..).to_string(), "labels": {"a": word},
-                "deletionTimestamp": rng.bool().then_some("now"), "finalizers": rng.bool().then_some([finalizer]),
+    proptest! {
+        #![proptest_config(testing::config(300))]
+
+        #[test]
+        fn text_and_tree_say_the_same(
+            word in testing::text(),
+            spec in testing::json(),
+            version in any::<u64>(),
+            is_terminating in any::<bool>(),
+            finalizer in option::of(select(vec!["orphan", "other"])),
+        ) {
+            let mut object = json!({"spec": spec, "metadata": {
+                "name": word, "uid": word, "resourceVersion": version.to_string(), "labels": {"a": word},
+                "deletionTimestamp": is_terminating.then_some("now"), "finalizers": finalizer.map(|name| [name]),
             }});
             let text = object.to_string();
             let text = with_kind(&text, &Kind::new("v1", "Pod"));
             json::merge_patch(&mut object, &json!({"apiVersion": "v1", "kind": "Pod"}));
             let encoded = Encoded::new(&text).unwrap();
-            let (meta, tree) = (&encoded.metadata, Object::new(json::parse(encoded.text).unwrap()));
-            assert_eq!(*tree, serde_json::from_str::<Json>(&object.to_string()).unwrap(), "seed {seed}");
+            let meta = &encoded.metadata;
+            let tree = Object::new(json::parse(encoded.text).unwrap());
+            assert_eq!(*tree, serde_json::from_str::<Json>(&object.to_string()).unwrap());
             assert_eq!(
                 (&*meta.name, meta.revision(), meta.version_id(), meta.is_being_orphaned(), &*meta.labels()["a"]),
                 (tree.name(), tree.revision(), tree.version_id(), tree.is_being_orphaned(), tree.label("a").unwrap()),

@@ -47,18 +47,23 @@ impl Stored {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-    use crate::testing::random_json;
+    use proptest::{collection::vec, prelude::*, sample::select};
 
-    #[test]
-    fn any_object_comes_back_whatever_the_model() {
-        for seed in 0..300 {
-            let (mut rng, packer) = (fastrand::Rng::with_seed(seed), Packer::default());
-            for _ in 0..4 {
-                let padding = "é".repeat([0, 3, MODEL_BYTES, 10 * MODEL_BYTES][rng.usize(..4)]);
-                let value = random_json(&mut rng, 4);
-                let text = if padding.is_empty() { value } else { [value, padding.into()].into() }.to_string();
-                assert_eq!(packer.pack(&text).open().map(|tree| tree.to_json()), json::parse(&text), "seed {seed}");
+    use super::*;
+    use crate::testing;
+
+    proptest! {
+        #![proptest_config(testing::config(300))]
+
+        #[test]
+        fn any_object_comes_back_whatever_the_model(
+            objects in vec((testing::json(), select(vec![0, 3, MODEL_BYTES, 10 * MODEL_BYTES])), 4),
+        ) {
+            let packer = Packer::default();
+            for (value, padding) in objects {
+                let padded = if padding == 0 { value } else { [value, "é".repeat(padding).into()].into() };
+                let text = padded.to_string();
+                prop_assert_eq!(packer.pack(&text).open().map(|tree| tree.to_json()), json::parse(&text));
             }
         }
     }

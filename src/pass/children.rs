@@ -192,7 +192,7 @@ fn not_replaced(kept: &Kept) -> Verdict {
         Kept::PruneDelay(_) => {
             Verdict::new(State::Pending, "to be replaced once the reload is older than the prune delay")
         }
-        Kept::Keep(_) | Kept::HoldsKept(_) | Kept::HoldsParent => {
+        Kept::Keep(_) | Kept::Shelters(_) | Kept::HoldsParent => {
             Verdict::new(State::Failed, format!("only a new object would do, but this one is kept because {kept}"))
         }
         _ => Verdict::new(State::Pending, format!("not replaced yet, because {kept}")),

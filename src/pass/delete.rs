@@ -90,7 +90,7 @@ impl<'f> Deleter<'f> {
     pub async fn remove_parent(&mut self, pass: &mut Pass<'_>) -> Result<(), Stopped> {
         let parent = pass.parent().clone();
         let deletion =
-            self.judge(pass, &parent, pass.job.options.hold_deletions_until, |evidence| Case::Due(evidence)).await?;
+            self.judge(pass, &parent, pass.job.options.hold_deletions_until, |evidence| Case::Due { evidence }).await?;
         pass.writer.delete(deletion).await?;
         Ok(())
     }

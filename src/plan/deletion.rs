@@ -62,7 +62,9 @@ pub enum Case<'a> {
         doubt: Option<Kept>,
     },
     /// The object is the parent itself, and `deleteWhen` is true.
-    Due(Evidence<'a>),
+    Due {
+        evidence: Evidence<'a>,
+    },
     Teardown {
         parent: &'a Object,
         keep: Option<Keep>,
@@ -120,7 +122,7 @@ pub fn decide(object: &Object, case: Case<'_>, sheltered: &Sheltered) -> Result<
             let is_replaced = matches!(cause, Cause::Replaced { .. });
             (cause, if is_replaced { Propagation::Foreground } else { Propagation::Background })
         }
-        Case::Due(evidence) => {
+        Case::Due { evidence } => {
             trust(&evidence)?;
             (Cause::DeleteWhen, Propagation::Background)
         }
@@ -155,7 +157,7 @@ fn respect_keep(object: &Object, rule_says: Option<Keep>, from: Keep, sheltered:
         return Err(Kept::Keep(keep));
     }
     match sheltered.inside(object) {
-        Some((keep, inside)) if *keep >= from => Err(Kept::HoldsKept(inside.clone())),
+        Some((keep, inside)) if *keep >= from => Err(Kept::Shelters(inside.clone())),
         _ => Ok(()),
     }
 }

@@ -89,8 +89,10 @@ pub fn diff(expected: &Json, found: &Json) -> String {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
-    use crate::testing::random_json;
+    use crate::testing;
 
     fn holds(expected: &str) -> bool {
         let found = "{a: 1, text: hello, none: {}, args: [x, z], env: [{name: A, value: '1'}, {name: B}]}";
@@ -132,13 +134,15 @@ mod tests {
         }
     }
 
-    #[test]
-    fn any_value_is_exactly_itself_and_not_otherwise() {
-        let mut rng = fastrand::Rng::with_seed(5);
-        for _ in 0..300 {
-            let value = random_json(&mut rng, 3);
+    proptest! {
+        #![proptest_config(testing::config(300))]
+
+        #[test]
+        fn any_value_is_exactly_itself_and_not_otherwise(value in testing::json()) {
             let exactly = serde_json::json!({"$exactly": value});
-            assert!(matches(&exactly, &value) && !matches(&serde_json::json!({"$not": exactly}), &value));
+            let otherwise = serde_json::json!({"$not": exactly});
+            prop_assert!(matches(&exactly, &value));
+            prop_assert!(!matches(&otherwise, &value));
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use minijinja::{
     Error, State, Value,
     value::{Enumerator, Object, ObjectRepr, ValueKind},
@@ -10,6 +11,7 @@ use serde_json::Value as Json;
 
 use super::{
     budget::{Budget, NODE_BYTES},
+    fault,
     flaw::{Flaw, MAX_DEPTH},
 };
 use crate::object::json;
@@ -217,4 +219,9 @@ pub fn to_text(value: &Value) -> Result<String, Flaw> {
         ValueKind::Map => Err(Flaw::NotText("a map")),
         _ => Err(Flaw::NotText("not data")),
     }
+}
+
+pub fn timestamp(value: &Value) -> Result<Timestamp, Error> {
+    let text = to_text(value).map_err(Flaw::in_argument)?;
+    text.parse().map_err(|_| fault("not a time such as 2030-01-31T12:00:00Z"))
 }

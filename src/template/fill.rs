@@ -11,7 +11,7 @@ use super::{
     budget::Budget,
     convert::{flat_copy, is_omit, to_json, to_text},
     flaw::Flaw,
-    mode::{CLOSE, MARKS, OPEN},
+    mode::{CLOSE, OPEN},
     piece::Piece,
     rewrite::{COPY_FILTER, HOLE_FILTER, TEXT_FILTER},
 };

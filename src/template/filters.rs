@@ -6,7 +6,6 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use jiff::Timestamp;
 use minijinja::{
     Environment, Error, State, Value,
     value::{Kwargs, Rest, ValueKind},
@@ -19,7 +18,7 @@ use super::{
     Scope,
     attributes::dig,
     budget::{TEXT_BYTES, cost},
-    convert::{from_json, is_omit, omit, to_json, to_text},
+    convert::{from_json, is_omit, omit, timestamp, to_json, to_text},
     fault,
     flaw::Flaw,
 };
@@ -286,10 +285,6 @@ fn condition(state: &State<'_, '_>, object: &Value, kind: &str) -> Result<Value,
     state.consume_fuel(lists.iter().filter_map(Value::len).sum::<usize>() as u64)?;
     let mut conditions = lists.iter().filter_map(|list| list.try_iter().ok()).flatten();
     Ok(conditions.find(|condition| dig(condition, "type").as_str() == Some(kind)).unwrap_or_default())
-}
-
-pub fn timestamp(value: &Value) -> Result<Timestamp, Error> {
-    text(value)?.parse().map_err(|_| fault("not a time such as 2030-01-31T12:00:00Z"))
 }
 
 fn add_duration(time: &Value, span: &Value) -> Result<String, Error> {

@@ -19,10 +19,9 @@ use serde_json::{Map, Value as Json};
 use super::{
     Error, Library, PieceId, ValueTemplate,
     budget::{self, Budget, Exceeded},
-    convert::{from_json, omit, to_json},
+    convert::{from_json, omit, timestamp, to_json},
     fault,
     fill::{Holes, KeyPlace, Output},
-    filters::timestamp,
     flaw::Flaw,
     value::{Lets, Shape},
 };

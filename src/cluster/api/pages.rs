@@ -91,10 +91,11 @@ impl PageReader {
 
 #[cfg(test)]
 mod tests {
+    use proptest::{collection::vec, prelude::*, sample::Index};
     use serde_json::json;
 
     use super::*;
-    use crate::testing::random_json;
+    use crate::testing;
 
     fn read(text: &[u8], chunk_bytes: usize) -> Result<(Vec<String>, Json)> {
         let mut reader = PageReader::default();
@@ -108,18 +109,21 @@ mod tests {
         Ok((items, reader.finish()?))
     }
 
-    #[test]
-    fn any_page_comes_apart_however_it_is_chunked_and_never_if_it_is_cut_short() {
-        for seed in 0..500 {
-            let mut rng = fastrand::Rng::with_seed(seed);
-            let count = rng.usize(..4);
-            let items: Vec<Json> =
-                (0..count).map(|_| json!({"a": random_json(&mut rng, 3), "b": "\\\"]}é\\"})).collect();
+    proptest! {
+        #![proptest_config(testing::config(300))]
+
+        #[test]
+        fn any_page_comes_apart_however_it_is_chunked_and_never_if_it_is_cut_short(
+            values in vec(testing::json(), 0..4),
+            chunk_bytes in 1..200_usize,
+            cut in any::<Index>(),
+        ) {
+            let items: Vec<Json> = values.into_iter().map(|value| json!({"a": value, "b": "\\\"]}é\\"})).collect();
             let metadata = json!({"continue": "[{\"", "other": [{"a": []}]});
             let page = json!({"apiVersion": "v1", "items": items, "metadata": metadata}).to_string().into_bytes();
             let expected = items.iter().map(Json::to_string).collect();
-            assert_eq!(read(&page, rng.usize(1..200)), Ok((expected, metadata)), "seed {seed}");
-            assert!(read(&page[..rng.usize(..page.len())], 7).is_err(), "seed {seed}");
+            prop_assert_eq!(read(&page, chunk_bytes), Ok((expected, metadata)));
+            prop_assert!(read(&page[..cut.index(page.len())], 7).is_err());
         }
     }
 }

@@ -25,7 +25,7 @@ pub enum Cause {
 pub enum Kept {
     Keep(Keep),
     /// It is a namespace, with this kept object in it.
-    HoldsKept(Key),
+    Shelters(Key),
     HoldsParent,
     Outdated,
     ParentPaused,
@@ -70,7 +70,7 @@ impl fmt::Display for Kept {
         match self {
             Self::Keep(Keep::Unwanted) => f.write_str("it has `keep: unwanted`"),
             Self::Keep(Keep::Always) => f.write_str("it has `keep: always`"),
-            Self::HoldsKept(inside) => write!(f, "{inside} has `keep`, and would go with it"),
+            Self::Shelters(inside) => write!(f, "{inside} has `keep`, and would go with it"),
             Self::HoldsParent => f.write_str("the parent would go with it"),
             Self::Outdated => f.write_str("the parent, an input or the rule has just changed"),
             Self::ParentPaused => f.write_str("the parent is paused"),

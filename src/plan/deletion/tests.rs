@@ -98,5 +98,5 @@ fn nothing_is_pruned_that_would_take_the_parent_or_a_kept_object_with_it() {
     let far = Object::new(object("Namespace", "", "far"));
     let claim = Sealed::of(claim(Some(Keep::Unwanted))).unwrap();
     let decision = decide(&far, prune(good(&parent), None), &Sheltered::among([&claim]));
-    assert_eq!(decision.err(), Some(Kept::HoldsKept(claim.seal.object)));
+    assert_eq!(decision.err(), Some(Kept::Shelters(claim.seal.object)));
 }
