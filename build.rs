@@ -25,8 +25,9 @@ fn main() -> io::Result<()> {
             watch(folder);
         }
         for path in entries(folder)? {
-            if let Some(bundle) =
-                path.file_stem().filter(|name| rules.iter().any(|rule| rule.file_stem() == Some(name)))
+            if let Some(bundle) = path
+                .file_stem()
+                .filter(|name| rules.iter().any(|rule| rule.file_stem() == Some(name)))
             {
                 watch(&path);
                 copy(&path, &out.join(bundle))?;

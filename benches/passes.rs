@@ -12,6 +12,8 @@ fn main() {
 #[divan::bench(args = ["appworkload", "lemming", "minicluster", "virtualdc"], sample_count = 2000)]
 fn settled_pass(bencher: divan::Bencher<'_, '_>, rule: &str) {
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
-    let mut example = runtime.block_on(Example::settle(Path::new(env!("CARGO_MANIFEST_DIR")), rule)).unwrap();
+    let mut example = runtime
+        .block_on(Example::settle(Path::new(env!("CARGO_MANIFEST_DIR")), rule))
+        .unwrap();
     bencher.bench_local(|| assert_eq!(runtime.block_on(example.pass()), Some(0)));
 }

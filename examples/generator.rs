@@ -72,7 +72,11 @@ mod tests {
 
     #[test]
     fn a_missing_or_unfit_size_is_refused() {
-        for arguments in [json!({"key": "k"}), json!({"key": "k", "bytes": 8}), json!({"key": "k", "bytes": 1 << 30})] {
+        for arguments in [
+            json!({"key": "k"}),
+            json!({"key": "k", "bytes": 8}),
+            json!({"key": "k", "bytes": 1 << 30}),
+        ] {
             assert!(HexKey.keys(&arguments).unwrap_err().contains("`bytes`"));
         }
     }

@@ -16,7 +16,9 @@ pub struct Backoff {
 impl Backoff {
     /// The pause after `earlier` pauses in a row.
     pub fn pause(self, earlier: u32) -> Duration {
-        let builder = ExponentialBuilder::new().with_min_delay(self.first).with_max_delay(self.longest);
+        let builder = ExponentialBuilder::new()
+            .with_min_delay(self.first)
+            .with_max_delay(self.longest);
         let mut pauses = builder.without_max_times().build();
         pauses.nth(earlier.min(MOST_DOUBLINGS) as usize).unwrap_or(self.longest)
     }
@@ -33,7 +35,13 @@ mod tests {
 
     #[test]
     fn pauses_double_up_to_the_longest() {
-        let backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(30) };
-        assert_eq!([0, 1, 4, 5, u32::MAX].map(|earlier| backoff.pause(earlier).as_secs()), [1, 2, 16, 30, 30]);
+        let backoff = Backoff {
+            first: Duration::from_secs(1),
+            longest: Duration::from_secs(30),
+        };
+        assert_eq!(
+            [0, 1, 4, 5, u32::MAX].map(|earlier| backoff.pause(earlier).as_secs()),
+            [1, 2, 16, 30, 30]
+        );
     }
 }

@@ -28,15 +28,39 @@ impl Example {
         let root = root.to_owned();
         let only = vec![name.to_owned()];
         let generators = Generators::default();
-        let loader = Loader { root, only, settings: Vec::new(), values_files: Vec::new(), generators };
+        let loader = Loader {
+            root,
+            only,
+            settings: Vec::new(),
+            values_files: Vec::new(),
+            generators,
+        };
         let directory = loader.load().map_err(|error| error.to_string())?;
-        let rule = directory.rules.iter().find(|rule| *rule.name == *name).ok_or("the rule does not load")?.clone();
+        let rule = directory
+            .rules
+            .iter()
+            .find(|rule| *rule.name == *name)
+            .ok_or("the rule does not load")?
+            .clone();
         let cluster = InMemory::new(directory.all_crds().cloned(), Timestamp::now());
-        let documents = ["install", "examples"].map(|folder| loader.objects(folder, &directory.rules).0).concat();
-        let objects: Vec<_> = documents.into_iter().map(|document| cluster.insert(document.value)).collect();
-        let parent = objects.iter().find(|object| object.kind() == rule.parent).ok_or("there is no example")?.key();
+        let documents = ["install", "examples"]
+            .map(|folder| loader.objects(folder, &directory.rules).0)
+            .concat();
+        let objects: Vec<_> = documents
+            .into_iter()
+            .map(|document| cluster.insert(document.value))
+            .collect();
+        let parent = objects
+            .iter()
+            .find(|object| object.kind() == rule.parent)
+            .ok_or("there is no example")?
+            .key();
         let mut memory = Memory::default();
-        let job = Job { rule: &rule, options: &Options::default(), cluster: &cluster };
+        let job = Job {
+            rule: &rule,
+            options: &Options::default(),
+            cluster: &cluster,
+        };
         let settled = pass::settle(job, &parent, cluster.get(&parent), &mut memory).await;
         let settled = settled.map_err(|error| error.message)?;
         if let Some(problem) = settled.last.report.ok_or("the example is gone")?.problems.first() {
@@ -45,13 +69,27 @@ impl Example {
         if !settled.is_at_rest {
             return Err("the example does not settle".to_owned());
         }
-        Ok(Self { rule, cluster, parent, memory })
+        Ok(Self {
+            rule,
+            cluster,
+            parent,
+            memory,
+        })
     }
 
     /// One pass, which renders each child and finds it settled. Gives the number of writes.
     pub async fn pass(&mut self) -> Option<usize> {
         let parent = self.cluster.get(&self.parent)?;
-        let job = Job { rule: &self.rule, options: &Options::default(), cluster: &self.cluster };
-        Some(pass::reconcile(job, &self.parent, Some(parent), &mut self.memory).await.writes().count())
+        let job = Job {
+            rule: &self.rule,
+            options: &Options::default(),
+            cluster: &self.cluster,
+        };
+        Some(
+            pass::reconcile(job, &self.parent, Some(parent), &mut self.memory)
+                .await
+                .writes()
+                .count(),
+        )
     }
 }

@@ -39,10 +39,17 @@ pub fn run(loader: &Loader, directory: &Directory) -> Findings {
 
     let mut schemas = Schemas::new(directory);
     for object in &objects {
-        let kind = Kind::new(json::text(&object.value["apiVersion"]), json::text(&object.value["kind"]));
+        let kind = Kind::new(
+            json::text(&object.value["apiVersion"]),
+            json::text(&object.value["kind"]),
+        );
         schemas.check_kind(&kind, &object.place(&["kind"]), &mut findings);
     }
-    for rule in directory.drafts.iter().chain(directory.rules.iter().map(|rule| &**rule)) {
+    for rule in directory
+        .drafts
+        .iter()
+        .chain(directory.rules.iter().map(|rule| &**rule))
+    {
         schemas.check_rule(rule, &mut findings);
         findings.warnings.extend(foreign_syntax(rule));
         findings.warnings.extend(losses::warnings(rule));
@@ -51,9 +58,14 @@ pub fn run(loader: &Loader, directory: &Directory) -> Findings {
     renders::check(directory, &objects, &mut schemas, &mut findings);
 
     if directory.rules.is_empty() && findings.errors.is_empty() {
-        findings.errors.push(Diagnostic::new("rules/ holds no rule").help("start one with `operule init`"));
+        findings
+            .errors
+            .push(Diagnostic::new("rules/ holds no rule").help("start one with `operule init`"));
     }
-    Findings { errors: in_order(findings.errors), warnings: in_order(findings.warnings) }
+    Findings {
+        errors: in_order(findings.errors),
+        warnings: in_order(findings.warnings),
+    }
 }
 
 /// kro's `${schema.spec.field}`, once for each file that has it.
@@ -61,7 +73,9 @@ fn foreign_syntax(rule: &Rule) -> impl Iterator<Item = Diagnostic> {
     let sources = rule.library.sources().chain([&rule.document.source]);
     sources.filter_map(|source| {
         let at = source.text.find("${schema.")?;
-        let warning = source.place(at..at + "${schema".len()).error("`${...}` is plain text here");
+        let warning = source
+            .place(at..at + "${schema".len())
+            .error("`${...}` is plain text here");
         Some(warning.help("write {{ spec.field }}"))
     })
 }

@@ -135,19 +135,29 @@ impl From<crate::sandbox::Error> for Failure {
 /// Loads the directory; rules that are broken are for the caller to report.
 fn load(loader: &Loader) -> Result<Directory, Failure> {
     let directory = loader.load()?;
-    if directory.strays.is_empty() { Ok(directory) } else { Err(Failure::Usage(directory.strays)) }
+    if directory.strays.is_empty() {
+        Ok(directory)
+    } else {
+        Err(Failure::Usage(directory.strays))
+    }
 }
 
 /// Loads a directory in which every rule must be good.
 fn load_all(loader: &Loader) -> Result<Directory, Failure> {
     let directory = load(loader)?;
     let errors: Vec<Diagnostic> = directory.errors().cloned().collect();
-    if errors.is_empty() { Ok(directory) } else { Err(Failure::Errors(errors)) }
+    if errors.is_empty() {
+        Ok(directory)
+    } else {
+        Err(Failure::Errors(errors))
+    }
 }
 
 /// Runs `command` on a worker thread, whose stack is large enough for templates.
 fn run_to_end(command: impl Future<Output = Outcome> + Send + 'static) -> Outcome {
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+    let threads = std::thread::available_parallelism()
+        .map_or(1, usize::from)
+        .min(MAX_THREADS);
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(threads)
         .thread_stack_size(STACK_BYTES)
@@ -163,8 +173,13 @@ fn run_to_end(command: impl Future<Output = Outcome> + Send + 'static) -> Outcom
 /// Runs the `operule` command with this process's arguments. Rules may name any of `generators`.
 pub fn main(generators: Generators) -> ExitCode {
     let Cli { command, rules } = Cli::parse();
-    let loader =
-        Loader { root: rules.dir, only: rules.only, settings: rules.settings, values_files: rules.values, generators };
+    let loader = Loader {
+        root: rules.dir,
+        only: rules.only,
+        settings: rules.settings,
+        values_files: rules.values,
+        generators,
+    };
     let execute = async move {
         match command {
             Command::Run(command) => command.execute(loader).await,

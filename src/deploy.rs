@@ -39,19 +39,33 @@ impl Installation {
     /// `snapshot` holds the files that `directory` was loaded from.
     pub fn manifests(&self, directory: &Directory, snapshot: &Snapshot) -> Result<Manifests, Diagnostic> {
         let mut notes = BTreeSet::new();
-        let crds = if self.has_crds { directory.needed_crds() } else { Vec::new() };
+        let crds = if self.has_crds {
+            directory.needed_crds()
+        } else {
+            Vec::new()
+        };
         let (namespaces, fixed): (Vec<_>, Vec<_>) = self.fixed.iter().cloned().partition(is_namespace);
         let mut roles = rbac::own_role(self);
         for rule in &directory.rules {
             roles.extend(rbac::rule_roles(self, rule, directory, &mut notes)?);
         }
         for object in fixed.iter().cloned().map(Object::new) {
-            if crds.iter().any(|crd| Crd::new(crd).version_of(&object.kind()).is_some()) {
-                notes.insert(format!("{} needs its CRD first, so in a new cluster apply twice", object.key()));
+            if crds
+                .iter()
+                .any(|crd| Crd::new(crd).version_of(&object.kind()).is_some())
+            {
+                notes.insert(format!(
+                    "{} needs its CRD first, so in a new cluster apply twice",
+                    object.key()
+                ));
             }
         }
         let mut objects = namespaces;
-        if self.has_namespace && !objects.iter().any(|namespace| namespace["metadata"]["name"] == *self.share.home) {
+        if self.has_namespace
+            && !objects
+                .iter()
+                .any(|namespace| namespace["metadata"]["name"] == *self.share.home)
+        {
             objects.insert(0, self.namespace());
         }
         objects.extend(crds.into_iter().map(crds::marked));
@@ -71,7 +85,10 @@ impl Installation {
     /// An object in the operator's own namespace.
     fn object(&self, api_version: &str, kind: &str, name: &str, mut body: Json) -> Json {
         let metadata = json!({"name": name, "namespace": self.share.home, "labels": self.labels()});
-        json::merge_patch(&mut body, &json!({"apiVersion": api_version, "kind": kind, "metadata": metadata}));
+        json::merge_patch(
+            &mut body,
+            &json!({"apiVersion": api_version, "kind": kind, "metadata": metadata}),
+        );
         body
     }
 
@@ -91,11 +108,15 @@ impl Installation {
 
     fn config_maps(&self, directory: &Directory, snapshot: &Snapshot) -> Result<Vec<Json>, Diagnostic> {
         let used = used_files(directory);
-        let sources = snapshot.sources().filter(|source| !self.is_selection || used.contains(&*source.name));
+        let sources = snapshot
+            .sources()
+            .filter(|source| !self.is_selection || used.contains(&*source.name));
         let files: Vec<(&str, &str)> = sources.map(|source| (&*source.name, &*source.text)).collect();
         let values = directory.rules.iter().map(|rule| (&*rule.name, set_params(rule)));
         let values: BTreeMap<_, _> = values.filter(|(_, params)| !params.is_empty()).collect();
-        let parts = packed::pack(&files, &yaml::to_string(&json!(values)))?.into_iter().enumerate();
+        let parts = packed::pack(&files, &yaml::to_string(&json!(values)))?
+            .into_iter()
+            .enumerate();
         Ok(parts
             .map(|(at, part)| self.object("v1", "ConfigMap", &self.config_map_name(at), json!({"data": part})))
             .collect())
@@ -105,8 +126,12 @@ impl Installation {
     fn missing_namespaces(&self, objects: &[Json]) -> Vec<String> {
         let printed = objects.iter().filter(|object| is_namespace(object));
         let printed = printed.map(|namespace| json::text(&namespace["metadata"]["name"]));
-        let known: Vec<&str> = printed.chain(["default", &self.share.home, &self.share.namespace]).collect();
-        let used = objects.iter().filter_map(|object| object["metadata"]["namespace"].as_str());
+        let known: Vec<&str> = printed
+            .chain(["default", &self.share.home, &self.share.namespace])
+            .collect();
+        let used = objects
+            .iter()
+            .filter_map(|object| object["metadata"]["namespace"].as_str());
         used.filter(|name| !known.contains(name))
             .map(|name| format!("the namespace {name} must exist already"))
             .collect()
@@ -120,20 +145,33 @@ fn is_namespace(object: &Json) -> bool {
 /// The parameters that are not at their default.
 fn set_params(rule: &Rule) -> BTreeMap<&String, &Json> {
     let declared = &rule.document.value["params"];
-    json::entries(&rule.params).filter(|(name, value)| declared[name].get("default") != Some(value)).collect()
+    json::entries(&rule.params)
+        .filter(|(name, value)| declared[name].get("default") != Some(value))
+        .collect()
 }
 
 fn used_files(directory: &Directory) -> BTreeSet<&str> {
     let needed = directory.needed_crds();
-    let crds = directory.crds.iter().filter(|crd| needed.contains(&&crd.value)).map(|crd| &crd.source);
-    let rules = directory.rules.iter().flat_map(|rule| rule.library.sources().chain([&rule.document.source]));
+    let crds = directory
+        .crds
+        .iter()
+        .filter(|crd| needed.contains(&&crd.value))
+        .map(|crd| &crd.source);
+    let rules = directory
+        .rules
+        .iter()
+        .flat_map(|rule| rule.library.sources().chain([&rule.document.source]));
     rules.chain(crds).map(|source| &*source.name).collect()
 }
 
 /// The rules that the pods must be told to keep to, which is needed only if a file also holds others.
 fn rule_filter(directory: &Directory) -> Vec<&str> {
     let has_others = |source: &std::sync::Arc<Source>| {
-        let written = yaml::documents(source).into_iter().flatten().flat_map(Document::items).count();
+        let written = yaml::documents(source)
+            .into_iter()
+            .flatten()
+            .flat_map(Document::items)
+            .count();
         written > directory.rules.iter().filter(|rule| rule.file() == source.name).count()
     };
     if !directory.rules.iter().any(|rule| has_others(&rule.document.source)) {

@@ -20,12 +20,18 @@ pub struct Source {
 
 impl Source {
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Arc<Self> {
-        Arc::new(Self { name: name.into(), text: text.into() })
+        Arc::new(Self {
+            name: name.into(),
+            text: text.into(),
+        })
     }
 
     pub fn place(self: &Arc<Self>, range: Range<usize>) -> Place {
         let start = self.text.floor_char_boundary(range.start);
-        Place { source: self.clone(), range: start..self.text.floor_char_boundary(range.end).max(start) }
+        Place {
+            source: self.clone(),
+            range: start..self.text.floor_char_boundary(range.end).max(start),
+        }
     }
 }
 
@@ -41,7 +47,10 @@ impl Place {
     pub fn position(&self) -> (usize, usize) {
         let before = &self.source.text[..self.range.start];
         let line = line_around(&self.source.text, self.range.start);
-        (before.matches('\n').count() + 1, before[line.start..].chars().count() + 1)
+        (
+            before.matches('\n').count() + 1,
+            before[line.start..].chars().count() + 1,
+        )
     }
 
     pub fn line_text(&self) -> &str {
@@ -49,7 +58,10 @@ impl Place {
     }
 
     pub fn error(&self, message: impl Into<String>) -> Diagnostic {
-        Diagnostic { place: Some(self.clone()), ..Diagnostic::new(message) }
+        Diagnostic {
+            place: Some(self.clone()),
+            ..Diagnostic::new(message)
+        }
     }
 }
 
@@ -90,7 +102,13 @@ pub enum FailureKind {
 impl Diagnostic {
     pub fn new(message: impl Into<String>) -> Self {
         let message = message.into();
-        Self { cause: message.as_str().into(), message, help: None, place: None, expression: None }
+        Self {
+            cause: message.as_str().into(),
+            message,
+            help: None,
+            place: None,
+            expression: None,
+        }
     }
 
     pub fn help(mut self, help: impl Into<String>) -> Self {
@@ -119,7 +137,11 @@ impl Diagnostic {
     /// Several lines, with a snippet of the file.
     pub fn pretty(&self, colour: bool) -> String {
         // Minified JSON is all one line.
-        if self.place.as_ref().is_some_and(|place| place.line_text().len() > LONGEST_SNIPPET) {
+        if self
+            .place
+            .as_ref()
+            .is_some_and(|place| place.line_text().len() > LONGEST_SNIPPET)
+        {
             return format!("error: {self}\n");
         }
         let mut diagnostic = MietteDiagnostic::new(&self.message);
@@ -133,9 +155,16 @@ impl Diagnostic {
             }
             None => Report::new(diagnostic),
         };
-        let theme = if colour { GraphicalTheme::unicode() } else { GraphicalTheme::unicode_nocolor() };
+        let theme = if colour {
+            GraphicalTheme::unicode()
+        } else {
+            GraphicalTheme::unicode_nocolor()
+        };
         let mut text = String::new();
-        match GraphicalReportHandler::new_themed(theme).with_wrap_lines(false).render_report(&mut text, &*report) {
+        match GraphicalReportHandler::new_themed(theme)
+            .with_wrap_lines(false)
+            .render_report(&mut text, &*report)
+        {
             Ok(()) => text,
             Err(_) => format!("{self}\n"),
         }
@@ -203,9 +232,14 @@ mod tests {
 
     #[test]
     fn a_diagnostic_shows_file_line_snippet_and_suggestion() {
-        let error = Source::new("rules/é.yaml", "a: é\nchildern: 2\n").place(6..14).error("unknown field");
+        let error = Source::new("rules/é.yaml", "a: é\nchildern: 2\n")
+            .place(6..14)
+            .error("unknown field");
         let error = error.suggest("childern", ["parent", "children"]);
-        assert_eq!(error.to_string(), "rules/é.yaml:2: unknown field (did you mean `children`?)");
+        assert_eq!(
+            error.to_string(),
+            "rules/é.yaml:2: unknown field (did you mean `children`?)"
+        );
         assert!(error.pretty(false).contains("rules/é.yaml:2:1"));
         assert!(error.pretty(false).contains("childern: 2"));
     }

@@ -58,7 +58,11 @@ pub struct Broken {
 
 impl Broken {
     fn file(file: &str, error: Diagnostic) -> Self {
-        Self { file: file.to_owned(), rule: None, errors: vec![error] }
+        Self {
+            file: file.to_owned(),
+            rule: None,
+            errors: vec![error],
+        }
     }
 
     pub fn is_in(&self, folder: &str) -> bool {
@@ -123,14 +127,24 @@ impl Loader {
         if packed::is_packed(&self.root) {
             return Timestamp::UNIX_EPOCH;
         }
-        let paths = directory.files.iter().map(|file| self.root.join(file)).chain(self.values_files.iter().cloned());
+        let paths = directory
+            .files
+            .iter()
+            .map(|file| self.root.join(file))
+            .chain(self.values_files.iter().cloned());
         let times = paths.filter_map(|path| Timestamp::try_from(path.metadata().ok()?.modified().ok()?).ok());
         times.max().unwrap_or(Timestamp::UNIX_EPOCH)
     }
 
     fn read_once(&self) -> Result<Sources, Diagnostic> {
-        let values = self.values_files.iter().map(|path| files::read(path, &path.display().to_string()));
-        Ok(Sources { snapshot: Snapshot::read(&self.root)?, values: values.collect::<Result<_, _>>()? })
+        let values = self
+            .values_files
+            .iter()
+            .map(|path| files::read(path, &path.display().to_string()));
+        Ok(Sources {
+            snapshot: Snapshot::read(&self.root)?,
+            values: values.collect::<Result<_, _>>()?,
+        })
     }
 
     pub fn compile(&self, sources: Sources) -> Result<Directory, Diagnostic> {
@@ -147,7 +161,11 @@ impl Loader {
     }
 
     fn selects(&self, file: &str, rule: Option<&str>) -> bool {
-        self.only.is_empty() || self.only.iter().any(|name| name == bundle_of(file) || Some(name.as_str()) == rule)
+        self.only.is_empty()
+            || self
+                .only
+                .iter()
+                .any(|name| name == bundle_of(file) || Some(name.as_str()) == rule)
     }
 
     fn add_rules(&self, directory: &mut Directory, snapshot: &Snapshot) {
@@ -189,7 +207,12 @@ impl Loader {
     fn compile_rules(&self, directory: &mut Directory, documents: &[Document], snapshot: &Snapshot) {
         let templates = &|name: &str| snapshot.template(name);
         let settings = &directory.settings;
-        let context = rule::Context { templates, crds: &directory.crds, settings, generators: &self.generators };
+        let context = rule::Context {
+            templates,
+            crds: &directory.crds,
+            settings,
+            generators: &self.generators,
+        };
         for document in documents {
             let name = name_of(document);
             if !self.selects(&document.source.name, name) {
@@ -200,7 +223,12 @@ impl Loader {
             let compiled = match documents.iter().find(is_twin) {
                 Some(twin) => {
                     let message = format!("a rule in {} has the same name", twin.source.name);
-                    Err(vec![document.place(&["metadata", "name"]).error(message).help("rename or remove one of them")])
+                    Err(vec![
+                        document
+                            .place(&["metadata", "name"])
+                            .error(message)
+                            .help("rename or remove one of them"),
+                    ])
                 }
                 None => rule::compile(document, &context, &mut directory.drafts),
             };
@@ -209,10 +237,18 @@ impl Loader {
                 Err(mut errors) => {
                     if errors.len() > MAX_ERRORS {
                         let more = errors.split_off(MAX_ERRORS).len();
-                        errors.push(document.place(&["metadata"]).error(format!("this rule has {more} more errors")));
+                        errors.push(
+                            document
+                                .place(&["metadata"])
+                                .error(format!("this rule has {more} more errors")),
+                        );
                     }
                     let file = document.source.name.clone();
-                    directory.broken.push(Broken { file, rule: name.map(str::to_owned), errors });
+                    directory.broken.push(Broken {
+                        file,
+                        rule: name.map(str::to_owned),
+                        errors,
+                    });
                 }
             }
         }
@@ -221,7 +257,10 @@ impl Loader {
     /// The objects in `folder` (`examples` or `install`) that go with the loaded rules: those in `NAME.yaml` or under
     /// `NAME/`, for the name of each rule and of its bundle.
     pub fn objects(&self, folder: &str, rules: &[Arc<Rule>]) -> (Vec<Document>, Vec<Diagnostic>) {
-        let names: BTreeSet<&str> = rules.iter().flat_map(|rule| [&rule.name, bundle_of(rule.file())]).collect();
+        let names: BTreeSet<&str> = rules
+            .iter()
+            .flat_map(|rule| [&rule.name, bundle_of(rule.file())])
+            .collect();
         let is_wanted = |file: &str| names.contains(bundle_of(file)) && files::is_data(file);
         let mut objects = Vec::new();
         let mut errors = Vec::new();
@@ -252,21 +291,36 @@ impl Directory {
 
     /// The settings for rules that are not written here.
     pub fn stray_settings(&self) -> impl Iterator<Item = &Setting> {
-        self.settings.iter().filter(|setting| !self.names.contains(&setting.rule))
+        self.settings
+            .iter()
+            .filter(|setting| !self.names.contains(&setting.rule))
     }
 
     /// Only one CRD of a name can be installed, and the cluster would drop the fields of the other.
     fn refuse_rival_schemas(&mut self) {
         let has_rival = |rule: &Arc<Rule>| {
             let is_rival = |crd: &Json, other: &Json| Crd::new(other).name() == Crd::new(crd).name() && other != crd;
-            rule.crd.as_ref().is_some_and(|crd| self.all_crds().any(|other| is_rival(crd, other)))
+            rule.crd
+                .as_ref()
+                .is_some_and(|crd| self.all_crds().any(|other| is_rival(crd, other)))
         };
         let (refused, kept): (Vec<_>, Vec<_>) = self.rules.iter().cloned().partition(has_rival);
         self.rules = kept;
         self.broken.extend(refused.iter().map(|rule| {
-            let message = format!("another rule, or a file in crds/, defines {} differently", rule.parent.kind);
-            let error = rule.document.key_place(&["parent", "schema"]).error(message).help("keep one definition");
-            Broken { file: rule.file().to_owned(), rule: Some(rule.name.to_string()), errors: vec![error] }
+            let message = format!(
+                "another rule, or a file in crds/, defines {} differently",
+                rule.parent.kind
+            );
+            let error = rule
+                .document
+                .key_place(&["parent", "schema"])
+                .error(message)
+                .help("keep one definition");
+            Broken {
+                file: rule.file().to_owned(),
+                rule: Some(rule.name.to_string()),
+                errors: vec![error],
+            }
         }));
     }
 
@@ -276,7 +330,10 @@ impl Directory {
 
     /// Every CRD that is defined here, in `crds/` or by a short schema.
     pub fn all_crds(&self) -> impl Iterator<Item = &Json> {
-        self.rules.iter().filter_map(|rule| rule.crd.as_ref()).chain(self.crds.iter().map(|crd| &crd.value))
+        self.rules
+            .iter()
+            .filter_map(|rule| rule.crd.as_ref())
+            .chain(self.crds.iter().map(|crd| &crd.value))
     }
 
     /// The CRDs that go with the loaded rules: those of their bundles and of the kinds that they name, each once.
@@ -304,11 +361,16 @@ fn unfinished(file: &str, crds: &[Document]) -> Option<Diagnostic> {
     let is_whole = |document: &Document| {
         let crd = Crd::new(&document.value);
         let is_named = !crd.group().is_empty() && !crd.kind_name().is_empty();
-        let has_schemas = crd.versions().all(|version| version.schema().is_some_and(Json::is_object));
+        let has_schemas = crd
+            .versions()
+            .all(|version| version.schema().is_some_and(Json::is_object));
         is_named && crd.versions().next().is_some() && has_schemas
     };
-    let error =
-        crds.iter().find(|document| !is_whole(document))?.key_place(&["spec"]).error("this CRD is not complete");
+    let error = crds
+        .iter()
+        .find(|document| !is_whole(document))?
+        .key_place(&["spec"])
+        .error("this CRD is not complete");
     Some(error.help("it needs a group, a kind, and at least one version, each with a schema"))
 }
 
@@ -343,7 +405,9 @@ pub fn read_objects(source: &Arc<Source>) -> Result<Vec<Document>, Diagnostic> {
 pub fn check_identity(object: &Document) -> Result<(), Diagnostic> {
     for path in [&["apiVersion"][..], &["kind"], &["metadata", "name"]] {
         if json::text(path.iter().fold(&object.value, |value, key| &value[key])).is_empty() {
-            let error = object.key_place(path).error(format!("this object has no `{}`", path.join(".")));
+            let error = object
+                .key_place(path)
+                .error(format!("this object has no `{}`", path.join(".")));
             return Err(error.help("each object needs apiVersion, kind and metadata.name, as text and spelt just so"));
         }
     }
@@ -352,10 +416,14 @@ pub fn check_identity(object: &Document) -> Result<(), Diagnostic> {
 
 fn read_crds(source: &Arc<Source>) -> Result<Vec<Document>, Diagnostic> {
     let documents = read_objects(source)?;
-    match documents.iter().find(|document| document.value["kind"] != "CustomResourceDefinition") {
-        Some(other) => {
-            Err(other.place(&["kind"]).error("this is not a CustomResourceDefinition").help("move it out of crds/"))
-        }
+    match documents
+        .iter()
+        .find(|document| document.value["kind"] != "CustomResourceDefinition")
+    {
+        Some(other) => Err(other
+            .place(&["kind"])
+            .error("this is not a CustomResourceDefinition")
+            .help("move it out of crds/")),
         None => documents.iter().try_for_each(crds::check_spelling).map(|()| documents),
     }
 }

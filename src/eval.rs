@@ -60,7 +60,14 @@ impl<'r> Eval<'r> {
         }
         let inputs = Inputs::new(&scope);
         let children = Children::new(rule, existing, &scope);
-        let mut eval = Self { rule, parent: parent.clone(), scope, inputs, children, faults };
+        let mut eval = Self {
+            rule,
+            parent: parent.clone(),
+            scope,
+            inputs,
+            children,
+            faults,
+        };
         eval.show_parent(parent);
         eval
     }
@@ -68,7 +75,10 @@ impl<'r> Eval<'r> {
     fn show_parent(&mut self, parent: &Object) {
         let whole = view::show(self.rule, Some(parent));
         for (name, field) in [("meta", "metadata"), ("spec", "spec"), ("status", "status")] {
-            let part = whole.get_attr(field).ok().filter(|part| !part.is_undefined() && !part.is_none());
+            let part = whole
+                .get_attr(field)
+                .ok()
+                .filter(|part| !part.is_undefined() && !part.is_none());
             self.scope.set(name, part.unwrap_or_else(|| from_json(json!({}))));
         }
         self.scope.set("parent", whole);
@@ -90,11 +100,14 @@ impl<'r> Eval<'r> {
 
     /// The message of the first test of `validate` that fails, or why one cannot be made.
     fn failed_test(&self) -> Option<Result<String, Error>> {
-        self.rule.validate.iter().find_map(|check| match self.scope.is_true(check.test) {
-            Ok(true) => None,
-            Ok(false) => Some(check.message.text(&self.scope).map(Option::unwrap_or_default)),
-            Err(error) => Some(Err(error)),
-        })
+        self.rule
+            .validate
+            .iter()
+            .find_map(|check| match self.scope.is_true(check.test) {
+                Ok(true) => None,
+                Ok(false) => Some(check.message.text(&self.scope).map(Option::unwrap_or_default)),
+                Err(error) => Some(Err(error)),
+            })
     }
 
     /// Why the parent does not pass `validate`, without reporting that.

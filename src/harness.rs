@@ -35,7 +35,11 @@ pub struct Failure(String);
 impl Rules {
     /// `directory` is the one that holds `rules/`.
     pub fn new(directory: impl Into<PathBuf>, hooks: Hooks) -> Self {
-        Self { directory: directory.into(), hooks, settings: Vec::new() }
+        Self {
+            directory: directory.into(),
+            hooks,
+            settings: Vec::new(),
+        }
     }
 
     /// Sets a parameter, as `--set RULE.NAME=VALUE` does.
@@ -88,7 +92,11 @@ impl Rules {
     fn load(&self) -> Result<(Loader, Directory), Failure> {
         let mut settings = Vec::new();
         for setting in &self.settings {
-            settings.push(setting.parse().map_err(|cause| Failure(format!("`{setting}`: {cause}")))?);
+            settings.push(
+                setting
+                    .parse()
+                    .map_err(|cause| Failure(format!("`{setting}`: {cause}")))?,
+            );
         }
         let loader = Loader {
             root: self.directory.clone(),
@@ -114,8 +122,13 @@ fn block_on<T: Send>(work: impl AsyncFnOnce() -> Result<T, Failure> + Send) -> R
         runtime.build().map_err(cannot_start)?.block_on(work())
     };
     std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, run);
-        thread.map_err(cannot_start)?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        let thread = std::thread::Builder::new()
+            .stack_size(STACK_BYTES)
+            .spawn_scoped(scope, run);
+        thread
+            .map_err(cannot_start)?
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }
 

@@ -101,26 +101,38 @@ impl Hooks {
     }
 
     pub(crate) fn filters(&self) -> impl Iterator<Item = (&str, Function)> {
-        self.filters.iter().map(|(name, filter)| (name.as_str(), filter.clone()))
+        self.filters
+            .iter()
+            .map(|(name, filter)| (name.as_str(), filter.clone()))
     }
 
     pub(crate) fn functions(&self) -> impl Iterator<Item = (&str, Function)> {
-        self.functions.iter().map(|(name, function)| (name.as_str(), function.clone()))
+        self.functions
+            .iter()
+            .map(|(name, function)| (name.as_str(), function.clone()))
     }
 }
 
 impl Default for Hooks {
     fn default() -> Self {
-        Self { generators: BTreeMap::new(), filters: BTreeMap::new(), functions: BTreeMap::new() }
-            .with("self-signed-tls", tls::SelfSignedTls)
-            .with("curve-cert", curve::CurveCert)
-            .with("password", password::Password)
+        Self {
+            generators: BTreeMap::new(),
+            filters: BTreeMap::new(),
+            functions: BTreeMap::new(),
+        }
+        .with("self-signed-tls", tls::SelfSignedTls)
+        .with("curve-cert", curve::CurveCert)
+        .with("password", password::Password)
     }
 }
 
 impl fmt::Debug for Hooks {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_set().entries(self.names()).entries(self.filters.keys()).entries(self.functions.keys()).finish()
+        f.debug_set()
+            .entries(self.names())
+            .entries(self.filters.keys())
+            .entries(self.functions.keys())
+            .finish()
     }
 }
 

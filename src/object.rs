@@ -26,7 +26,10 @@ pub struct Kind {
 
 impl Kind {
     pub fn new(api_version: &str, kind: &str) -> Self {
-        Self { api_version: api_version.to_owned(), kind: kind.to_owned() }
+        Self {
+            api_version: api_version.to_owned(),
+            kind: kind.to_owned(),
+        }
     }
 
     pub fn group(&self) -> &str {
@@ -47,7 +50,12 @@ impl Kind {
 
     /// `namespace` is empty for a cluster-scoped object.
     pub fn key(&self, namespace: &str, name: &str) -> Key {
-        Key { group: self.group().into(), kind: self.kind.clone(), namespace: namespace.into(), name: name.into() }
+        Key {
+            group: self.group().into(),
+            kind: self.kind.clone(),
+            namespace: namespace.into(),
+            name: name.into(),
+        }
     }
 }
 
@@ -178,7 +186,10 @@ impl Object {
             return self;
         }
         let mut object = self.to_json();
-        json::merge_patch(&mut object, &json!({"metadata": {"deletionTimestamp": json::time(now)}}));
+        json::merge_patch(
+            &mut object,
+            &json!({"metadata": {"deletionTimestamp": json::time(now)}}),
+        );
         Self::new(object)
     }
 
@@ -191,7 +202,9 @@ impl Object {
     }
 
     pub fn finalizers(&self) -> impl Iterator<Item = &str> {
-        json::items(&self["metadata"]["finalizers"]).iter().filter_map(Json::as_str)
+        json::items(&self["metadata"]["finalizers"])
+            .iter()
+            .filter_map(Json::as_str)
     }
 
     pub fn owners(&self) -> &[Json] {
@@ -207,7 +220,9 @@ impl Object {
     }
 
     pub fn condition(&self, kind: &str) -> Option<&Json> {
-        json::items(&self["status"]["conditions"]).iter().find(|condition| condition["type"] == kind)
+        json::items(&self["status"]["conditions"])
+            .iter()
+            .find(|condition| condition["type"] == kind)
     }
 }
 

@@ -47,7 +47,11 @@ async fn run(job: Job<'_>, parent: Object, memory: &mut Memory) -> Report {
     let mut pass = Pass::begin(job, parent, memory);
     // First of all, since the garbage collector waits neither for a pause nor for a valid parent.
     marks::protect(&mut pass).await;
-    let ended = if pass.parent().is_terminating() { teardown::run(&mut pass).await } else { serve(&mut pass).await };
+    let ended = if pass.parent().is_terminating() {
+        teardown::run(&mut pass).await
+    } else {
+        serve(&mut pass).await
+    };
     if let Err(halt) = ended {
         pass.report_halt(Reason::ParentFailed, halt);
     }
@@ -67,7 +71,11 @@ async fn serve(pass: &mut Pass<'_>) -> Result<(), Halt> {
     if rule.reads.inputs_in_when {
         inputs::read(pass, Phase::BeforeChildren).await;
     }
-    if !pass.eval.passes_when().map_err(|error| pass.eval.faults.verdict(error))? {
+    if !pass
+        .eval
+        .passes_when()
+        .map_err(|error| pass.eval.faults.verdict(error))?
+    {
         return pass.skip(Skip::FailsWhen);
     }
 

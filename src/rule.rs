@@ -229,7 +229,10 @@ impl Rule {
             let is_elsewhere = child.namespace.is_some() || is_namespaced(&child.kind) == Some(false);
             is_elsewhere && !can_own_anything && child.policy.keep != Some(Keep::Always)
         };
-        let is_needed = self.children.iter().any(|child| child.policy.cleanup.is_some() || escapes_collection(child));
+        let is_needed = self
+            .children
+            .iter()
+            .any(|child| child.policy.cleanup.is_some() || escapes_collection(child));
         is_needed.then(|| default_finalizer(&self.name))
     }
 }

@@ -126,14 +126,18 @@ impl Sandbox {
 
     /// Writes a kubeconfig that impersonates `user`, with `namespace` as its context's namespace.
     pub fn kubeconfig_as(&self, user: &str, groups: &[&str], namespace: &str) -> Result<PathBuf, Error> {
-        self.credentials().impersonating_kubeconfig(&self.url(), user, groups, namespace)
+        self.credentials()
+            .impersonating_kubeconfig(&self.url(), user, groups, namespace)
     }
 
     /// A new client for `admin` that belongs to the calling runtime and uses no proxy.
     pub async fn client(&self) -> Result<kube::Client, Error> {
         // Loading the kubeconfig would read the proxy variables.
-        let mut config =
-            kube::Config::new(self.url().parse::<http::Uri>().map_err(|error| Error::Client(error.into()))?);
+        let mut config = kube::Config::new(
+            self.url()
+                .parse::<http::Uri>()
+                .map_err(|error| Error::Client(error.into()))?,
+        );
         config.root_cert = Some(vec![self.credentials().ca_der.clone()]);
         config.auth_info.token = Some(self.token().into());
         kube::Client::try_from(config).map_err(|error| Error::Client(error.into()))

@@ -60,7 +60,10 @@ pub struct Fault {
 
 impl From<Diagnostic> for Fault {
     fn from(error: Diagnostic) -> Self {
-        Self { error, diff: String::new() }
+        Self {
+            error,
+            diff: String::new(),
+        }
     }
 }
 
@@ -113,7 +116,11 @@ impl Scenario {
     pub async fn run(&self, server: Option<&Api>) -> Outcome<'_> {
         let started = Instant::now();
         if self.is_sandbox_only && server.is_none() {
-            return Outcome { scenario: self, verdict: Verdict::Skipped, took: Duration::ZERO };
+            return Outcome {
+                scenario: self,
+                verdict: Verdict::Skipped,
+                took: Duration::ZERO,
+            };
         }
         let store = match server {
             Some(api) => Store::Server(api.clone()),
@@ -121,15 +128,29 @@ impl Scenario {
         };
         let stage = Arc::new(Stage::new(store));
         let operator = Operator::new(stage.clone(), server.cloned());
-        let mut run = Run { scenario: self, stage: &stage, operator, at: 0, uids_before: BTreeMap::new() };
+        let mut run = Run {
+            scenario: self,
+            stage: &stage,
+            operator,
+            at: 0,
+            uids_before: BTreeMap::new(),
+        };
         let mut faults = run.play().await.unwrap_or_else(|fault| vec![fault]);
         let uninstalled = run.operator.uninstall().await;
         if let Err(error) = stage.clear().await.and(uninstalled) {
             faults.push(Diagnostic::new(format!("cannot clear up after the scenario: {error}")).into());
         }
         let remarks = run.operator.journal().remarks();
-        let verdict = if faults.is_empty() { Verdict::Passed } else { Verdict::Failed { faults, remarks } };
-        Outcome { scenario: self, verdict, took: started.elapsed() }
+        let verdict = if faults.is_empty() {
+            Verdict::Passed
+        } else {
+            Verdict::Failed { faults, remarks }
+        };
+        Outcome {
+            scenario: self,
+            verdict,
+            took: started.elapsed(),
+        }
     }
 
     /// Where a field of a step, or a key below it, is written.
@@ -143,15 +164,23 @@ impl Run<'_> {
     async fn play(&mut self) -> Result<Vec<Fault>, Fault> {
         self.install().await?;
         let unplaced = |cause: operator::Error| Diagnostic::new(cause.to_string());
-        self.operator.start(&self.scenario.loader, &self.scenario.directory).map_err(unplaced)?;
+        self.operator
+            .start(&self.scenario.loader, &self.scenario.directory)
+            .map_err(unplaced)?;
         self.operator.settle().await.map_err(unplaced)?;
         for (at, step) in self.scenario.steps.iter().enumerate() {
             self.at = at;
             if step.written.acts() {
                 let objects = self.stage.objects();
-                self.uids_before = objects.iter().map(|object| (object.key(), object.uid().to_owned())).collect();
+                self.uids_before = objects
+                    .iter()
+                    .map(|object| (object.key(), object.uid().to_owned()))
+                    .collect();
                 self.act(step).await?;
-                self.operator.settle().await.map_err(|cause| self.place(&[]).error(cause.to_string()))?;
+                self.operator
+                    .settle()
+                    .await
+                    .map_err(|cause| self.place(&[]).error(cause.to_string()))?;
             }
             let faults = self.check(&step.written);
             if !faults.is_empty() {

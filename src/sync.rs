@@ -121,7 +121,18 @@ pub struct Writer<'a> {
 
 impl Writer<'_> {
     async fn send(&mut self, manager: &str, kind: &Kind, key: &Key, change: Change) -> Result<Option<Object>, Halt> {
-        send(self.cluster, Write { kind, key, change, manager, dry_run: false }, &mut self.writes).await
+        send(
+            self.cluster,
+            Write {
+                kind,
+                key,
+                change,
+                manager,
+                dry_run: false,
+            },
+            &mut self.writes,
+        )
+        .await
     }
 
     /// Sends a write that leaves the object there.
@@ -133,7 +144,9 @@ impl Writer<'_> {
             );
             return Err(ApiError::new(503, message).into());
         }
-        self.send(manager, &live.kind(), &live.key(), change).await?.ok_or(Halt::Stale)
+        self.send(manager, &live.kind(), &live.key(), change)
+            .await?
+            .ok_or(Halt::Stale)
     }
 
     /// An apply that cannot record its fields is refused. A refusal of the dry run is left to the write itself to meet.
@@ -164,7 +177,15 @@ impl Writer<'_> {
 
     /// Asks what the API server would make of a write.
     pub async fn dry_run(&self, kind: &Kind, key: &Key, change: Change) -> Result<Option<Object>, ApiError> {
-        self.cluster.write(Write { kind, key, change, manager: MANAGER, dry_run: true }).await
+        self.cluster
+            .write(Write {
+                kind,
+                key,
+                change,
+                manager: MANAGER,
+                dry_run: true,
+            })
+            .await
     }
 }
 
@@ -176,7 +197,18 @@ pub async fn delete(
 ) -> Result<Option<Object>, Halt> {
     let kind = &deletion.object().kind();
     let key = &deletion.object().key();
-    send(cluster, Write { kind, key, change: Change::Delete(deletion), manager: MANAGER, dry_run: false }, writes).await
+    send(
+        cluster,
+        Write {
+            kind,
+            key,
+            change: Change::Delete(deletion),
+            manager: MANAGER,
+            dry_run: false,
+        },
+        writes,
+    )
+    .await
 }
 
 async fn send(cluster: &dyn Cluster, write: Write<'_>, writes: &mut Vec<Written>) -> Result<Option<Object>, Halt> {
@@ -193,7 +225,12 @@ async fn send(cluster: &dyn Cluster, write: Write<'_>, writes: &mut Vec<Written>
         Err(error) if error.is_stale() || (error.is_gone() && needs_object) => return Err(Halt::Stale),
         Err(error) => return Err(error.into()),
     };
-    writes.push(Written { verb, key: key.clone(), cause, version: reply.as_ref().map(Object::version_id) });
+    writes.push(Written {
+        verb,
+        key: key.clone(),
+        cause,
+        version: reply.as_ref().map(Object::version_id),
+    });
     Ok(reply)
 }
 

@@ -42,15 +42,26 @@ enum ErrorKind {
 impl Error {
     /// `message` must not quote the text, which may be secret.
     pub fn new(range: &Range<usize>, message: impl Into<String>) -> Self {
-        Self { kind: ErrorKind::Malformed(message.into()), help: None, range: range.clone() }
+        Self {
+            kind: ErrorKind::Malformed(message.into()),
+            help: None,
+            range: range.clone(),
+        }
     }
 
     fn duplicate_key(range: &Range<usize>, key: String) -> Self {
-        Self { kind: ErrorKind::DuplicateKey(key), help: Some("remove one of them"), range: range.clone() }
+        Self {
+            kind: ErrorKind::DuplicateKey(key),
+            help: Some("remove one of them"),
+            range: range.clone(),
+        }
     }
 
     pub fn help(self, help: &'static str) -> Self {
-        Self { help: Some(help), ..self }
+        Self {
+            help: Some(help),
+            ..self
+        }
     }
 
     /// The message, for a text that may be secret.
@@ -62,7 +73,10 @@ impl Error {
     }
 
     pub fn at(self, place: &Place) -> Diagnostic {
-        Diagnostic { help: self.help.map(str::to_owned), ..place.error(self.kind.to_string()) }
+        Diagnostic {
+            help: self.help.map(str::to_owned),
+            ..place.error(self.kind.to_string())
+        }
     }
 }
 
@@ -96,7 +110,11 @@ impl Document {
         let mut items = Vec::new();
         for (index, value) in json::items(&self.value["items"]).iter().enumerate() {
             let (_, node) = self.node.find(&["items", &index.to_string()]);
-            items.push(Document { source: self.source.clone(), node: node.clone(), value: value.clone() });
+            items.push(Document {
+                source: self.source.clone(),
+                node: node.clone(),
+                value: value.clone(),
+            });
         }
         items
     }
@@ -109,7 +127,11 @@ pub fn documents(source: &Arc<Source>) -> Result<Vec<Document>, Diagnostic> {
     for node in parse(&source.text).map_err(located)? {
         let value = build(&node, &mut build::Literal).map_err(located)?.unwrap_or_default();
         if !value.is_null() {
-            documents.push(Document { source: source.clone(), node, value });
+            documents.push(Document {
+                source: source.clone(),
+                node,
+                value,
+            });
         }
     }
     Ok(documents)
@@ -118,13 +140,21 @@ pub fn documents(source: &Arc<Source>) -> Result<Vec<Document>, Diagnostic> {
 /// The commonest cause in a rule file is a template that lacks its quotes, so that is looked for first.
 fn error_in_file(source: &Arc<Source>, error: Error) -> Diagnostic {
     let place = source.place(error.range.clone());
-    let has_bare_braces =
-        place.line_text().split_once("{{").is_some_and(|(before, _)| !before.contains(['"', '\'', '#']));
+    let has_bare_braces = place
+        .line_text()
+        .split_once("{{")
+        .is_some_and(|(before, _)| !before.contains(['"', '\'', '#']));
     if !has_bare_braces {
         return error.at(&place);
     }
-    let follows_bare_inline = source.text[..place.range.start].lines().any(|line| line.trim() == "inline:");
-    let help = if follows_bare_inline { "start a body with `inline: |`" } else { "quote the value: \"{{ ... }}\"" };
+    let follows_bare_inline = source.text[..place.range.start]
+        .lines()
+        .any(|line| line.trim() == "inline:");
+    let help = if follows_bare_inline {
+        "start a body with `inline: |`"
+    } else {
+        "quote the value: \"{{ ... }}\""
+    };
     place.error("YAML reads an unquoted `{{` as a map").help(help)
 }
 
@@ -161,8 +191,23 @@ mod tests {
     #[test]
     fn plain_scalars_mean_what_they_mean_to_kubectl() {
         let read = from_str("[0644, 0o17, 0x1f, 1_000, 1e3, 089, .5, yes, Off, n, ~, 2024-01-01, 1:30, '1', !!str 2]");
-        let wanted =
-            json!([420, 15, 31, 1000, 1000, 89, 0.5, true, false, false, null, "2024-01-01", "1:30", "1", "2"]);
+        let wanted = json!([
+            420,
+            15,
+            31,
+            1000,
+            1000,
+            89,
+            0.5,
+            true,
+            false,
+            false,
+            null,
+            "2024-01-01",
+            "1:30",
+            "1",
+            "2"
+        ]);
         assert_eq!(read.unwrap(), wanted);
         assert_eq!(from_str("{on: 1, 010: 2}").unwrap(), json!({"true": 1, "8": 2}));
     }
@@ -185,7 +230,10 @@ mod tests {
 
     #[test]
     fn the_error_for_a_secret_text_names_no_key() {
-        assert_eq!(from_str("hunter2: 1\nhunter2: 2").unwrap_err().without_data(), "a key is given twice");
+        assert_eq!(
+            from_str("hunter2: 1\nhunter2: 2").unwrap_err().without_data(),
+            "a key is given twice"
+        );
     }
 
     #[test]
@@ -211,8 +259,18 @@ mod tests {
     #[test]
     fn empty_documents_are_skipped_and_lists_are_opened() {
         let source = Source::new("f", "---\n# c\n---\nkind: List\nitems:\n- a: 1\n- a: 2\n---\n");
-        let items: Vec<_> = documents(&source).unwrap().into_iter().flat_map(Document::items).collect();
-        assert_eq!(items.iter().map(|item| item.place(&["a"]).position().0).collect::<Vec<_>>(), [6, 7]);
+        let items: Vec<_> = documents(&source)
+            .unwrap()
+            .into_iter()
+            .flat_map(Document::items)
+            .collect();
+        assert_eq!(
+            items
+                .iter()
+                .map(|item| item.place(&["a"]).position().0)
+                .collect::<Vec<_>>(),
+            [6, 7]
+        );
     }
 
     proptest! {

@@ -21,7 +21,11 @@ struct Page {
 
 impl Page {
     fn read(path: &str) -> Page {
-        let mut page = Page { path: repository().join(path), prose: Vec::new(), blocks: Vec::new() };
+        let mut page = Page {
+            path: repository().join(path),
+            prose: Vec::new(),
+            blocks: Vec::new(),
+        };
         let text = fs::read_to_string(&page.path).unwrap();
         let mut lines = text.lines();
         while let Some(line) = lines.next() {
@@ -38,30 +42,50 @@ impl Page {
     }
 
     fn all() -> Vec<Page> {
-        let names = fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().file_name());
-        let paths = names.map(|name| format!("docs/{}", name.display())).filter(|path| path.ends_with(".md"));
-        paths.chain(["README.md".to_owned()]).map(|path| Page::read(&path)).collect()
+        let names = fs::read_dir(repository().join("docs"))
+            .unwrap()
+            .map(|entry| entry.unwrap().file_name());
+        let paths = names
+            .map(|name| format!("docs/{}", name.display()))
+            .filter(|path| path.ends_with(".md"));
+        paths
+            .chain(["README.md".to_owned()])
+            .map(|path| Page::read(&path))
+            .collect()
     }
 
     fn links(&self) -> Vec<String> {
         let link = Regex::new(r"`[^`]*`|\]\(([^)]+)\)").unwrap();
         let found = self.prose.iter().flat_map(|line| link.captures_iter(line));
-        found.filter_map(|link| Some(link.get(1)?.as_str().to_owned())).collect()
+        found
+            .filter_map(|link| Some(link.get(1)?.as_str().to_owned()))
+            .collect()
     }
 
     /// As GitHub derives them from the headings.
     fn anchors(&self) -> Vec<String> {
         let headings = self.prose.iter().filter(|line| line.starts_with('#'));
         let words = headings.map(|line| line.trim_start_matches('#').trim().to_lowercase().replace(' ', "-"));
-        words.map(|words| words.replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "")).collect()
+        words
+            .map(|words| words.replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), ""))
+            .collect()
     }
 
     /// Each table as its rows of cells, the heading first.
     fn tables(&self) -> Vec<Vec<Vec<String>>> {
-        let cells =
-            |row: &String| row.trim_matches(['|', ' ']).split(" | ").map(|cell| cell.replace(r"\|", "|")).collect();
-        let tables = self.prose.split(|line| !line.starts_with('|')).filter(|rows| !rows.is_empty());
-        tables.map(|rows| rows.iter().filter(|row| !row.starts_with("|--")).map(cells).collect()).collect()
+        let cells = |row: &String| {
+            row.trim_matches(['|', ' '])
+                .split(" | ")
+                .map(|cell| cell.replace(r"\|", "|"))
+                .collect()
+        };
+        let tables = self
+            .prose
+            .split(|line| !line.starts_with('|'))
+            .filter(|rows| !rows.is_empty());
+        tables
+            .map(|rows| rows.iter().filter(|row| !row.starts_with("|--")).map(cells).collect())
+            .collect()
     }
 }
 
@@ -74,7 +98,14 @@ fn every_rule_in_the_manual_passes_check() {
             |(language, text): &&(String, String)| language == "yaml" && text.starts_with("apiVersion: operule.dev/v1");
         for (_, rule) in page.blocks.iter().filter(is_rule) {
             let output = operule(&["check", "--dir", RulesDir::new(&[("rules/shown.yaml", rule)]).path()]);
-            assert_eq!(output.code, 0, "{}:\n{}{}", page.path.display(), output.stdout, output.stderr);
+            assert_eq!(
+                output.code,
+                0,
+                "{}:\n{}{}",
+                page.path.display(),
+                output.stdout,
+                output.stderr
+            );
             checked += 1;
         }
     }
@@ -96,10 +127,21 @@ children:
       data:
         json: {{ render("shown.yaml.j2") | to_json }}
 "#;
-    let directory =
-        RulesDir::new(&[("rules/sample.yaml", rule), ("templates/shown.yaml.j2", template), ("parent.yaml", parent)]);
+    let directory = RulesDir::new(&[
+        ("rules/sample.yaml", rule),
+        ("templates/shown.yaml.j2", template),
+        ("parent.yaml", parent),
+    ]);
     let parent = directory.file("parent.yaml");
-    let output = operule(&["render", "--dir", directory.path(), "-f", parent.to_str().unwrap(), "-o", "json"]);
+    let output = operule(&[
+        "render",
+        "--dir",
+        directory.path(),
+        "-f",
+        parent.to_str().unwrap(),
+        "-o",
+        "json",
+    ]);
     match output.code {
         0 => Ok(serde_json::from_str(output.json()["items"][0]["data"]["json"].as_str().unwrap()).unwrap()),
         _ => Err(output.stderr),
@@ -111,10 +153,19 @@ fn the_template_examples_give_what_the_page_shows() {
     let page = Page::read("docs/templates.md");
     let (parent, mut checked) = (&page.blocks[0].1, 0);
     for table in page.tables() {
-        let [.., form, gives] = table[0].as_slice() else { continue };
-        for row in table[1..].iter().filter(|_| gives == "Gives" && ["Template", "Expression"].contains(&&**form)) {
+        let [.., form, gives] = table[0].as_slice() else {
+            continue;
+        };
+        for row in table[1..]
+            .iter()
+            .filter(|_| gives == "Gives" && ["Template", "Expression"].contains(&&**form))
+        {
             let (source, shown) = (row[row.len() - 2].trim_matches('`'), &row[row.len() - 1]);
-            let template = if form == "Template" { source.to_owned() } else { format!("{{{{ {source} }}}}") };
+            let template = if form == "Template" {
+                source.to_owned()
+            } else {
+                format!("{{{{ {source} }}}}")
+            };
             let result = render(&template, parent);
             match shown.strip_prefix("Error: ") {
                 // Only the message counts: the snippet under it quotes the template.
@@ -141,8 +192,17 @@ fn relative_links_lead_to_files_and_headings() {
     for page in Page::all() {
         for link in page.links().iter().filter(|link| !link.contains("://")) {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
-            let target = if file.is_empty() { page.path.clone() } else { page.path.with_file_name(file) };
-            let has_anchor = || Page::read(target.to_str().unwrap()).anchors().iter().any(|known| known == anchor);
+            let target = if file.is_empty() {
+                page.path.clone()
+            } else {
+                page.path.with_file_name(file)
+            };
+            let has_anchor = || {
+                Page::read(target.to_str().unwrap())
+                    .anchors()
+                    .iter()
+                    .any(|known| known == anchor)
+            };
             if !(target.exists() && (anchor.is_empty() || has_anchor())) {
                 broken.push(format!("{}: {link}", page.path.display()));
             }
@@ -155,14 +215,25 @@ fn relative_links_lead_to_files_and_headings() {
 fn the_manual_has_every_command_and_flag() {
     let page = fs::read_to_string(repository().join("docs/commands.md")).unwrap();
     let (help, flag) = (operule(&["--help"]).success().stdout, Regex::new("--[a-z-]+").unwrap());
-    let lines = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let lines = help
+        .lines()
+        .skip_while(|line| *line != "Commands:")
+        .skip(1)
+        .take_while(|line| !line.is_empty());
     let commands = lines.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
     let commands: Vec<&str> = commands.filter(|command| !["", "help"].contains(command)).collect();
     assert!(commands.contains(&"run"), "{help}");
     for command in commands {
-        assert!(page.contains(&format!("`{command}`")), "docs/commands.md lacks `{command}`");
+        assert!(
+            page.contains(&format!("`{command}`")),
+            "docs/commands.md lacks `{command}`"
+        );
         let help = operule(&[command, "--help"]).success().stdout;
-        for name in flag.find_iter(&help).map(|name| name.as_str()).filter(|name| *name != "--help") {
+        for name in flag
+            .find_iter(&help)
+            .map(|name| name.as_str())
+            .filter(|name| *name != "--help")
+        {
             let is_there = flag.find_iter(&page).any(|shown| shown.as_str() == name);
             assert!(is_there, "docs/commands.md lacks `{command} {name}`");
         }
@@ -171,9 +242,15 @@ fn the_manual_has_every_command_and_flag() {
 
 #[test]
 fn the_cookbook_page_quotes_its_rules_faithfully() {
-    let lines = |text: &str| text.lines().map(|line| format!("{}\n", line.trim())).collect::<String>();
+    let lines = |text: &str| {
+        text.lines()
+            .map(|line| format!("{}\n", line.trim()))
+            .collect::<String>()
+    };
     let files = fs::read_dir(repository().join(COOKBOOK).join("rules")).unwrap();
-    let rules: Vec<String> = files.map(|file| lines(&fs::read_to_string(file.unwrap().path()).unwrap())).collect();
+    let rules: Vec<String> = files
+        .map(|file| lines(&fs::read_to_string(file.unwrap().path()).unwrap()))
+        .collect();
     let page = Page::read("docs/cookbook.md");
     let excerpts: Vec<_> = page.blocks.iter().filter(|(language, _)| language == "yaml").collect();
     assert_eq!(excerpts.len(), rules.len());
@@ -191,7 +268,11 @@ fn the_cookbook_passes_check() {
 #[test]
 fn the_cookbook_examples_all_become_ready() {
     let output = operule(&["dev", "--once", "--dir", COOKBOOK]).success();
-    assert!(output.stdout.contains("Settled: 6 ready, 0 in progress"), "{}", output.stdout);
+    assert!(
+        output.stdout.contains("Settled: 6 ready, 0 in progress"),
+        "{}",
+        output.stdout
+    );
 }
 
 #[test]

@@ -56,12 +56,18 @@ fn config_map(name: &str) -> Value {
 
 #[track_caller]
 fn assert_untouched(test: &Test, object: &Value) {
-    assert_eq!(test.get(object["kind"].as_str().unwrap(), support::name(object)), *object);
+    assert_eq!(
+        test.get(object["kind"].as_str().unwrap(), support::name(object)),
+        *object
+    );
 }
 
 #[track_caller]
 fn assert_no_delete(test: &Test) {
-    let deletes: Vec<_> =
-        test.writes_since(support::Mark::START).into_iter().filter(|write| write.verb == "delete").collect();
+    let deletes: Vec<_> = test
+        .writes_since(support::Mark::START)
+        .into_iter()
+        .filter(|write| write.verb == "delete")
+        .collect();
     assert!(deletes.is_empty(), "{deletes:#?}");
 }

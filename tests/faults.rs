@@ -37,8 +37,13 @@ use tokio::runtime::Runtime;
 
 static PLANE: LazyLock<Plane> = LazyLock::new(|| {
     let bundles = ["lemming", "virtualdc", "appworkload", "minicluster"];
-    let crds = bundles.iter().flat_map(|bundle| support::read_yaml(format!("crds/{bundle}.yaml")));
-    Plane::start(&crds.chain([crd("Widget", true)]).collect::<Vec<_>>(), &["garbagecollector"])
+    let crds = bundles
+        .iter()
+        .flat_map(|bundle| support::read_yaml(format!("crds/{bundle}.yaml")));
+    Plane::start(
+        &crds.chain([crd("Widget", true)]).collect::<Vec<_>>(),
+        &["garbagecollector"],
+    )
 });
 
 /// Runs the proxies and webhooks.
@@ -55,7 +60,10 @@ fn object(kind: &str, name: &str, body: impl Doc) -> Value {
 #[test]
 fn every_test_that_the_promises_name_exists() {
     let read = |path: String| std::fs::read_to_string(support::repository().join(path)).unwrap_or_default();
-    let (page, mention) = (read("docs/promises.md".into()), regex::Regex::new(r"`([a-z/_]+)::(\w+)`").unwrap());
+    let (page, mention) = (
+        read("docs/promises.md".into()),
+        regex::Regex::new(r"`([a-z/_]+)::(\w+)`").unwrap(),
+    );
     let named: Vec<[&str; 2]> = mention.captures_iter(&page).map(|found| found.extract().1).collect();
     let is_missing = |[file, test]: &&[&str; 2]| !read(format!("tests/{file}.rs")).contains(&format!("fn {test}("));
     assert!(!named.is_empty());

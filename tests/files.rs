@@ -61,12 +61,18 @@ fn rule(body: &str) -> String {
 /// A rule, its one template and one parent.
 fn directory(body: &str, template: &str, spec: impl Doc) -> RulesDir {
     let input = widget("w", spec).to_string();
-    RulesDir::new(&[(RULE_FILE, &rule(body)), (TEMPLATE_FILE, template), (INPUT_FILE, &input)])
+    RulesDir::new(&[
+        (RULE_FILE, &rule(body)),
+        (TEMPLATE_FILE, template),
+        (INPUT_FILE, &input),
+    ])
 }
 
 /// Renders the directory's input file.
 fn render(directory: &RulesDir) -> Command {
     let mut command = operule_command();
-    command.current_dir(directory.path()).args(["render", "-o", "json", "-f", INPUT_FILE]);
+    command
+        .current_dir(directory.path())
+        .args(["render", "-o", "json", "-f", INPUT_FILE]);
     command
 }

@@ -30,8 +30,16 @@ spec:
 fn a_subset_allows_more_keys_but_not_more_items() {
     let actual = yaml("{a: [{b: 0644, c: 2}], d: x}");
     assert_eq!(mismatch(&actual, &json!({"a": [{"b": 420}], "e": null})), None);
-    assert_eq!(mismatch(&actual, &json!({"a": [{"c": 3}]})).unwrap(), "$.a[0].c is 2, not 3");
-    for wrong in [json!({"a": []}), json!({"d": null}), json!({"e": {}}), json!({"e": {"f": 1}})] {
+    assert_eq!(
+        mismatch(&actual, &json!({"a": [{"c": 3}]})).unwrap(),
+        "$.a[0].c is 2, not 3"
+    );
+    for wrong in [
+        json!({"a": []}),
+        json!({"d": null}),
+        json!({"e": {}}),
+        json!({"e": {"f": 1}}),
+    ] {
         assert!(mismatch(&actual, &wrong).is_some(), "{wrong}");
     }
 }

@@ -22,7 +22,11 @@ static PLANE: LazyLock<Plane> =
     LazyLock::new(|| Plane::start(&bundle_crds("lemming", &["lemming/crd.yaml"]), &["garbagecollector"]));
 
 const RULE: &[&str] = &["--rule", "lemming"];
-const CHILDREN: [(&str, &str); 3] = [("Secret", "lemming-tls"), ("Pod", "lemming"), ("Service", "service-lemming")];
+const CHILDREN: [(&str, &str); 3] = [
+    ("Secret", "lemming-tls"),
+    ("Pod", "lemming"),
+    ("Service", "service-lemming"),
+];
 const BASE_ARGS: &str = "--alsologtostderr --target=lemming --enable_dataplane";
 const TLS_ARGS: &str = "--tls_key_file /certs/tls.key --tls_cert_file /certs/tls.crt";
 
@@ -56,7 +60,9 @@ stringData: {tls.crt: my certificate, tls.key: my key}
 /// The base parent after a merge patch.
 fn base_with(changes: &str) -> Value {
     fn merge(target: &mut Value, patch: &Value) {
-        let Some(entries) = patch.as_object() else { return *target = patch.clone() };
+        let Some(entries) = patch.as_object() else {
+            return *target = patch.clone();
+        };
         if !target.is_object() {
             *target = json!({});
         }
@@ -85,7 +91,9 @@ fn start_base() -> (Test, Operator) {
 
 /// Creates a parent, and waits for the status that ends its first pass.
 fn create(t: &Test, parent: impl Doc) -> Value {
-    t.wait_until("Lemming", name(&t.create(parent)), |parent| parent["status"].is_object())
+    t.wait_until("Lemming", name(&t.create(parent)), |parent| {
+        parent["status"].is_object()
+    })
 }
 
 fn change(t: &Test, patch: &str) {
@@ -94,7 +102,11 @@ fn change(t: &Test, patch: &str) {
 
 #[track_caller]
 fn wait_status(t: &Test, phase: &str, message: &str) {
-    t.wait_match("Lemming", "lemming", json!({"status": {"phase": phase, "message": message}}));
+    t.wait_match(
+        "Lemming",
+        "lemming",
+        json!({"status": {"phase": phase, "message": message}}),
+    );
 }
 
 /// Waits for the phase `Unknown` with a message that has `cause`.
@@ -116,7 +128,13 @@ fn device(pod: &Value) -> &Value {
 
 /// The device's arguments with a space between them, so that an empty one shows as two spaces.
 fn args(pod: &Value) -> String {
-    device(pod)["args"].as_array().unwrap().iter().map(|arg| arg.as_str().unwrap()).collect::<Vec<_>>().join(" ")
+    device(pod)["args"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|arg| arg.as_str().unwrap())
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 #[track_caller]
@@ -124,7 +142,10 @@ fn assert_tls(pod: &Value, on: bool) {
     let volumes = json!([{"name": "tls", "secret": {"secretName": format!("{}-tls", name(pod))}}]);
     let mounts = json!([{"name": "tls", "mountPath": "/certs", "readOnly": true}]);
     let (volumes, mounts) = (on.then_some(volumes), on.then_some(mounts));
-    assert_match(&pod["spec"], json!({"volumes": volumes, "containers": [{"volumeMounts": mounts}]}));
+    assert_match(
+        &pod["spec"],
+        json!({"volumes": volumes, "containers": [{"volumeMounts": mounts}]}),
+    );
     assert_eq!(args(pod).ends_with(TLS_ARGS), on, "{}", args(pod));
 }
 

@@ -27,8 +27,14 @@ fn run_in(directory: &RulesDir, args: &[&str]) -> Output {
 /// The label and text of each fenced block of a page in docs/.
 fn blocks(page: &str) -> Vec<(String, String)> {
     let text = std::fs::read_to_string(repository().join("docs").join(page)).unwrap();
-    let fenced = text.split("\n```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap());
-    fenced.map(|(label, text)| (label.to_owned(), format!("{text}\n"))).collect()
+    let fenced = text
+        .split("\n```")
+        .skip(1)
+        .step_by(2)
+        .map(|block| block.split_once('\n').unwrap());
+    fenced
+        .map(|(label, text)| (label.to_owned(), format!("{text}\n")))
+        .collect()
 }
 
 #[track_caller]

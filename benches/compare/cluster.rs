@@ -27,7 +27,10 @@ pub struct Call(Request<Body>);
 
 impl Call {
     fn new(method: Method, path: &str, content_type: &str, body: Vec<u8>) -> Result<Self> {
-        let request = Request::builder().method(method).uri(path).header(header::CONTENT_TYPE, content_type);
+        let request = Request::builder()
+            .method(method)
+            .uri(path)
+            .header(header::CONTENT_TYPE, content_type);
         Ok(Self(request.body(body.into())?))
     }
 
@@ -40,7 +43,12 @@ impl Call {
     }
 
     pub fn patch(path: &str, patch: &Json) -> Result<Self> {
-        Self::new(Method::PATCH, path, "application/merge-patch+json", serde_json::to_vec(patch)?)
+        Self::new(
+            Method::PATCH,
+            path,
+            "application/merge-patch+json",
+            serde_json::to_vec(patch)?,
+        )
     }
 }
 
@@ -61,7 +69,9 @@ impl Watch {
     /// The time of the first event that `is_last` accepts.
     pub async fn until(&mut self, mut is_last: impl FnMut(&str) -> bool) -> Result<Instant> {
         loop {
-            let (time, event) = tokio::time::timeout(DEADLINE, self.events.recv()).await?.ok_or("a watch ended")?;
+            let (time, event) = tokio::time::timeout(DEADLINE, self.events.recv())
+                .await?
+                .ok_or("a watch ended")?;
             if is_last(&event) {
                 return Ok(time);
             }
@@ -72,8 +82,15 @@ impl Watch {
 impl Cluster {
     /// An audit log tells who sent what, but slows the API server.
     pub async fn start(audit: bool) -> Result<Self> {
-        let sandbox = Sandbox::start(Options { audit, ..Options::default() }).await?;
-        Ok(Self { client: sandbox.client().await?, sandbox })
+        let sandbox = Sandbox::start(Options {
+            audit,
+            ..Options::default()
+        })
+        .await?;
+        Ok(Self {
+            client: sandbox.client().await?,
+            sandbox,
+        })
     }
 
     pub async fn send(&self, Call(request): Call) -> Result<Vec<u8>> {
@@ -93,7 +110,11 @@ impl Cluster {
             }
             Ok(())
         };
-        futures::stream::iter(series).map(send).buffer_unordered(AT_ONCE).try_collect().await
+        futures::stream::iter(series)
+            .map(send)
+            .buffer_unordered(AT_ONCE)
+            .try_collect()
+            .await
     }
 
     pub async fn list(&self, path: &str) -> Result<Vec<Json>> {
@@ -104,13 +125,19 @@ impl Cluster {
     /// Watches from now on.
     pub async fn watch(&self, path: &str) -> Result<Watch> {
         let list: Json = serde_json::from_slice(&self.send(Call::get(&format!("{path}?limit=1"))?).await?)?;
-        let version = list["metadata"]["resourceVersion"].as_str().ok_or("a list has no version")?;
+        let version = list["metadata"]["resourceVersion"]
+            .as_str()
+            .ok_or("a list has no version")?;
         let Call(request) = Call::get(&format!("{path}?watch=true&resourceVersion={version}"))?;
         let (mut body, (sender, events)) = (self.client.send(request).await?.into_body(), mpsc::unbounded_channel());
         let reader = tokio::spawn(async move {
             let mut line = Vec::new();
             while let Some(frame) = body.frame().await {
-                for part in frame?.into_data().unwrap_or_default().split_inclusive(|byte| *byte == b'\n') {
+                for part in frame?
+                    .into_data()
+                    .unwrap_or_default()
+                    .split_inclusive(|byte| *byte == b'\n')
+                {
                     line.extend_from_slice(part);
                     if line.ends_with(b"\n") {
                         sender.send((Instant::now(), String::from_utf8(std::mem::take(&mut line))?))?;
@@ -119,7 +146,10 @@ impl Cluster {
             }
             Ok(())
         });
-        Ok(Watch { events, _reader: AbortOnDropHandle::new(reader) })
+        Ok(Watch {
+            events,
+            _reader: AbortOnDropHandle::new(reader),
+        })
     }
 
     /// By the API server's own metrics, counting the requests for `resources`.
@@ -127,7 +157,9 @@ impl Cluster {
         let metrics = String::from_utf8(self.send(Call::get("/metrics")?).await?)?;
         let requests = |verbs: &[&str]| {
             let has = |line: &str, label: &str, values: &[&str]| {
-                values.iter().any(|value| line.contains(&format!(",{label}=\"{value}\"")))
+                values
+                    .iter()
+                    .any(|value| line.contains(&format!(",{label}=\"{value}\"")))
             };
             sum(&metrics, "apiserver_request_total", |line| {
                 has(line, "resource", resources) && has(line, "verb", verbs)
@@ -143,8 +175,14 @@ impl Cluster {
 
 /// The total of those series of a Prometheus metric that `counts`.
 pub fn sum(metrics: &str, name: &str, counts: impl Fn(&str) -> bool) -> f64 {
-    let series = metrics.lines().filter_map(|line| line.strip_prefix(name)).filter(|line| line.starts_with(['{', ' ']));
-    series.filter(|line| counts(line)).filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum()
+    let series = metrics
+        .lines()
+        .filter_map(|line| line.strip_prefix(name))
+        .filter(|line| line.starts_with(['{', ' ']));
+    series
+        .filter(|line| counts(line))
+        .filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok())
+        .sum()
 }
 
 /// Asks `is_met` again at each `interval`.

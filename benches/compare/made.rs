@@ -28,7 +28,10 @@ impl Made {
         for (at, path) in workload.paths().into_iter().enumerate() {
             let is_ours = |object: &Json| at == 0 || object["metadata"]["ownerReferences"].is_array();
             for object in cluster.list(path).await?.into_iter().filter(is_ours) {
-                objects.insert(format!("{path} {}", object["metadata"]["name"]), comparable(object).to_string());
+                objects.insert(
+                    format!("{path} {}", object["metadata"]["name"]),
+                    comparable(object).to_string(),
+                );
             }
         }
         match objects.len() == parents * workload.paths().len() {

@@ -81,7 +81,11 @@ impl Work {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result {
     let arguments = Arguments::parse();
-    let works = if arguments.works.is_empty() { Work::value_variants() } else { &arguments.works };
+    let works = if arguments.works.is_empty() {
+        Work::value_variants()
+    } else {
+        &arguments.works
+    };
     let is_chosen = |contender: &Contender| arguments.only.is_empty() || arguments.only.contains(contender);
     let programs = Programs::new(arguments.operule.clone(), is_chosen(&Contender::Baseline))?;
     let (mut samples, parents) = (Samples::default(), usize::from(arguments.parents));
@@ -93,7 +97,11 @@ async fn main() -> Result {
             contenders.rotate_left(first);
             let mut reference: Option<Made> = None;
             for contender in contenders {
-                let mut run = Run { contender, programs: &programs, figures: Vec::new() };
+                let mut run = Run {
+                    contender,
+                    programs: &programs,
+                    figures: Vec::new(),
+                };
                 if let Some(made) = work.measure(&mut run, parents).await? {
                     reference.iter().try_for_each(|reference| made.must_equal(reference))?;
                     reference = Some(made);

@@ -34,9 +34,19 @@ impl Programs {
         let baseline = Path::new(env!("CARGO_TARGET_TMPDIR")).join("baseline");
         let mut build = Command::new("go");
         build.env("CGO_ENABLED", "0");
-        build.args(["build", "-C", concat!(env!("CARGO_MANIFEST_DIR"), "/benches/baseline"), "-ldflags=-s -w", "-o"]);
+        build.args([
+            "build",
+            "-C",
+            concat!(env!("CARGO_MANIFEST_DIR"), "/benches/baseline"),
+            "-ldflags=-s -w",
+            "-o",
+        ]);
         if builds_baseline
-            && !build.arg(&baseline).status().map_err(|error| format!("the baseline needs Go: {error}"))?.success()
+            && !build
+                .arg(&baseline)
+                .status()
+                .map_err(|error| format!("the baseline needs Go: {error}"))?
+                .success()
         {
             return Err("the baseline does not build".into());
         }
@@ -46,13 +56,21 @@ impl Programs {
     /// Operule on the rules in `directory`.
     pub fn operule(&self, directory: &Path, kubeconfig: &Path) -> Command {
         let mut command = Command::new(&self.operule);
-        command.arg("run").arg("--dir").arg(directory).arg("--kubeconfig").arg(kubeconfig);
+        command
+            .arg("run")
+            .arg("--dir")
+            .arg(directory)
+            .arg("--kubeconfig")
+            .arg(kubeconfig);
         command
     }
 
     pub fn baseline(&self, workload: Workload, kubeconfig: &Path) -> Command {
         let mut command = Command::new(&self.baseline);
-        command.args(["--operator", workload.name()]).arg("--kubeconfig").arg(kubeconfig);
+        command
+            .args(["--operator", workload.name()])
+            .arg("--kubeconfig")
+            .arg(kubeconfig);
         command
     }
 }
@@ -85,7 +103,10 @@ impl Operator {
     /// The most that was ever resident, the program's own pages included.
     pub fn peak_mebibytes(&self) -> Result<f64> {
         let status = self.read("status")?;
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).ok_or("the operator has ended")?;
+        let peak = status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmHWM:"))
+            .ok_or("the operator has ended")?;
         Ok(peak.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
     }
 

@@ -96,7 +96,10 @@ impl Figure {
 pub fn quantile(values: &[f64], share: f64) -> f64 {
     let mut sorted = values.to_vec();
     sorted.sort_by(f64::total_cmp);
-    sorted.get(((share * sorted.len() as f64).ceil() as usize).saturating_sub(1)).copied().unwrap_or(f64::NAN)
+    sorted
+        .get(((share * sorted.len() as f64).ceil() as usize).saturating_sub(1))
+        .copied()
+        .unwrap_or(f64::NAN)
 }
 
 /// One value for each round.
@@ -111,34 +114,54 @@ impl Samples {
     }
 
     fn median(&self, work: Work, figure: Figure, contender: Contender) -> Option<f64> {
-        self.0.get(&(work, figure, contender)).map(|values| quantile(values, 0.5))
+        self.0
+            .get(&(work, figure, contender))
+            .map(|values| quantile(values, 0.5))
     }
 
     fn cell(&self, work: Work, figure: Figure, contender: Contender) -> String {
-        let Some(values) = self.0.get(&(work, figure, contender)) else { return String::new() };
+        let Some(values) = self.0.get(&(work, figure, contender)) else {
+            return String::new();
+        };
         let [least, median, most] =
             [0.0, 0.5, 1.0].map(|share| format!("{:.*}", figure.label().1, quantile(values, share)));
-        if least == most { median } else { format!("{median} ({least}–{most})") }
+        if least == most {
+            median
+        } else {
+            format!("{median} ({least}–{most})")
+        }
     }
 
     fn verdict(&self, work: Work, figure: Figure, target: &Target) -> Option<String> {
         let ours = self.median(work, figure, Contender::Operule)?;
         let ratio = |other: Option<f64>, limit: f64, of: &str| {
-            other.map(|other| (ours / other <= limit, format!("{:.2} × {of}, at most {limit}", ours / other)))
+            other.map(|other| {
+                (
+                    ours / other <= limit,
+                    format!("{:.2} × {of}, at most {limit}", ours / other),
+                )
+            })
         };
         let (is_met, text) = match *target {
-            Target::Value(limit) => {
-                (quantile(self.0.get(&(work, figure, Contender::Operule))?, 1.0) <= limit, format!("at most {limit}"))
-            }
-            Target::Times(limit, other) => {
-                ratio(self.median(work, figure, other), limit, &format!("{other:?}").to_lowercase())?
-            }
-            Target::TimesSmall(limit) => {
-                ratio(self.median(Work::Small, figure, Contender::Operule), limit, "the smaller run")?
-            }
-            Target::ShareOfServerCpu(limit) => {
-                ratio(self.median(work, Figure::ServerCpu, Contender::Operule), limit, "API server")?
-            }
+            Target::Value(limit) => (
+                quantile(self.0.get(&(work, figure, Contender::Operule))?, 1.0) <= limit,
+                format!("at most {limit}"),
+            ),
+            Target::Times(limit, other) => ratio(
+                self.median(work, figure, other),
+                limit,
+                &format!("{other:?}").to_lowercase(),
+            )?,
+            Target::TimesSmall(limit) => ratio(
+                self.median(Work::Small, figure, Contender::Operule),
+                limit,
+                "the smaller run",
+            )?,
+            Target::ShareOfServerCpu(limit) => ratio(
+                self.median(work, Figure::ServerCpu, Contender::Operule),
+                limit,
+                "API server",
+            )?,
         };
         Some(format!("{} {text}", if is_met { "Met:" } else { "**Missed:**" }))
     }
@@ -159,11 +182,21 @@ impl Samples {
                 Work::Rules => "100 rules on shared kinds".to_owned(),
                 Work::Idle => "60 s idle".to_owned(),
             };
-            let cells: Vec<String> =
-                Contender::value_variants().iter().map(|who| self.cell(work, figure, *who)).collect();
-            let verdicts: Vec<String> =
-                figure.targets(work).iter().filter_map(|target| self.verdict(work, figure, target)).collect();
-            table += &format!("| {title} | {} | {} | {} |\n", figure.label().0, cells.join(" | "), verdicts.join(". "));
+            let cells: Vec<String> = Contender::value_variants()
+                .iter()
+                .map(|who| self.cell(work, figure, *who))
+                .collect();
+            let verdicts: Vec<String> = figure
+                .targets(work)
+                .iter()
+                .filter_map(|target| self.verdict(work, figure, target))
+                .collect();
+            table += &format!(
+                "| {title} | {} | {} | {} |\n",
+                figure.label().0,
+                cells.join(" | "),
+                verdicts.join(". ")
+            );
         }
         table
     }

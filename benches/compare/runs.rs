@@ -48,7 +48,12 @@ impl Stage {
     async fn new(workload: Workload, parents: usize, audit: bool) -> Result<Self> {
         let (cluster, directory) = (Cluster::start(audit).await?, workload.directory()?);
         workload.prepare(&cluster, directory.path(), parents).await?;
-        Ok(Self { cluster, workload, directory, parents })
+        Ok(Self {
+            cluster,
+            workload,
+            directory,
+            parents,
+        })
     }
 
     async fn watch_parents(&self) -> Result<Watch> {
@@ -74,7 +79,10 @@ impl Stage {
             let name = parent_name(self.parents - 1 - number * self.parents / EDITS);
             let greeting = format!("{label} {number}.");
             let path = format!("{}/{name}", self.workload.paths()[0]);
-            let (call, started) = (Call::patch(&path, &json!({"spec": {"greeting": greeting}}))?, Instant::now());
+            let (call, started) = (
+                Call::patch(&path, &json!({"spec": {"greeting": greeting}}))?,
+                Instant::now(),
+            );
             self.cluster.send(call).await?;
             times.push(started..children.until(|event| event.contains(&greeting)).await?);
             tokio::time::sleep(BETWEEN_EDITS).await;
@@ -85,7 +93,10 @@ impl Stage {
     /// Changes what a rule file renders into each ConfigMap.
     fn save(&self, file: &str, edition: &str) -> Result {
         let path = self.directory.path().join("rules").join(file);
-        Ok(fs::write(&path, fs::read_to_string(&path)?.replace("edition: first", &format!("edition: {edition}")))?)
+        Ok(fs::write(
+            &path,
+            fs::read_to_string(&path)?.replace("edition: first", &format!("edition: {edition}")),
+        )?)
     }
 
     fn audited_requests(&self) -> Result<Vec<Request>> {
@@ -100,26 +111,52 @@ fn milliseconds(span: Range<Instant>) -> f64 {
 impl Run<'_> {
     fn command(&self, stage: &Stage) -> Command {
         match self.contender {
-            Contender::Baseline => self.programs.baseline(stage.workload, stage.cluster.sandbox.kubeconfig()),
-            _ => self.programs.operule(stage.directory.path(), stage.cluster.sandbox.kubeconfig()),
+            Contender::Baseline => self
+                .programs
+                .baseline(stage.workload, stage.cluster.sandbox.kubeconfig()),
+            _ => self
+                .programs
+                .operule(stage.directory.path(), stage.cluster.sandbox.kubeconfig()),
         }
     }
 
     /// From the operator's start until every parent has a status. The floor leaves no operator.
     async fn settle(&mut self, stage: &Stage) -> Result<Option<Operator>> {
-        let (Stage { cluster, workload, parents, .. }, mut calls) = (stage, Vec::new());
-        for parent in cluster.list(workload.paths()[0]).await?.iter().filter(|_| self.contender == Contender::Floor) {
+        let (
+            Stage {
+                cluster,
+                workload,
+                parents,
+                ..
+            },
+            mut calls,
+        ) = (stage, Vec::new());
+        for parent in cluster
+            .list(workload.paths()[0])
+            .await?
+            .iter()
+            .filter(|_| self.contender == Contender::Floor)
+        {
             calls.push(workload.least_calls(parent)?);
         }
-        let (mut watch, before) = (stage.watch_parents().await?, cluster.usage(&workload.resources()).await?);
+        let (mut watch, before) = (
+            stage.watch_parents().await?,
+            cluster.usage(&workload.resources()).await?,
+        );
         let started = Instant::now();
-        let operator = calls.is_empty().then(|| Operator::start(&mut self.command(stage))).transpose()?;
+        let operator = calls
+            .is_empty()
+            .then(|| Operator::start(&mut self.command(stage)))
+            .transpose()?;
         cluster.send_all(calls).await?;
         let ended = stage.until_all_have(&mut watch, "\"status\":{").await?;
         self.figures.push((Figure::Time, (ended - started).as_secs_f64()));
         if let Some(operator) = &operator {
             operator.until_quiet().await?;
-            self.figures.extend([(Figure::Cpu, operator.cpu_seconds()?), (Figure::Memory, operator.peak_mebibytes()?)]);
+            self.figures.extend([
+                (Figure::Cpu, operator.cpu_seconds()?),
+                (Figure::Memory, operator.peak_mebibytes()?),
+            ]);
         }
         let after = cluster.usage(&workload.resources()).await?;
         self.figures.extend([
@@ -134,7 +171,10 @@ impl Run<'_> {
         let stage = Stage::new(workload, parents, false).await?;
         for number in 0..secret_megabytes {
             let secret = json!({"metadata": {"name": parent_name(number)}, "stringData": {"a": "x".repeat(1_000_000)}});
-            stage.cluster.send(Call::post("/api/v1/namespaces/default/secrets", &secret)?).await?;
+            stage
+                .cluster
+                .send(Call::post("/api/v1/namespaces/default/secrets", &secret)?)
+                .await?;
         }
         self.settle(&stage).await?;
         Made::read(&stage.cluster, workload, parents).await
@@ -146,7 +186,10 @@ impl Run<'_> {
         let made = Made::read(&stage.cluster, stage.workload, parents).await?;
         let Some(operator) = operator else { return Ok(made) };
         let times: Vec<f64> = stage.edit("calm").await?.into_iter().map(milliseconds).collect();
-        self.figures.extend([(Figure::EditP50, quantile(&times, 0.5)), (Figure::EditP99, quantile(&times, 0.99))]);
+        self.figures.extend([
+            (Figure::EditP50, quantile(&times, 0.5)),
+            (Figure::EditP99, quantile(&times, 0.99)),
+        ]);
         operator.until_quiet().await?;
         drop(operator);
         let _operator = self.restart(&stage).await?;
@@ -158,7 +201,10 @@ impl Run<'_> {
 
     async fn restart(&mut self, stage: &Stage) -> Result<Operator> {
         let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string();
-        let (client, url) = (reqwest::Client::builder().no_proxy().build()?, format!("http://{address}/metrics"));
+        let (client, url) = (
+            reqwest::Client::builder().no_proxy().build()?,
+            format!("http://{address}/metrics"),
+        );
         let metric = match self.contender {
             Contender::Baseline => "controller_runtime_reconcile_total",
             _ => "operule_passes_total",
@@ -166,38 +212,59 @@ impl Run<'_> {
         let (before, started) = (stage.cluster.usage(&stage.workload.resources()).await?, Instant::now());
         let operator = Operator::start(self.command(stage).args(["--listen", &address]))?;
         cluster::until(Duration::from_millis(50), async || {
-            let Ok(reply) = client.get(&url).send().await else { return Ok(false) };
+            let Ok(reply) = client.get(&url).send().await else {
+                return Ok(false);
+            };
             Ok(cluster::sum(&reply.text().await?, metric, |_| true) >= stage.parents as f64)
         })
         .await?;
-        self.figures.push((Figure::RestartTime, started.elapsed().as_secs_f64()));
+        self.figures
+            .push((Figure::RestartTime, started.elapsed().as_secs_f64()));
         operator.until_quiet().await?;
         let writes = stage.cluster.usage(&stage.workload.resources()).await?.writes - before.writes;
-        self.figures.extend([(Figure::RestartWrites, writes), (Figure::RestartMemory, operator.peak_mebibytes()?)]);
+        self.figures.extend([
+            (Figure::RestartWrites, writes),
+            (Figure::RestartMemory, operator.peak_mebibytes()?),
+        ]);
         Ok(operator)
     }
 
     /// Edits parents while a reload rewrites the ConfigMap of each.
     async fn reload(&mut self, stage: &Stage) -> Result {
-        let (mut first, mut all) = (stage.cluster.watch(CONFIG_MAPS).await?, stage.cluster.watch(CONFIG_MAPS).await?);
+        let (mut first, mut all) = (
+            stage.cluster.watch(CONFIG_MAPS).await?,
+            stage.cluster.watch(CONFIG_MAPS).await?,
+        );
         let saved = Instant::now();
         stage.save("app.yaml", "second")?;
         first.until(|event| event.contains("\"second\"")).await?;
         drop(first);
         let edits = stage.edit("busy").await?;
         let rewritten = stage.until_all_have(&mut all, "\"second\"").await?;
-        self.figures.push((Figure::ReloadTime, (rewritten - saved).as_secs_f64()));
+        self.figures
+            .push((Figure::ReloadTime, (rewritten - saved).as_secs_f64()));
         // Edits that came after the reload had ended would flatter the figure.
-        let during: Vec<f64> = edits.into_iter().filter(|edit| edit.start < rewritten).map(milliseconds).collect();
+        let during: Vec<f64> = edits
+            .into_iter()
+            .filter(|edit| edit.start < rewritten)
+            .map(milliseconds)
+            .collect();
         self.figures.push((Figure::BusyEditP99, quantile(&during, 0.99)));
         Ok(())
     }
 
     /// Operule as a user of its own, once every parent has a status.
     async fn start_audited(&self, stage: &Stage, arguments: &[&str]) -> Result<Operator> {
-        let kubeconfig = stage.cluster.sandbox.kubeconfig_as(AUDITED_USER, &["system:masters"], "default")?;
+        let kubeconfig = stage
+            .cluster
+            .sandbox
+            .kubeconfig_as(AUDITED_USER, &["system:masters"], "default")?;
         let mut watch = stage.watch_parents().await?;
-        let operator = Operator::start(self.programs.operule(stage.directory.path(), &kubeconfig).args(arguments))?;
+        let operator = Operator::start(
+            self.programs
+                .operule(stage.directory.path(), &kubeconfig)
+                .args(arguments),
+        )?;
         stage.until_all_have(&mut watch, "\"status\":{").await?;
         operator.until_quiet().await?;
         Ok(operator)
@@ -211,20 +278,31 @@ impl Run<'_> {
         fs::remove_file(rules.join("app.yaml"))?;
         for name in (0..RULES).map(parent_name) {
             let rule = model.replace("{name: app}", &format!("{{name: {name}}}"));
-            fs::write(rules.join(format!("{name}.yaml")), format!("{rule}when: meta.name == '{name}'\n"))?;
+            fs::write(
+                rules.join(format!("{name}.yaml")),
+                format!("{rule}when: meta.name == '{name}'\n"),
+            )?;
         }
         let operator = self.start_audited(&stage, &[]).await?;
         let (mut children, mut times) = (stage.cluster.watch(CONFIG_MAPS).await?, Vec::new());
         for name in (0..SAVES).map(parent_name) {
             let saved = Instant::now();
             stage.save(&format!("{name}.yaml"), "second")?;
-            times.push(milliseconds(saved..children.until(|event| event.contains("\"second\"")).await?));
+            times.push(milliseconds(
+                saved..children.until(|event| event.contains("\"second\"")).await?,
+            ));
             operator.until_quiet().await?;
         }
-        let watches: Vec<Request> = stage.audited_requests()?.into_iter().filter(|call| call.verb == "watch").collect();
+        let watches: Vec<Request> = stage
+            .audited_requests()?
+            .into_iter()
+            .filter(|call| call.verb == "watch")
+            .collect();
         let of_its_kind = |watch: &Request| watches.iter().filter(|other| other.resource == watch.resource).count();
-        self.figures
-            .push((Figure::WatchesPerKind, watches.iter().map(of_its_kind).max().ok_or("nothing is watched")? as f64));
+        self.figures.push((
+            Figure::WatchesPerKind,
+            watches.iter().map(of_its_kind).max().ok_or("nothing is watched")? as f64,
+        ));
         self.figures.push((Figure::SlowestSave, quantile(&times, 1.0)));
         Ok(())
     }
@@ -235,9 +313,13 @@ impl Run<'_> {
         let before = stage.audited_requests()?.len();
         tokio::time::sleep(Duration::from_secs(60)).await;
         let requests = stage.audited_requests()?.split_off(before);
-        let renewals = requests.iter().filter(|call| call.resource == "leases" || call.verb == "watch").count();
+        let renewals = requests
+            .iter()
+            .filter(|call| call.resource == "leases" || call.verb == "watch")
+            .count();
         self.figures.push((Figure::Renewals, renewals as f64));
-        self.figures.push((Figure::OtherRequests, (requests.len() - renewals) as f64));
+        self.figures
+            .push((Figure::OtherRequests, (requests.len() - renewals) as f64));
         Ok(())
     }
 }

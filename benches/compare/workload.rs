@@ -38,8 +38,16 @@ impl Workload {
     /// The path of the parents, and those of the children.
     pub fn paths(self) -> [&'static str; 3] {
         match self {
-            Self::Lemmings => ["/apis/lemming.openconfig.net/v1alpha1/namespaces/default/lemmings", PODS, SERVICES],
-            Self::Apps => ["/apis/bench.operule.dev/v1/namespaces/default/apps", CONFIG_MAPS, DEPLOYMENTS],
+            Self::Lemmings => [
+                "/apis/lemming.openconfig.net/v1alpha1/namespaces/default/lemmings",
+                PODS,
+                SERVICES,
+            ],
+            Self::Apps => [
+                "/apis/bench.operule.dev/v1/namespaces/default/apps",
+                CONFIG_MAPS,
+                DEPLOYMENTS,
+            ],
         }
     }
 
@@ -51,7 +59,10 @@ impl Workload {
     pub fn directory(self) -> Result<TempDir> {
         let (root, copy) = (Path::new(env!("CARGO_MANIFEST_DIR")), TempDir::new()?);
         let (root, files): (_, &[&str]) = match self {
-            Self::Lemmings => (root.to_owned(), &["rules/lemming.yaml", "crds/lemming.yaml", "templates/lemming"]),
+            Self::Lemmings => (
+                root.to_owned(),
+                &["rules/lemming.yaml", "crds/lemming.yaml", "templates/lemming"],
+            ),
             Self::Apps => (root.join("benches/app"), &["rules", "crds"]),
         };
         for entry in files.iter().flat_map(|file| walkdir::WalkDir::new(root.join(file))) {
@@ -67,12 +78,21 @@ impl Workload {
 
     /// Installs the CRD and creates the parents.
     pub async fn prepare(self, cluster: &Cluster, directory: &Path, parents: usize) -> Result {
-        let crd = serde_saphyr::from_str(&fs::read_to_string(directory.join(format!("crds/{}.yaml", self.name())))?)?;
-        cluster.send(Call::post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &crd)?).await?;
+        let crd = serde_saphyr::from_str(&fs::read_to_string(
+            directory.join(format!("crds/{}.yaml", self.name())),
+        )?)?;
+        cluster
+            .send(Call::post(
+                "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
+                &crd,
+            )?)
+            .await?;
         let [path, ..] = self.paths();
         cluster::until(Duration::from_millis(50), async || Ok(cluster.list(path).await.is_ok())).await?;
         let create = |number: usize| Ok(vec![Call::post(path, &self.parent(&parent_name(number)))?]);
-        cluster.send_all((0..parents).map(create).collect::<Result<Vec<_>>>()?).await
+        cluster
+            .send_all((0..parents).map(create).collect::<Result<Vec<_>>>()?)
+            .await
     }
 
     fn parent(self, name: &str) -> Json {
@@ -93,7 +113,10 @@ impl Workload {
 
     /// The floor's requests for one parent: each child, and the status.
     pub fn least_calls(self, parent: &Json) -> Result<Vec<Call>> {
-        let (name, spec) = (parent["metadata"]["name"].as_str().ok_or("a parent has no name")?, &parent["spec"]);
+        let (name, spec) = (
+            parent["metadata"]["name"].as_str().ok_or("a parent has no name")?,
+            &parent["spec"],
+        );
         let owner = json!({
             "apiVersion": parent["apiVersion"], "kind": parent["kind"], "name": name, "uid": parent["metadata"]["uid"],
             "controller": true, "blockOwnerDeletion": true,

@@ -20,7 +20,9 @@ fn parse(network: &Value) -> Option<(u32, u64)> {
 fn host(network: &Value, arguments: &[Value]) -> Result<Value, String> {
     // The values come from a parent and may be anything. An error is shown to users, so it does not quote them.
     let (first, size) = parse(network).ok_or("not a network such as 10.1.0.0/24")?;
-    let [number] = arguments else { return Err("`host` takes one argument".into()) };
+    let [number] = arguments else {
+        return Err("`host` takes one argument".into());
+    };
     match number.as_u64() {
         Some(number) if number < size => Ok(Ipv4Addr::from_bits(first + number as u32).to_string().into()),
         _ => Err("the network has no host of this number".into()),
@@ -29,13 +31,17 @@ fn host(network: &Value, arguments: &[Value]) -> Result<Value, String> {
 
 /// `{{ network_size("10.1.0.0/24") }}` is `256`.
 fn network_size(arguments: &[Value]) -> Result<Value, String> {
-    let [network] = arguments else { return Err("`network_size` takes one argument".into()) };
+    let [network] = arguments else {
+        return Err("`network_size` takes one argument".into());
+    };
     let (_, size) = parse(network).ok_or("not a network such as 10.1.0.0/24")?;
     Ok(size.into())
 }
 
 fn hooks() -> Hooks {
-    Hooks::default().with_filter("host", host).with_function("network_size", network_size)
+    Hooks::default()
+        .with_filter("host", host)
+        .with_function("network_size", network_size)
 }
 
 fn main() -> ExitCode {
@@ -66,7 +72,10 @@ mod tests {
     fn a_wrong_filter_fails_the_scenario() {
         let hooks = hooks().with_filter("host", |_, _| Ok("192.0.2.9".into()));
         let failure = Rules::new(DIRECTORY, hooks).test().unwrap_err().to_string();
-        assert!(failure.contains("tests/rules/subnet/addresses.yaml") && failure.contains("192.0.2.9"), "{failure}");
+        assert!(
+            failure.contains("tests/rules/subnet/addresses.yaml") && failure.contains("192.0.2.9"),
+            "{failure}"
+        );
     }
 
     #[test]

@@ -35,7 +35,11 @@ fn unkept_data(rule: &Rule, child: &Child) -> Option<Diagnostic> {
         let help = "remove `update: recreate`; if the data may go, say so with `keep: never`";
         ("update", "when its render changes", help)
     } else if child.owner.is_some() {
-        ("owner", "when its owner goes", "remove `owner`; if the data may go, say so with `keep: never`")
+        (
+            "owner",
+            "when its owner goes",
+            "remove `owner`; if the data may go, say so with `keep: never`",
+        )
     } else if child.when.is_some() {
         ("when", "when this turns false", KEEP_IT)
     } else if child.each.is_some() {
@@ -47,15 +51,19 @@ fn unkept_data(rule: &Rule, child: &Child) -> Option<Diagnostic> {
     } else {
         return None;
     };
-    let message =
-        format!("the {} `{}` has no `keep`, and is deleted with its data {occasion}", child.kind.kind, child.id);
+    let message = format!(
+        "the {} `{}` has no `keep`, and is deleted with its data {occasion}",
+        child.kind.kind, child.id
+    );
     Some(warning(rule, child, field, message).help(help))
 }
 
 /// Whether a value can come to differ for one parent while the rule's files stay as they are.
 fn can_change(rule: &Rule, value: Option<&ValueTemplate>) -> bool {
     let Some(value) = value else { return false };
-    rule.references_of(value).into_iter().any(|reference| !is_fixed(rule, reference))
+    rule.references_of(value)
+        .into_iter()
+        .any(|reference| !is_fixed(rule, reference))
 }
 
 fn is_fixed(rule: &Rule, reference: &Reference) -> bool {
@@ -90,7 +98,10 @@ fn kept_and_recreated(rule: &Rule, child: &Child) -> Option<Diagnostic> {
     if child.policy.keep.is_none() || child.policy.update != Update::Recreate {
         return None;
     }
-    let message = format!("`{}` is kept, so it is never recreated, and a change to it is only reported", child.id);
+    let message = format!(
+        "`{}` is kept, so it is never recreated, and a change to it is only reported",
+        child.id
+    );
     let help = "use `update: apply` or `update: never`; or `keep: never` if it may be replaced";
     Some(warning(rule, child, "update", message).help(help))
 }

@@ -20,7 +20,10 @@ fn group_kind(kind: &Kind) -> GroupKind<'_> {
 pub fn warnings(rules: &[Arc<Rule>]) -> Vec<Diagnostic> {
     let mut graph = Graph::new();
     for rule in rules {
-        graph.entry(group_kind(&rule.parent)).or_default().extend(rule.child_kinds().into_iter().map(group_kind));
+        graph
+            .entry(group_kind(&rule.parent))
+            .or_default()
+            .extend(rule.child_kinds().into_iter().map(group_kind));
     }
     let mut warnings = Vec::new();
     for rule in rules {
@@ -28,7 +31,10 @@ pub fn warnings(rules: &[Arc<Rule>]) -> Vec<Diagnostic> {
         let mut circles = HashMap::new();
         for child in &rule.children {
             let kind = group_kind(&child.kind);
-            let Some(way_back) = circles.entry(kind).or_insert_with(|| shortest_way(&graph, kind, parent)) else {
+            let Some(way_back) = circles
+                .entry(kind)
+                .or_insert_with(|| shortest_way(&graph, kind, parent))
+            else {
                 continue;
             };
             let message = if kind == parent {
@@ -42,7 +48,12 @@ pub fn warnings(rules: &[Arc<Rule>]) -> Vec<Diagnostic> {
                 )
             };
             let help = format!("nesting stops at depth {MAX_DEPTH}; give the rule a `when` that such a child fails");
-            warnings.push(rule.document.place(&["children", &child.id, "kind"]).error(message).help(help));
+            warnings.push(
+                rule.document
+                    .place(&["children", &child.id, "kind"])
+                    .error(message)
+                    .help(help),
+            );
         }
     }
     warnings

@@ -42,7 +42,12 @@ struct Checker<'a, 'd> {
 pub fn check(directory: &Directory, objects: &[Document], schemas: &mut Schemas<'_>, findings: &mut Findings) {
     let offline = Offline::new(directory, objects.to_vec());
     findings.errors.extend(offline.invalid_objects());
-    let mut checker = Checker { directory, schemas, findings, has_matched: HashMap::new() };
+    let mut checker = Checker {
+        directory,
+        schemas,
+        findings,
+        has_matched: HashMap::new(),
+    };
     let examples = offline.render();
     for render in &examples {
         checker.sort_errors(render, Parent::Example);
@@ -53,7 +58,10 @@ pub fn check(directory: &Directory, objects: &[Document], schemas: &mut Schemas<
         // A parent with every field set also reaches the branches that no example does.
         if let Some(parent) = checker.made_up_parent(rule) {
             let has_example = examples.iter().any(|render| render.rule.name == rule.name);
-            let inputs = objects.iter().filter(|object| object.value["kind"] != *rule.parent.kind).cloned();
+            let inputs = objects
+                .iter()
+                .filter(|object| object.value["kind"] != *rule.parent.kind)
+                .cloned();
             let offline = Offline::new(directory, inputs.chain([parent]).collect());
             for render in offline.render().iter().filter(|render| render.rule.name == rule.name) {
                 if !has_example {
@@ -72,7 +80,10 @@ impl Checker<'_, '_> {
         json::remove(&mut value, &["status"]);
         json::merge_patch(&mut value, &json!(rule.parent));
         value["metadata"] = json!({"name": "made-up", "labels": {"sample": "sample"}});
-        Some(Document { value, ..rule.document.clone() })
+        Some(Document {
+            value,
+            ..rule.document.clone()
+        })
     }
 
     /// Renders a parent that gives only what the rule's own schema requires.
@@ -80,8 +91,12 @@ impl Checker<'_, '_> {
         if rule.crd.is_none() {
             return;
         }
-        let Some(schema) = self.schemas.of(&rule.parent) else { return };
-        let Some(mut parent) = self.made_up_parent(rule) else { return };
+        let Some(schema) = self.schemas.of(&rule.parent) else {
+            return;
+        };
+        let Some(mut parent) = self.made_up_parent(rule) else {
+            return;
+        };
         let required = json::items(&schema["properties"]["spec"]["required"]);
         let required: HashSet<&str> = required.iter().map(json::text).collect();
         if let Some(fields) = parent.value["spec"].as_object_mut() {
@@ -114,7 +129,9 @@ impl Checker<'_, '_> {
         self.check_status(rule, &render.report.status);
         let children: HashMap<&str, &Child> = rule.children.iter().map(|child| (child.id.as_str(), child)).collect();
         for report in &render.report.children {
-            let Some(child) = children.get(report.id.as_str()) else { continue };
+            let Some(child) = children.get(report.id.as_str()) else {
+                continue;
+            };
             if parent == Parent::Example
                 && let Some(key) = &report.key
             {
@@ -128,13 +145,17 @@ impl Checker<'_, '_> {
     }
 
     fn check_status(&mut self, rule: &Rule, status: &Json) {
-        let Some(schema) = self.schemas.of(&rule.parent) else { return };
+        let Some(schema) = self.schemas.of(&rule.parent) else {
+            return;
+        };
         for finding in schema::validate(status, &schema["properties"]["status"]) {
             // Unknown fields are found without a render, and missing ones may be another writer's.
             if finding.kind == FindingKind::WrongType {
                 let finding = finding.within(&["status"]);
                 let error = finding.to_diagnostic(&rule.document.place(&finding.path));
-                self.findings.errors.push(error.about(format_args!("`{}`", finding.path.join("."))));
+                self.findings
+                    .errors
+                    .push(error.about(format_args!("`{}`", finding.path.join("."))));
             }
         }
     }
@@ -143,13 +164,17 @@ impl Checker<'_, '_> {
         if has_illegal_name(key) {
             let place = rule.document.place(&["children", &child.id, "name"]);
             let error = place.error("this name would be refused").about(key);
-            self.findings.errors.push(error.help("use a-z, 0-9, `-` and `.`, or `dns_label`"));
+            self.findings
+                .errors
+                .push(error.help("use a-z, 0-9, `-` and `.`, or `dns_label`"));
         }
     }
 
     fn check_body(&mut self, child: &Child, body: &Json, scope: &Scope, parent: Parent) {
         let Some(template) = child.body else { return };
-        let Some(schema) = self.schemas.of(&child.kind) else { return };
+        let Some(schema) = self.schemas.of(&child.kind) else {
+            return;
+        };
         let mut object = body.clone();
         schema::apply_defaults(&mut object, &schema);
         let mut findings = schema::validate(&object, &schema);
@@ -188,9 +213,16 @@ impl Checker<'_, '_> {
     }
 
     fn report_unmatched_path(&mut self, child: &Child, field: &str, place: &Place) {
-        let is_unknown_field = self.findings.errors.iter().any(|error| error.place.as_ref() == Some(place));
+        let is_unknown_field = self
+            .findings
+            .errors
+            .iter()
+            .any(|error| error.place.as_ref() == Some(place));
         if !is_unknown_field {
-            let warning = place.error(format!("this `{field}` path matches nothing in any render of `{}`", child.id));
+            let warning = place.error(format!(
+                "this `{field}` path matches nothing in any render of `{}`",
+                child.id
+            ));
             let help = "correct it or remove it; if only some parents have the field, add one of them to examples/";
             self.findings.warnings.push(warning.help(help));
         }
@@ -199,8 +231,13 @@ impl Checker<'_, '_> {
 
 /// Each entry of `inPlace` and `createOnly`, with its field and its position there.
 fn json_paths(child: &Child) -> impl Iterator<Item = (&'static str, usize, &JsonPath)> {
-    let fields = [("inPlace", &child.policy.in_place), ("createOnly", &child.policy.create_only)];
-    fields.into_iter().flat_map(|(field, paths)| paths.iter().enumerate().map(move |(at, path)| (field, at, path)))
+    let fields = [
+        ("inPlace", &child.policy.in_place),
+        ("createOnly", &child.policy.create_only),
+    ];
+    fields
+        .into_iter()
+        .flat_map(|(field, paths)| paths.iter().enumerate().map(move |(at, path)| (field, at, path)))
 }
 
 /// A Secret's `stringData` is rendered into `data`, and a path may name a key under either.
@@ -215,14 +252,21 @@ fn with_string_data(kind: &Kind, body: &Json) -> Json {
 }
 
 fn is_undefined_in_spec(error: &Diagnostic) -> bool {
-    let Some(expression) = &error.expression else { return false };
+    let Some(expression) = &error.expression else {
+        return false;
+    };
     expression.kind == FailureKind::Undefined && expression.reads.first().is_some_and(|name| name == "spec")
 }
 
 /// Only a cluster fills in inputs and the status of children.
 fn needs_a_cluster(error: &Diagnostic) -> bool {
-    let Some(expression) = &error.expression else { return false };
-    expression.reads.iter().any(|name| matches!(name.as_str(), "inputs" | "children" | "live"))
+    let Some(expression) = &error.expression else {
+        return false;
+    };
+    expression
+        .reads
+        .iter()
+        .any(|name| matches!(name.as_str(), "inputs" | "children" | "live"))
 }
 
 fn has_illegal_name(key: &Key) -> bool {
@@ -230,5 +274,7 @@ fn has_illegal_name(key: &Key) -> bool {
     if key.kind == "Event" || LAX_GROUPS.iter().any(|group| key.group.starts_with(group)) {
         return false;
     }
-    !key.name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c))
+    !key.name
+        .chars()
+        .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c))
 }

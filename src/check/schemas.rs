@@ -24,7 +24,10 @@ pub struct Schemas<'a> {
 
 impl<'a> Schemas<'a> {
     pub fn new(directory: &'a Directory) -> Self {
-        Self { directory, known: HashMap::new() }
+        Self {
+            directory,
+            known: HashMap::new(),
+        }
     }
 
     /// From the directory, its broken rules included, or else from Kubernetes.
@@ -60,11 +63,15 @@ impl<'a> Schemas<'a> {
         let status_fields = rule.status.as_ref().and_then(|status| status.fields());
         for (name, _) in status_fields.unwrap_or_default() {
             let path = ["status", name];
-            findings.errors.extend(self.unknown_field(&rule.parent, &path, || document.key_place(&path)));
+            findings
+                .errors
+                .extend(self.unknown_field(&rule.parent, &path, || document.key_place(&path)));
         }
         if !rule.conditions.is_empty() {
             let place = || document.key_place(&["conditions"]);
-            findings.errors.extend(self.unknown_field(&rule.parent, &["status", "conditions"], place));
+            findings
+                .errors
+                .extend(self.unknown_field(&rule.parent, &["status", "conditions"], place));
         }
     }
 
@@ -72,7 +79,10 @@ impl<'a> Schemas<'a> {
     fn check_json_paths(&mut self, rule: &Rule, child: &Child, findings: &mut Findings) {
         let document = &rule.document;
         for field in ["inPlace", "createOnly"] {
-            for (index, path) in json::items(&document.value["children"][&child.id][field]).iter().enumerate() {
+            for (index, path) in json::items(&document.value["children"][&child.id][field])
+                .iter()
+                .enumerate()
+            {
                 let plain = json::text(path).split(['[', '*']).next().unwrap_or_default();
                 let steps: Vec<&str> = plain.split('.').skip(1).take_while(|step| !step.is_empty()).collect();
                 let place = || document.place(&["children", &child.id, field, &index.to_string()]);
@@ -100,11 +110,17 @@ impl<'a> Schemas<'a> {
             }
             return;
         }
-        let of_its_group = self.directory.all_crds().map(Crd::new).filter(|crd| crd.group() == kind.group());
+        let of_its_group = self
+            .directory
+            .all_crds()
+            .map(Crd::new)
+            .filter(|crd| crd.group() == kind.group());
         let versions = of_its_group.flat_map(Crd::served_versions);
         let defined: Vec<String> = versions.map(|version| version.kind().to_string()).collect();
         if !defined.is_empty() {
-            let warning = place.error(format!("the directory defines other kinds of this group, but not {kind}"));
+            let warning = place.error(format!(
+                "the directory defines other kinds of this group, but not {kind}"
+            ));
             findings.warnings.push(warning.suggest(&kind.to_string(), defined));
         }
     }
@@ -116,6 +132,9 @@ impl<'a> Schemas<'a> {
         let schema = self.of(kind)?;
         let finding = schema::check_path(&schema, path).err()?;
         let error = place().error(format!("{} has no field `{}`", kind.kind, path.join(".")));
-        Some(Diagnostic { help: finding.help, ..error })
+        Some(Diagnostic {
+            help: finding.help,
+            ..error
+        })
     }
 }

@@ -51,7 +51,10 @@ fn an_undefined_field_is_an_error_whatever_it_is_called() {
     let rule = "children: {a: {apiVersion: v1, kind: ConfigMap, inline: 'data: {a: {{ spec.keepalive.seconds }}s}'}}";
     let errors = findings(rule).errors;
     assert_eq!(errors.len(), 1, "{errors:?}");
-    assert!(errors[0].message.ends_with("`spec.keepalive.seconds` is undefined"), "{errors:?}");
+    assert!(
+        errors[0].message.ends_with("`spec.keepalive.seconds` is undefined"),
+        "{errors:?}"
+    );
 }
 
 fn with_claim(fields: &str) -> String {
@@ -71,18 +74,32 @@ fn data_that_can_be_deleted_needs_a_word_on_keeping_it() {
         ("name: 'a{{ spec.size }}'", "when its name changes"),
         ("name: '{{ moving }}'", "when its name changes"),
         ("name: '{{ params.suffix }}'", "when its name changes"),
-        ("namespace: '{{ meta.labels.tier | default(1) }}'", "when its namespace changes"),
+        (
+            "namespace: '{{ meta.labels.tier | default(1) }}'",
+            "when its namespace changes",
+        ),
         ("update: recreate", "when its render changes"),
         ("owner: first", "when its owner goes"),
     ] {
         let found = warnings(&with_claim(fields));
-        assert!(found.len() == 1 && found[0].starts_with("rules/shop.yaml:9: "), "{fields}: {found:?}");
+        assert!(
+            found.len() == 1 && found[0].starts_with("rules/shop.yaml:9: "),
+            "{fields}: {found:?}"
+        );
         assert!(found[0].contains(occasion), "{fields}: {found:?}");
-        assert_eq!(warnings(&with_claim(&format!("{fields}, keep: never"))), [""; 0], "{fields}");
+        assert_eq!(
+            warnings(&with_claim(&format!("{fields}, keep: never"))),
+            [""; 0],
+            "{fields}"
+        );
     }
-    for safe in
-        ["", "name: '{{ fixed }}'", "namespace: other", "createWhen: spec.size", "when: spec.size, keep: unwanted"]
-    {
+    for safe in [
+        "",
+        "name: '{{ fixed }}'",
+        "namespace: other",
+        "createWhen: spec.size",
+        "when: spec.size, keep: unwanted",
+    ] {
         assert_eq!(warnings(&with_claim(safe)), [""; 0], "{safe}");
     }
 }
@@ -128,7 +145,11 @@ fn a_circle_of_kinds_is_shown_at_each_child_on_it() {
 fn the_shipped_rules_and_the_cookbook_give_no_warning() {
     for folder in ["", "examples/cookbook", "src/cli/starter"] {
         let directory = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(folder);
-        assert_eq!(crate::Rules::new(directory, Hooks::default()).check().unwrap(), [""; 0], "{folder}");
+        assert_eq!(
+            crate::Rules::new(directory, Hooks::default()).check().unwrap(),
+            [""; 0],
+            "{folder}"
+        );
     }
 }
 
@@ -136,10 +157,30 @@ fn the_shipped_rules_and_the_cookbook_give_no_warning() {
 fn a_test_can_give_parameters() {
     let root = tempfile::tempdir().unwrap();
     std::fs::create_dir(root.path().join("rules")).unwrap();
-    std::fs::write(root.path().join("rules/shop.yaml"), format!("{HEAD}params: {{region: {{}}}}")).unwrap();
+    std::fs::write(
+        root.path().join("rules/shop.yaml"),
+        format!("{HEAD}params: {{region: {{}}}}"),
+    )
+    .unwrap();
     let rules = crate::Rules::new(root.path(), Hooks::default());
     assert!(rules.check().unwrap_err().to_string().contains("`region` has no value"));
-    assert!(rules.clone().set("region").check().unwrap_err().to_string().contains("RULE.NAME=VALUE"));
-    assert!(rules.clone().set("shpo.region=a").check().unwrap_err().to_string().contains("names no rule"));
+    assert!(
+        rules
+            .clone()
+            .set("region")
+            .check()
+            .unwrap_err()
+            .to_string()
+            .contains("RULE.NAME=VALUE")
+    );
+    assert!(
+        rules
+            .clone()
+            .set("shpo.region=a")
+            .check()
+            .unwrap_err()
+            .to_string()
+            .contains("names no rule")
+    );
     assert_eq!(rules.set("shop.region=a").check().unwrap(), [""; 0]);
 }

@@ -24,7 +24,13 @@ impl Check {
     pub fn execute(self, loader: &Loader) -> Outcome {
         let (rules, findings) = match super::load(loader) {
             Ok(directory) => (directory.rules.len(), check::run(loader, &directory)),
-            Err(Failure::Errors(errors)) => (0, Findings { errors, warnings: Vec::new() }),
+            Err(Failure::Errors(errors)) => (
+                0,
+                Findings {
+                    errors,
+                    warnings: Vec::new(),
+                },
+            ),
             Err(usage) => return Err(usage),
         };
         if self.output == TextOrJson::Json {

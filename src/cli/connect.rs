@@ -45,8 +45,13 @@ impl ClusterArgs {
         // A parse error quotes the file, credentials and all.
         let first_line =
             |error: kube::config::KubeconfigError| error.to_string().lines().next().unwrap_or_default().to_owned();
-        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        Config::from_custom_kubeconfig(kubeconfig.map_err(first_line)?, &options).await.map_err(first_line)
+        let options = KubeConfigOptions {
+            context: self.context.clone(),
+            ..KubeConfigOptions::default()
+        };
+        Config::from_custom_kubeconfig(kubeconfig.map_err(first_line)?, &options)
+            .await
+            .map_err(first_line)
     }
 
     pub async fn connect(&self) -> Result<Connected, Diagnostic> {

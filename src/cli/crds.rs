@@ -18,7 +18,14 @@ pub struct Crds {
 impl Crds {
     pub fn execute(self, loader: &Loader) -> Outcome {
         let directory = super::load_all(loader)?;
-        output::print_objects(&directory.needed_crds().into_iter().map(crds::marked).collect::<Vec<_>>(), self.output);
+        output::print_objects(
+            &directory
+                .needed_crds()
+                .into_iter()
+                .map(crds::marked)
+                .collect::<Vec<_>>(),
+            self.output,
+        );
         Ok(())
     }
 }

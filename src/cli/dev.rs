@@ -62,9 +62,10 @@ impl Dev {
             Some(_) => None,
             None => Some(Sandbox::start(sandbox::Options::default()).await?),
         };
-        let local = sandbox
-            .as_ref()
-            .map(|sandbox| ClusterArgs { kubeconfig: Some(sandbox.kubeconfig().to_owned()), context: None });
+        let local = sandbox.as_ref().map(|sandbox| ClusterArgs {
+            kubeconfig: Some(sandbox.kubeconfig().to_owned()),
+            context: None,
+        });
         let cluster = local.unwrap_or(self.cluster).connect().await?;
         let mut examples = Examples::new(cluster.api.clone(), loader.clone(), cluster.namespace.clone());
         // Before the controllers start: the garbage collector looks for new kinds only every 30 s. A CRD that is
@@ -79,19 +80,34 @@ impl Dev {
         let mut _node = None;
         if let Some(sandbox) = &sandbox {
             sandbox.start_controllers(sandbox::CONTROLLERS).await?;
-            _node = Some(AbortOnDropHandle::new(tokio::spawn(sandbox::node::simulate(sandbox.client().await?))));
+            _node = Some(AbortOnDropHandle::new(tokio::spawn(sandbox::node::simulate(
+                sandbox.client().await?,
+            ))));
             let path = sandbox.kubeconfig().display().to_string().replace('\'', r"'\''");
             print(
                 "A local control plane is up. Its node is simulated: pods are marked Running and Ready, but nothing runs.\n",
             );
-            print(&format!("\n    {}\n\n", paint("1", &format!("export KUBECONFIG='{path}'"))));
+            print(&format!(
+                "\n    {}\n\n",
+                paint("1", &format!("export KUBECONFIG='{path}'"))
+            ));
         }
-        let (mut engine, _reloading) =
-            self.engine.engine(loader, directory, cluster, Box::new(output::complain), sandbox.is_some());
+        let (mut engine, _reloading) = self.engine.engine(
+            loader,
+            directory,
+            cluster,
+            Box::new(output::complain),
+            sandbox.is_some(),
+        );
         let (reports, mut seen) = mpsc::unbounded_channel();
         engine.installs_crds = true;
         engine.observer = Some(Arc::new(move |task, report| {
-            reports.send((task.clone(), report.map(|report| (tree(&task.rule, report), report.summary())))).ok();
+            reports
+                .send((
+                    task.clone(),
+                    report.map(|report| (tree(&task.rule, report), report.summary())),
+                ))
+                .ok();
         }));
         let rules = engine.rules.borrow().clone();
         let (all_applied, parents) = examples.apply(&rules).await;
@@ -123,23 +139,42 @@ async fn show(seen: &mut mpsc::UnboundedReceiver<Seen>, awaited: Option<Vec<Task
             }
             match now {
                 Some((tree, _)) => print(&format!("{tree}\n")),
-                None => print(&format!("{}  gone  (rule {})\n\n", paint("1", &task.to_string()), task.rule)),
+                None => print(&format!(
+                    "{}  gone  (rule {})\n\n",
+                    paint("1", &task.to_string()),
+                    task.rule
+                )),
             }
             changed = Instant::now();
         }
         let Some(awaited) = &awaited else { continue };
-        let count = |wanted: &str| trees.values().flatten().filter(|(_, summary)| *summary == wanted).count();
+        let count = |wanted: &str| {
+            trees
+                .values()
+                .flatten()
+                .filter(|(_, summary)| *summary == wanted)
+                .count()
+        };
         let ready = count("ready");
         let progressing = count("progressing") + count("deleting");
         let errors = count("error");
-        let quiet = if progressing + errors == 0 { QUIET_WHEN_READY } else { QUIET_WHEN_NOT_READY };
+        let quiet = if progressing + errors == 0 {
+            QUIET_WHEN_READY
+        } else {
+            QUIET_WHEN_NOT_READY
+        };
         let has_seen_all = awaited.iter().all(|task| trees.contains_key(task));
         if has_seen_all && changed.elapsed() > quiet {
-            print(&format!("Settled: {ready} ready, {progressing} in progress, {errors} with errors.\n"));
+            print(&format!(
+                "Settled: {ready} ready, {progressing} in progress, {errors} with errors.\n"
+            ));
             return Failure::unless(errors == 0);
         }
         if started.elapsed() > GIVE_UP {
-            return Err(Failure::new(format!("the examples did not settle within {} s", GIVE_UP.as_secs())));
+            return Err(Failure::new(format!(
+                "the examples did not settle within {} s",
+                GIVE_UP.as_secs()
+            )));
         }
     }
 }

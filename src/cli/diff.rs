@@ -60,16 +60,24 @@ impl Diff {
         for (key, planned) in preview.cluster.planned() {
             if let Some((action, diff)) = describe(&key, &planned, &directory) {
                 if let Some(cause) = findings.causes.get(&key) {
-                    print(&format!("# {}\n", one_line(&format!("{key} would be {action} because {cause}"))));
+                    print(&format!(
+                        "# {}\n",
+                        one_line(&format!("{key} would be {action} because {cause}"))
+                    ));
                 }
                 print(&coloured(&preview.cluster.redactor.lock().redact(&diff)));
                 *totals.entry((action, key.kind)).or_default() += 1;
             }
         }
-        let mut parts: Vec<String> =
-            totals.iter().map(|((action, kind), n)| format!("{} would be {action}", count(*n, kind))).collect();
+        let mut parts: Vec<String> = totals
+            .iter()
+            .map(|((action, kind), n)| format!("{} would be {action}", count(*n, kind)))
+            .collect();
         if findings.problems > 0 {
-            parts.push(format!("{} would stand in the way", count(findings.problems, "problem")));
+            parts.push(format!(
+                "{} would stand in the way",
+                count(findings.problems, "problem")
+            ));
         }
         if parts.is_empty() {
             print("Nothing would change\n");
@@ -90,13 +98,28 @@ struct Findings {
 impl Findings {
     /// Runs a parent's passes to their end, and prints its problems and what would be kept.
     async fn settle(&mut self, preview: &Preview, rule: &Rule, parent: &Object) -> cluster::Result<()> {
-        let options = Options { gate: Gate::Written, leaves_status: true, ..preview.options(rule) };
-        let job = Job { rule, options: &options, cluster: &preview.cluster };
+        let options = Options {
+            gate: Gate::Written,
+            leaves_status: true,
+            ..preview.options(rule)
+        };
+        let job = Job {
+            rule,
+            options: &options,
+            cluster: &preview.cluster,
+        };
         let key = parent.key();
         let parent = preview.cluster.overlaid(&key, Some(parent));
         let settled = pass::settle(job, &key, parent, &mut Memory::resumed()).await?;
-        self.causes.extend(settled.writes.into_iter().filter_map(|written| Some((written.key, written.cause?))));
-        let Some(report) = settled.last.report else { return Ok(()) };
+        self.causes.extend(
+            settled
+                .writes
+                .into_iter()
+                .filter_map(|written| Some((written.key, written.cause?))),
+        );
+        let Some(report) = settled.last.report else {
+            return Ok(());
+        };
         for (object, kept) in &report.kept {
             eprintln!("note: {}", one_line(&format!("{object} would be kept because {kept}")));
         }
@@ -154,8 +177,13 @@ fn describe(key: &Key, planned: &Planned, directory: &Directory) -> Option<(Acti
     if before == after && action != Action::Recreated {
         return None;
     }
-    let [before, after] =
-        [before, after].map(|side| if side.is_null() { String::new() } else { yaml::to_string(&side) });
+    let [before, after] = [before, after].map(|side| {
+        if side.is_null() {
+            String::new()
+        } else {
+            yaml::to_string(&side)
+        }
+    });
     let diff = TextDiff::from_lines(&before, &after)
         .unified_diff()
         .header(&format!("{key} (live)"), &format!("{key} ({action})"))
@@ -165,7 +193,12 @@ fn describe(key: &Key, planned: &Planned, directory: &Directory) -> Option<(Acti
 
 /// Whether it is a Secret, or holds generated values.
 fn is_sensitive(key: &Key, planned: &Planned, directory: &Directory) -> bool {
-    let seals: Vec<Seal> = planned.before.iter().chain(&planned.after).filter_map(Seal::of).collect();
+    let seals: Vec<Seal> = planned
+        .before
+        .iter()
+        .chain(&planned.after)
+        .filter_map(Seal::of)
+        .collect();
     let mut children = directory.rules.iter().flat_map(|rule| &rule.children);
     let is_secret = key.group.is_empty() && key.kind == "Secret";
     is_secret || children.any(|child| child.is_sensitive() && seals.iter().any(|seal| child.is_named_by(seal)))
@@ -179,10 +212,19 @@ fn tidy(object: &Object, action: Action) -> Json {
     };
     json::merge_patch(&mut shown, &identity(&object.kind(), &object.key()));
     json::remove(&mut shown, &["status"]);
-    for field in ["managedFields", "resourceVersion", "generation", "uid", "creationTimestamp"] {
+    for field in [
+        "managedFields",
+        "resourceVersion",
+        "generation",
+        "uid",
+        "creationTimestamp",
+    ] {
         json::remove(&mut shown, &["metadata", field]);
     }
-    for annotation in ANNOTATIONS.into_iter().chain([ORIGINAL, "kubectl.kubernetes.io/last-applied-configuration"]) {
+    for annotation in ANNOTATIONS
+        .into_iter()
+        .chain([ORIGINAL, "kubectl.kubernetes.io/last-applied-configuration"])
+    {
         json::remove(&mut shown, &["metadata", "annotations", annotation]);
     }
     if json::is_empty(&shown["metadata"]["annotations"]) {
@@ -196,9 +238,18 @@ fn mask(before: &mut Json, after: &mut Json) {
     for field in ["data", "binaryData"] {
         for (key, value) in after.get_mut(field).and_then(Json::as_object_mut).into_iter().flatten() {
             let has_changed = before[field].get(key).is_some_and(|old| old != value);
-            *value = if has_changed { format!("{MASK} (changed)").into() } else { MASK.into() };
+            *value = if has_changed {
+                format!("{MASK} (changed)").into()
+            } else {
+                MASK.into()
+            };
         }
-        for (_, value) in before.get_mut(field).and_then(Json::as_object_mut).into_iter().flatten() {
+        for (_, value) in before
+            .get_mut(field)
+            .and_then(Json::as_object_mut)
+            .into_iter()
+            .flatten()
+        {
             *value = MASK.into();
         }
     }

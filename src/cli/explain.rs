@@ -28,7 +28,10 @@ pub struct Explain {
 }
 
 pub fn parse_target(text: &str) -> Result<(String, String), &'static str> {
-    let (kind, name) = text.split_once('/').filter(|(_, name)| is_valid_name(name)).ok_or("expected KIND/NAME")?;
+    let (kind, name) = text
+        .split_once('/')
+        .filter(|(_, name)| is_valid_name(name))
+        .ok_or("expected KIND/NAME")?;
     Ok((kind.to_lowercase(), name.to_owned()))
 }
 
@@ -40,7 +43,14 @@ impl Explain {
         let kind = parent_kind(&directory, given)?;
         directory.rules.retain(|rule| rule.parent == kind);
         let namespace = self.namespace.unwrap_or_else(|| connected.namespace.clone());
-        let key = kind.key(if connected.api.resource(&kind).await?.namespaced { &namespace } else { "" }, name);
+        let key = kind.key(
+            if connected.api.resource(&kind).await?.namespaced {
+                &namespace
+            } else {
+                ""
+            },
+            name,
+        );
         let missing = || Diagnostic::new(format!("there is no {key}")).help("check the name, and --namespace");
         let parent = connected.api.get(&kind, &key).await?.ok_or_else(missing)?;
         // The objects of a restored parent still have the label of its original.
@@ -49,11 +59,21 @@ impl Explain {
         let preview = self.preview.open(&connected, &directory, &key.namespace, label).await?;
         let mut is_well = true;
         for rule in &directory.rules {
-            let job = Job { rule, options: &preview.options(rule), cluster: &preview.cluster };
+            let job = Job {
+                rule,
+                options: &preview.options(rule),
+                cluster: &preview.cluster,
+            };
             let reconciled = pass::reconcile(job, &key, Some(parent.clone()), &mut Memory::resumed()).await;
             let Some(report) = as_it_is(reconciled) else { continue };
             is_well &= report.problems.is_empty();
-            print(&tree(&rule.name, &Report { parent: parent.clone(), ..report }));
+            print(&tree(
+                &rule.name,
+                &Report {
+                    parent: parent.clone(),
+                    ..report
+                },
+            ));
         }
         Failure::unless(is_well)
     }
@@ -82,9 +102,17 @@ fn parent_kind(directory: &Directory, given: &str) -> Result<Kind, Failure> {
 /// The pass was a dry run, so what it wrote is still to be done.
 fn as_it_is(Reconciled { report, leftovers }: Reconciled) -> Option<Report> {
     let mut report = report?;
-    report.kept.extend(leftovers.orphans.into_iter().map(|orphan| (orphan.key, orphan.kept)));
-    let children = report.children.iter().enumerate().filter(|(_, child)| !child.state.is_error());
-    let positions: HashMap<Key, usize> = children.filter_map(|(at, child)| Some((child.key.clone()?, at))).collect();
+    report
+        .kept
+        .extend(leftovers.orphans.into_iter().map(|orphan| (orphan.key, orphan.kept)));
+    let children = report
+        .children
+        .iter()
+        .enumerate()
+        .filter(|(_, child)| !child.state.is_error());
+    let positions: HashMap<Key, usize> = children
+        .filter_map(|(at, child)| Some((child.key.clone()?, at)))
+        .collect();
     for Written { verb, key, cause, .. } in std::mem::take(&mut report.writes).into_iter().chain(leftovers.deleted) {
         let because = cause.map(|cause| format!(", because {cause}")).unwrap_or_default();
         match positions.get(&key) {
@@ -92,8 +120,12 @@ fn as_it_is(Reconciled { report, leftovers }: Reconciled) -> Option<Report> {
                 report.children[*at].state = State::Pending;
                 report.children[*at].message = format!("the operator has yet to {verb} it{because}");
             }
-            None if verb == Verb::Status => report.notes.push("the operator has yet to update the status".to_owned()),
-            None => report.notes.push(format!("the operator has yet to {verb} {key}{because}")),
+            None if verb == Verb::Status => report
+                .notes
+                .push("the operator has yet to update the status".to_owned()),
+            None => report
+                .notes
+                .push(format!("the operator has yet to {verb} {key}{because}")),
         }
     }
     Some(report)

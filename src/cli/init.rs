@@ -36,7 +36,10 @@ fn bundle_names() -> PossibleValuesParser {
 
 fn gather(folder: &Dir, root: &Path, files: &mut Files) {
     for file in folder.files() {
-        files.insert(file.path().strip_prefix(root).unwrap_or(file.path()).to_owned(), file.contents().to_owned());
+        files.insert(
+            file.path().strip_prefix(root).unwrap_or(file.path()).to_owned(),
+            file.contents().to_owned(),
+        );
     }
     for folder in folder.dirs() {
         gather(folder, root, files);
@@ -52,23 +55,34 @@ impl Init {
         if self.bundles.is_empty() {
             gather(&STARTER, STARTER.path(), &mut files);
             for subject in Subject::value_variants() {
-                files.insert(Path::new(SCHEMA_FOLDER).join(subject.file_name()), subject.text().into());
+                files.insert(
+                    Path::new(SCHEMA_FOLDER).join(subject.file_name()),
+                    subject.text().into(),
+                );
             }
         }
         files
     }
 
     pub fn execute(self, root: &Path) -> Outcome {
-        let (existing, new): (Files, Files) =
-            self.files().into_iter().partition(|(path, _)| root.join(path).symlink_metadata().is_ok());
+        let (existing, new): (Files, Files) = self
+            .files()
+            .into_iter()
+            .partition(|(path, _)| root.join(path).symlink_metadata().is_ok());
         let differs = |path: &Path, contents: &[u8]| fs::read(root.join(path)).ok().as_deref() != Some(contents);
         // Half of one version beside half of another would not work, but another version's schemas do no harm.
-        let clashes =
-            existing.iter().filter(|(path, contents)| !path.starts_with(SCHEMA_FOLDER) && differs(path, contents));
+        let clashes = existing
+            .iter()
+            .filter(|(path, contents)| !path.starts_with(SCHEMA_FOLDER) && differs(path, contents));
         let clashes: Vec<String> = clashes.map(|(path, _)| root.join(path).display().to_string()).collect();
         if !clashes.is_empty() {
-            let error = Diagnostic::new(format!("nothing was written, as it would overwrite {}", clashes.join(", ")));
-            return Err(error.help("move what is in the way, or name another folder with --dir").into());
+            let error = Diagnostic::new(format!(
+                "nothing was written, as it would overwrite {}",
+                clashes.join(", ")
+            ));
+            return Err(error
+                .help("move what is in the way, or name another folder with --dir")
+                .into());
         }
         for path in existing.keys() {
             print(&format!("kept   {}\n", path.display()));
@@ -78,8 +92,14 @@ impl Init {
                 .map_err(|error| Failure::new(format!("cannot write {}: {error}", root.join(path).display())))?;
             print(&format!("wrote  {}\n", path.display()));
         }
-        let there = if root == Path::new(".") { String::new() } else { format!(", in {}", root.display()) };
-        print(&format!("\nNext{there}: `operule check`, `operule test`, and `operule dev` to see it run.\n"));
+        let there = if root == Path::new(".") {
+            String::new()
+        } else {
+            format!(", in {}", root.display())
+        };
+        print(&format!(
+            "\nNext{there}: `operule check`, `operule test`, and `operule dev` to see it run.\n"
+        ));
         Ok(())
     }
 }

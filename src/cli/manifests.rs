@@ -49,7 +49,11 @@ pub struct Manifests {
 }
 
 fn accept(text: &str, is_valid: bool, expected: &str) -> Result<String, String> {
-    if is_valid { Ok(text.to_owned()) } else { Err(format!("expected {expected}")) }
+    if is_valid {
+        Ok(text.to_owned())
+    } else {
+        Err(format!("expected {expected}"))
+    }
 }
 
 fn parse_image(text: &str) -> Result<String, String> {
@@ -64,7 +68,11 @@ fn parse_namespace(text: &str) -> Result<String, String> {
 /// The names of a Service and of pods start with it.
 fn parse_name(text: &str) -> Result<String, String> {
     let is_valid = is_dns_label(text) && text.len() <= 40 && text.starts_with(|c: char| c.is_ascii_lowercase());
-    accept(text, is_valid, "up to 40 lower-case letters, digits and `-`, starting with a letter")
+    accept(
+        text,
+        is_valid,
+        "up to 40 lower-case letters, digits and `-`, starting with a letter",
+    )
 }
 
 /// A slip would otherwise show only in the log of a pod that handles nothing.
@@ -96,7 +104,9 @@ impl Manifests {
             return Err(Failure::Errors(findings.errors));
         }
         if directory.rules.is_empty() {
-            return Err(Diagnostic::new("there is no rule to deploy").help("add a rule file to rules/").into());
+            return Err(Diagnostic::new("there is no rule to deploy")
+                .help("add a rule file to rules/")
+                .into());
         }
         // The check has read these too, and found no error.
         let (fixed, _) = loader.objects("install", if self.no_install { &[] } else { &directory.rules });
@@ -134,7 +144,19 @@ mod tests {
         for good in ["a", "!a", "a=b", "a == b, c!=", "a.io/b in (c, d),e notin(f)", "a>1"] {
             assert!(parse_selector(good).is_ok(), "{good}");
         }
-        for bad in ["", "a,", "=b", "a=b=c", "a b", "a in b", "a in (b", "!a=b", "a=$(HOME)", "a: b", "a=b\n"] {
+        for bad in [
+            "",
+            "a,",
+            "=b",
+            "a=b=c",
+            "a b",
+            "a in b",
+            "a in (b",
+            "!a=b",
+            "a=$(HOME)",
+            "a: b",
+            "a=b\n",
+        ] {
             assert!(parse_selector(bad).is_err(), "{bad}");
         }
     }

@@ -65,8 +65,10 @@ impl Orphans {
         for rule in &directory.rules {
             entries.entry(rule.name.to_string()).or_default().add(Entry::of(rule));
         }
-        if let Some(unknown) =
-            loader.only.iter().find(|name| directory.rules.is_empty() && !entries.contains_key(*name))
+        if let Some(unknown) = loader
+            .only
+            .iter()
+            .find(|name| directory.rules.is_empty() && !entries.contains_key(*name))
         {
             let error = Diagnostic::new(format!("no ledger or rule file knows a rule `{unknown}`"));
             return Err(Failure::Usage(vec![error.suggest(unknown, entries.keys())]));
@@ -77,8 +79,10 @@ impl Orphans {
         let sealed = self.list_sealed(api, &entries).await?;
         let sheltered = Sheltered::among(sealed.values());
         let orphans = self.find(api, &entries, &directory, sealed).await?;
-        if let Some((kind, name)) =
-            self.objects.iter().find(|named| !orphans.iter().any(|orphan| is_named(named, &orphan.sealed.seal.object)))
+        if let Some((kind, name)) = self
+            .objects
+            .iter()
+            .find(|named| !orphans.iter().any(|orphan| is_named(named, &orphan.sealed.seal.object)))
         {
             let error = Diagnostic::new(format!("{kind}/{name} is not an orphan, so nothing was done"));
             return Err(error.help("`operule orphans` lists them").into());
@@ -91,7 +95,11 @@ impl Orphans {
                 left += 1;
                 format!("left as it is: {reason}")
             });
-            print(&format!("{}  {}\n", one_line(&orphan.sealed.seal.object.to_string()), one_line(&told)));
+            print(&format!(
+                "{}  {}\n",
+                one_line(&orphan.sealed.seal.object.to_string()),
+                one_line(&told)
+            ));
         }
         print(&format!("{}\n", self.summary(orphans.len(), left)));
         Failure::unless(left == 0)
@@ -101,7 +109,11 @@ impl Orphans {
     async fn list_sealed(&self, api: &Api, entries: &Entries) -> cluster::Result<BTreeMap<Key, Sealed>> {
         let mut lists = BTreeSet::new();
         for child in entries.values().flat_map(|entry| &entry.children) {
-            let namespace = if child.any_namespace { None } else { self.namespace.as_deref() };
+            let namespace = if child.any_namespace {
+                None
+            } else {
+                self.namespace.as_deref()
+            };
             lists.insert((&child.kind, namespace.unwrap_or_default()));
         }
         let mut sealed = BTreeMap::new();
@@ -110,7 +122,12 @@ impl Orphans {
                 Err(error) if error.is_not_installed() => continue,
                 listed => listed?,
             };
-            sealed.extend(objects.into_iter().filter_map(Sealed::of).map(|found| (found.seal.object.clone(), found)));
+            sealed.extend(
+                objects
+                    .into_iter()
+                    .filter_map(Sealed::of)
+                    .map(|found| (found.seal.object.clone(), found)),
+            );
         }
         Ok(sealed)
     }
@@ -124,7 +141,10 @@ impl Orphans {
     ) -> cluster::Result<Vec<Orphan>> {
         let mut parents: HashMap<Key, Option<Object>> = HashMap::new();
         let mut orphans = Vec::new();
-        for sealed in sealed.into_values().filter(|sealed| is_ownerless(sealed) && self.selects(sealed)) {
+        for sealed in sealed
+            .into_values()
+            .filter(|sealed| is_ownerless(sealed) && self.selects(sealed))
+        {
             let seal = &sealed.seal;
             let Some(entry) = entries.get(&seal.rule) else { continue };
             let kinds: Vec<&Kind> = entry.parents.iter().filter(|kind| seal.parent.is_of(kind)).collect();
@@ -145,7 +165,10 @@ impl Orphans {
     }
 
     fn selects(&self, Sealed { seal, .. }: &Sealed) -> bool {
-        let is_in_namespace = self.namespace.as_ref().is_none_or(|namespace| *namespace == seal.parent.namespace);
+        let is_in_namespace = self
+            .namespace
+            .as_ref()
+            .is_none_or(|namespace| *namespace == seal.parent.namespace);
         is_in_namespace && (self.objects.is_empty() || self.objects.iter().any(|named| is_named(named, &seal.object)))
     }
 
@@ -155,11 +178,16 @@ impl Orphans {
             return Ok(());
         }
         for named in &self.objects {
-            let keys = orphans.iter().map(|orphan| &orphan.sealed.seal.object).filter(|key| is_named(named, key));
+            let keys = orphans
+                .iter()
+                .map(|orphan| &orphan.sealed.seal.object)
+                .filter(|key| is_named(named, key));
             let keys: Vec<String> = keys.map(ToString::to_string).collect();
             if keys.len() > 1 {
                 let error = Diagnostic::new(format!("that name fits {}, so nothing was done", keys.join(" and ")));
-                return Err(error.help("choose with --namespace, or delete the one you mean with kubectl").into());
+                return Err(error
+                    .help("choose with --namespace, or delete the one you mean with kubectl")
+                    .into());
             }
         }
         Ok(())
@@ -172,22 +200,50 @@ impl Orphans {
             let is_named = !self.objects.is_empty();
             // Without its name, an object that a restore has only just brought back could go with the rest.
             if orphan.namesake.is_some() && !is_named {
-                return Err(format!("the new {} may yet take it back; name it to delete it", seal.parent));
+                return Err(format!(
+                    "the new {} may yet take it back; name it to delete it",
+                    seal.parent
+                ));
             }
-            let deletion = deletion::decide(object, Case::Requested { keep: orphan.keep, is_named }, sheltered);
-            (Change::Delete(deletion.map_err(|kept| format!("{kept}; name it to delete it"))?), "deleted".to_owned())
+            let deletion = deletion::decide(
+                object,
+                Case::Requested {
+                    keep: orphan.keep,
+                    is_named,
+                },
+                sheltered,
+            );
+            (
+                Change::Delete(deletion.map_err(|kept| format!("{kept}; name it to delete it"))?),
+                "deleted".to_owned(),
+            )
         } else if self.reclaim {
             let parent = orphan.namesake.as_ref().filter(|parent| !parent.is_terminating());
             let parent = parent.ok_or_else(|| format!("there is no {}; create it first", seal.parent))?;
-            let seal = Seal { keep: seal.keep.max(orphan.keep), ..seal.clone() };
+            let seal = Seal {
+                keep: seal.keep.max(orphan.keep),
+                ..seal.clone()
+            };
             let mut patch = protect::handed_to(parent, &seal).patch_for(object);
             json::merge_patch(&mut patch["metadata"], &decide::guard(object)["metadata"]);
             (Change::Merge(patch), format!("given to {}", seal.parent))
         } else {
             return Ok(orphan.describe());
         };
-        let write = Write { kind: &object.kind(), key: &seal.object, change, manager: MANAGER, dry_run: self.dry_run };
-        let explain = |error: ApiError| if object.kind().is_secret() { error.without_data() } else { error.message };
+        let write = Write {
+            kind: &object.kind(),
+            key: &seal.object,
+            change,
+            manager: MANAGER,
+            dry_run: self.dry_run,
+        };
+        let explain = |error: ApiError| {
+            if object.kind().is_secret() {
+                error.without_data()
+            } else {
+                error.message
+            }
+        };
         api.write(&write).await.map_err(explain)?;
         Ok(if self.dry_run { format!("would be {done}") } else { done })
     }
@@ -206,8 +262,16 @@ impl Orphans {
 impl Orphan {
     fn describe(&self) -> String {
         let seal = &self.sealed.seal;
-        let keep = if seal.keep.max(self.keep) == Some(Keep::Always) { ", keep: always" } else { "" };
-        let fate = if self.namesake.is_some() { "has been made anew" } else { "is absent" };
+        let keep = if seal.keep.max(self.keep) == Some(Keep::Always) {
+            ", keep: always"
+        } else {
+            ""
+        };
+        let fate = if self.namesake.is_some() {
+            "has been made anew"
+        } else {
+            "is absent"
+        };
         format!("(rule {}, child {}{keep})  {} {fate}", seal.rule, seal.id, seal.parent)
     }
 }

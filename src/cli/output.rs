@@ -29,7 +29,11 @@ pub fn has_colour(stream: &impl IsTerminal) -> bool {
 
 /// `text` in an ANSI style, if stdout is a terminal.
 pub fn paint(style: &str, text: &str) -> String {
-    if has_colour(&stdout()) { format!("\x1b[{style}m{text}\x1b[0m") } else { text.to_owned() }
+    if has_colour(&stdout()) {
+        format!("\x1b[{style}m{text}\x1b[0m")
+    } else {
+        text.to_owned()
+    }
 }
 
 /// Text from the cluster as one line that cannot steer a terminal.
@@ -59,7 +63,10 @@ pub fn print(text: &str) {
 pub fn print_objects(objects: &[Json], format: Format) {
     match format {
         Format::Yaml => print(&objects.iter().map(yaml::to_string).collect::<Vec<_>>().join("---\n")),
-        Format::Json => print(&format!("{:#}\n", json!({"apiVersion": "v1", "kind": "List", "items": objects}))),
+        Format::Json => print(&format!(
+            "{:#}\n",
+            json!({"apiVersion": "v1", "kind": "List", "items": objects})
+        )),
     }
 }
 
@@ -83,5 +90,9 @@ pub fn start_logging(format: TextOrJson, default_level: &str) {
         TextOrJson::Text => layer.with_ansi(has_colour(&stderr())).boxed(),
         TextOrJson::Json => layer.json().flatten_event(true).boxed(),
     };
-    tracing_subscriber::registry().with(layer.with_filter(ours)).with(level).try_init().ok();
+    tracing_subscriber::registry()
+        .with(layer.with_filter(ours))
+        .with(level)
+        .try_init()
+        .ok();
 }

@@ -45,25 +45,50 @@ impl PreviewArgs {
         parent_uid: Option<&str>,
     ) -> cluster::Result<Preview> {
         // The ledgers tell which kinds have left a rule; without the right to read them, those are not shown.
-        let mut entries =
-            ledger::merged(&ledger::find_all(&connected.api, &connected.namespace).await.unwrap_or_default());
+        let mut entries = ledger::merged(
+            &ledger::find_all(&connected.api, &connected.namespace)
+                .await
+                .unwrap_or_default(),
+        );
         let mut kinds = BTreeSet::new();
         for rule in &directory.rules {
             let entry = entries.entry(rule.name.to_string()).or_default();
             entry.add(Entry::of(rule));
             let scope = |any_namespace| if any_namespace { "" } else { namespace }.to_owned();
-            kinds.extend(entry.children.iter().map(|child| (child.kind.clone(), scope(child.any_namespace))));
+            kinds.extend(
+                entry
+                    .children
+                    .iter()
+                    .map(|child| (child.kind.clone(), scope(child.any_namespace))),
+            );
         }
-        let cluster =
-            DryRun::new(connected.api.clone(), Fetcher::new(self.connect_to, true), kinds, parent_uid).await?;
-        let removed_rules = entries.keys().filter(|name| !directory.names.contains(*name)).cloned().collect();
-        Ok(Preview { cluster, entries, removed_rules: Arc::new(removed_rules) })
+        let cluster = DryRun::new(
+            connected.api.clone(),
+            Fetcher::new(self.connect_to, true),
+            kinds,
+            parent_uid,
+        )
+        .await?;
+        let removed_rules = entries
+            .keys()
+            .filter(|name| !directory.names.contains(*name))
+            .cloned()
+            .collect();
+        Ok(Preview {
+            cluster,
+            entries,
+            removed_rules: Arc::new(removed_rules),
+        })
     }
 }
 
 impl Preview {
     pub fn options(&self, rule: &Rule) -> Options {
-        let finalizers = self.entries.get(&*rule.name).into_iter().flat_map(|entry| entry.finalizers.iter().cloned());
+        let finalizers = self
+            .entries
+            .get(&*rule.name)
+            .into_iter()
+            .flat_map(|entry| entry.finalizers.iter().cloned());
         Options {
             removed_rules: self.removed_rules.clone(),
             restore_wait: RESTORE_WAIT,

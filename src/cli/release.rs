@@ -40,9 +40,14 @@ impl Release {
     pub async fn execute(self, loader: &Loader) -> Outcome {
         let names: Vec<&String> = self.rules.iter().chain(&loader.only).collect();
         if names.is_empty() {
-            return Err(Failure::Usage(vec![Diagnostic::new("no rule is named").help("use `operule release RULE`")]));
+            return Err(Failure::Usage(vec![
+                Diagnostic::new("no rule is named").help("use `operule release RULE`"),
+            ]));
         }
-        let scope = Scope { namespace: self.namespace.unwrap_or_default(), is_dry_run: self.dry_run };
+        let scope = Scope {
+            namespace: self.namespace.unwrap_or_default(),
+            is_dry_run: self.dry_run,
+        };
         let connected = self.cluster.connect().await?;
         let api = &connected.api;
         let ledgers = ledger::find_all(api, &connected.namespace).await?;
@@ -64,7 +69,10 @@ impl Release {
             }
         }
         let tense = if scope.is_dry_run { "would be" } else { "now" };
-        print(&format!("{} {tense} released; no child was touched\n", count(released, "parent")));
+        print(&format!(
+            "{} {tense} released; no child was touched\n",
+            count(released, "parent")
+        ));
         Ok(())
     }
 }
@@ -117,14 +125,27 @@ async fn release(api: &Api, rule: &str, mut parent: Object, finalizers: &BTreeSe
     loop {
         tries += 1;
         let mut patch = decide::guard(&parent);
-        patch["metadata"]["finalizers"] = parent.finalizers().filter(|given| !finalizers.contains(*given)).collect();
-        let write = Write { kind: &kind, key: &key, change: Change::Merge(patch), manager: &manager, dry_run: false };
-        let Err(error) = api.write(&write).await else { return Ok(()) };
+        patch["metadata"]["finalizers"] = parent
+            .finalizers()
+            .filter(|given| !finalizers.contains(*given))
+            .collect();
+        let write = Write {
+            kind: &kind,
+            key: &key,
+            change: Change::Merge(patch),
+            manager: &manager,
+            dry_run: false,
+        };
+        let Err(error) = api.write(&write).await else {
+            return Ok(());
+        };
         let has_changed = error.is_stale() || error.is_gone();
         if !has_changed || tries == MOST_TRIES {
             return Err(error);
         }
-        let Some(current) = api.get(&kind, &key).await? else { return Ok(()) };
+        let Some(current) = api.get(&kind, &key).await? else {
+            return Ok(());
+        };
         parent = current;
     }
 }

@@ -28,7 +28,9 @@ pub struct Render {
 fn read(path: &Path) -> Result<Vec<Document>, Diagnostic> {
     let sources = match path {
         _ if path == Path::new("-") => vec![files::read_from(Ok(std::io::stdin()), "standard input")],
-        _ if path.is_dir() => files::read_folder(Path::new(""), path, files::is_data).into_values().collect(),
+        _ if path.is_dir() => files::read_folder(Path::new(""), path, files::is_data)
+            .into_values()
+            .collect(),
         _ => vec![files::read(path, &path.display().to_string())],
     };
     let documents = sources.into_iter().map(|source| directory::read_objects(&source?));
@@ -38,7 +40,12 @@ fn read(path: &Path) -> Result<Vec<Document>, Diagnostic> {
 impl Render {
     pub fn execute(self, loader: &Loader) -> Outcome {
         let directory = super::load_all(loader)?;
-        let documents = self.files.iter().map(|path| read(path)).collect::<Result<Vec<_>, _>>()?.concat();
+        let documents = self
+            .files
+            .iter()
+            .map(|path| read(path))
+            .collect::<Result<Vec<_>, _>>()?
+            .concat();
         let offline = Offline::new(&directory, documents);
         let mut errors = offline.invalid_objects();
         let renders = offline.render();
@@ -54,7 +61,13 @@ impl Render {
             for note in render.notes() {
                 eprintln!("note: {}", output::one_line(&note));
             }
-            objects.extend(render.report.children.into_iter().filter_map(|child| Some(child.rendered?.body)));
+            objects.extend(
+                render
+                    .report
+                    .children
+                    .into_iter()
+                    .filter_map(|child| Some(child.rendered?.body)),
+            );
         }
         if errors.is_empty() {
             output::print_objects(&objects, self.output);

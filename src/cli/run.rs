@@ -118,7 +118,9 @@ impl EngineArgs {
             api: cluster.api,
             share: self.share.share(&cluster.namespace),
             rules: catalog.subscribe(),
-            prune_delay: self.prune_delay.unwrap_or(Duration::from_secs(if is_local { 1 } else { 10 })),
+            prune_delay: self
+                .prune_delay
+                .unwrap_or(Duration::from_secs(if is_local { 1 } else { 10 })),
             restore_wait: self.restore_wait,
             installs_crds: false,
             workers: self.workers.into(),
@@ -169,8 +171,14 @@ impl Run {
         output::start_logging(self.log_format, "info");
         let stop = stop_signal()?;
         // A deployed replica that exited would only crash again; one that stays shows the error and takes the fix.
-        let directory = if self.leader_elect { super::load(&loader)? } else { load_some(&loader)? };
-        let Some(cluster) = stop.run_until_cancelled(self.cluster.connect()).await else { return Ok(()) };
+        let directory = if self.leader_elect {
+            super::load(&loader)?
+        } else {
+            load_some(&loader)?
+        };
+        let Some(cluster) = stop.run_until_cancelled(self.cluster.connect()).await else {
+            return Ok(());
+        };
         let complain: Complain = match self.log_format {
             TextOrJson::Text => Box::new(output::complain),
             TextOrJson::Json => Box::new(|error| tracing::error!(%error, "cannot load")),
@@ -204,14 +212,22 @@ fn listen(
     let listener = reserved.within(|| server::bind(address));
     let listener = listener.map_err(|error| Failure::new(format!("cannot listen on {address}: {error}")))?;
     tracing::info!(address = %listener.local_addr().unwrap_or(address), "listening");
-    Ok(reserved.spawn("the HTTP server", server::serve(listener, engine.metrics.clone(), stop.clone())))
+    Ok(reserved.spawn(
+        "the HTTP server",
+        server::serve(listener, engine.metrics.clone(), stop.clone()),
+    ))
 }
 
 /// Runs the engine whenever this process holds the Lease.
 async fn lead(mut engine: Engine, reserved: &Reserved, stop: &CancellationToken) {
     let fence = Fence::default();
     engine.api = engine.api.behind(fence.clone());
-    let lease = Lease::new(&engine.api, fence, &engine.share.home, &engine.share.object_name("leader"));
+    let lease = Lease::new(
+        &engine.api,
+        fence,
+        &engine.share.home,
+        &engine.share.object_name("leader"),
+    );
     let (announcer, mut terms) = mpsc::unbounded_channel();
     tracing::info!("waiting for the Lease");
     let election = reserved.spawn("the Lease", lease.run(announcer));

@@ -44,11 +44,17 @@ impl Test {
         // A rule is not broken for lacking a parameter that its scenarios give, so each scenario loads its own.
         let scenarios = scenario::find(loader, &super::load(loader)?, &self.filters).map_err(Failure::Errors)?;
         let stop = run::stop_signal()?;
-        stop.run_until_cancelled(self.run(&scenarios)).await.unwrap_or_else(|| Err(Failure::new("interrupted")))
+        stop.run_until_cancelled(self.run(&scenarios))
+            .await
+            .unwrap_or_else(|| Err(Failure::new("interrupted")))
     }
 
     async fn run(&self, scenarios: &[Scenario]) -> Outcome {
-        let plane = if self.sandbox { Some(start_plane(scenarios).await?) } else { None };
+        let plane = if self.sandbox {
+            Some(start_plane(scenarios).await?)
+        } else {
+            None
+        };
         let mut outcomes = Vec::new();
         let mut file = "";
         for scenario in scenarios {
@@ -79,12 +85,17 @@ impl Test {
 async fn start_plane(scenarios: &[Scenario]) -> Result<(Sandbox, Api), Failure> {
     let sandbox = Sandbox::start(sandbox::Options::default()).await?;
     let api = Api::new(sandbox.client().await?);
-    let mut needed: Vec<_> = scenarios.iter().flat_map(|scenario| scenario.directory.needed_crds()).collect();
+    let mut needed: Vec<_> = scenarios
+        .iter()
+        .flat_map(|scenario| scenario.directory.needed_crds())
+        .collect();
     needed.sort_by_key(|crd| json::text(&crd["metadata"]["name"]));
     needed.dedup();
     for crd in &needed {
         let name = json::text(&crd["metadata"]["name"]);
-        crds::install(&api, crd).await.map_err(|error| Failure::new(format!("cannot install {name}: {error}")))?;
+        crds::install(&api, crd)
+            .await
+            .map_err(|error| Failure::new(format!("cannot install {name}: {error}")))?;
     }
     let started = Instant::now();
     for kind in needed.into_iter().flat_map(crds::kinds) {
@@ -105,8 +116,14 @@ fn show(outcome: &scenario::Outcome<'_>) {
         Verdict::Skipped => ("2", "skip"),
         Verdict::Failed { .. } => ("31", "FAIL"),
     };
-    print(&format!("  {}  {}\n", paint(style, word), one_line(&outcome.scenario.name)));
-    let Verdict::Failed { faults, remarks } = &outcome.verdict else { return };
+    print(&format!(
+        "  {}  {}\n",
+        paint(style, word),
+        one_line(&outcome.scenario.name)
+    ));
+    let Verdict::Failed { faults, remarks } = &outcome.verdict else {
+        return;
+    };
     for fault in faults {
         print(&format!("\n{}", fault.error.pretty(has_colour(&stdout()))));
         for line in fault.diff.lines().filter(|line| !line.starts_with("@@")).map(one_line) {

@@ -22,12 +22,24 @@ fn status(report: &Report) -> Vec<String> {
     let fields = json::entries(status).filter(|(name, _)| *name != "observedGeneration");
     let fields = fields.filter_map(|(name, value)| Some((name.as_str(), json::scalar_text(value)?)));
     let conditions = json::items(&status["conditions"]).iter();
-    let conditions =
-        conditions.map(|condition| (json::text(&condition["type"]), json::text(&condition["status"]).to_owned()));
+    let conditions = conditions.map(|condition| {
+        (
+            json::text(&condition["type"]),
+            json::text(&condition["status"]).to_owned(),
+        )
+    });
     let show = |(name, text): (&str, String)| {
-        if text.contains(' ') { format!("{name}={text:.60?}") } else { format!("{name}={text:.60}") }
+        if text.contains(' ') {
+            format!("{name}={text:.60?}")
+        } else {
+            format!("{name}={text:.60}")
+        }
     };
-    fields.filter(|(_, text)| !text.is_empty()).chain(conditions).map(show).collect()
+    fields
+        .filter(|(_, text)| !text.is_empty())
+        .chain(conditions)
+        .map(show)
+        .collect()
 }
 
 pub fn tree(rule: &str, report: &Report) -> String {
@@ -38,24 +50,53 @@ pub fn tree(rule: &str, report: &Report) -> String {
         None => "-".to_owned(),
     };
     let id_width = report.children.iter().map(|child| child.id.len()).max().unwrap_or(0);
-    let name_width = report.children.iter().map(|child| name(child).chars().count()).max().unwrap_or(0);
+    let name_width = report
+        .children
+        .iter()
+        .map(|child| name(child).chars().count())
+        .max()
+        .unwrap_or(0);
     let child = |child: &ChildReport| {
         let state = coloured(child.state.as_str(), 8);
-        format!("{:id_width$}  {:name_width$}  {state}  {}", child.id, name(child), one_line(&child.message))
+        format!(
+            "{:id_width$}  {:name_width$}  {state}  {}",
+            child.id,
+            name(child),
+            one_line(&child.message)
+        )
     };
     let mut lines: Vec<String> = report.children.iter().map(child).collect();
     lines.extend(report.skipped.map(|reason| format!("left alone because {reason}")));
     let own_problems = report.problems.iter().filter(|problem| problem.child.is_none());
     lines.extend(own_problems.map(|problem| format!("{}  {}", coloured("error", 0), one_line(&problem.message))));
-    lines.extend(report.kept.iter().map(|(key, kept)| one_line(&format!("{key} is kept because {kept}"))));
-    lines.extend(report.notes.iter().map(|note| one_line(note)).collect::<std::collections::BTreeSet<_>>());
+    lines.extend(
+        report
+            .kept
+            .iter()
+            .map(|(key, kept)| one_line(&format!("{key} is kept because {kept}"))),
+    );
+    lines.extend(
+        report
+            .notes
+            .iter()
+            .map(|note| one_line(note))
+            .collect::<std::collections::BTreeSet<_>>(),
+    );
     let status = status(report);
     if !status.is_empty() {
         lines.push(format!("status: {}", one_line(&status.join(" "))));
     }
-    let mut text = format!("{}  {}  (rule {rule})\n", paint("1", &parent.to_string()), coloured(report.summary(), 0));
+    let mut text = format!(
+        "{}  {}  (rule {rule})\n",
+        paint("1", &parent.to_string()),
+        coloured(report.summary(), 0)
+    );
     for (at, line) in lines.iter().enumerate() {
-        text += &format!("{} {}\n", if at + 1 == lines.len() { "└─" } else { "├─" }, line.trim_end());
+        text += &format!(
+            "{} {}\n",
+            if at + 1 == lines.len() { "└─" } else { "├─" },
+            line.trim_end()
+        );
     }
     text
 }

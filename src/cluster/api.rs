@@ -116,7 +116,11 @@ impl Api {
     }
 
     fn over(connections: Connections) -> Self {
-        Self { connections: Arc::new(connections), discovered: Arc::default(), fence: None }
+        Self {
+            connections: Arc::new(connections),
+            discovered: Arc::default(),
+            fence: None,
+        }
     }
 
     /// The same server and credentials, with connections of its own and no fence.
@@ -126,7 +130,10 @@ impl Api {
 
     /// The same connections, which write only while `fence` is open.
     pub fn behind(&self, fence: Fence) -> Self {
-        Self { fence: Some(fence), ..self.clone() }
+        Self {
+            fence: Some(fence),
+            ..self.clone()
+        }
     }
 
     /// Gives up every connection. Requests in flight fail, and watches resume.
@@ -151,7 +158,10 @@ impl Api {
             _ => exchange.await?,
         };
         let status = response.status();
-        let reply = Reply { body: response.into_body(), abandoned };
+        let reply = Reply {
+            body: response.into_body(),
+            abandoned,
+        };
         if status.is_success() {
             return Ok(reply);
         }
@@ -332,7 +342,10 @@ fn lingers(deleted: &Object) -> bool {
 }
 
 fn build_request(method: Method, url: &str, accept: &str, content: Option<(&str, &Json)>) -> Result<Request<Body>> {
-    let mut request = Request::builder().method(method).uri(url).header(header::ACCEPT, accept);
+    let mut request = Request::builder()
+        .method(method)
+        .uri(url)
+        .header(header::ACCEPT, accept);
     let mut body = Body::empty();
     if let Some((content_type, content)) = content {
         let mut text = serde_json::to_string(content).unwrap_or_default();

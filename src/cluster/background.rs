@@ -46,7 +46,9 @@ mod tests {
             return;
         }
         let mut child = Command::new(std::env::current_exe().unwrap());
-        child.args(["a_panic_in_the_task_of_a_watch_ends_the_process", "--nocapture"]).env(IS_CHILD, "yes");
+        child
+            .args(["a_panic_in_the_task_of_a_watch_ends_the_process", "--nocapture"])
+            .env(IS_CHILD, "yes");
         let output = child.output().unwrap();
         assert_eq!(output.status.code(), Some(1), "{output:?}");
         assert!(String::from_utf8_lossy(&output.stderr).contains("a broken watch"));

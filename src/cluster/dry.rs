@@ -86,16 +86,29 @@ impl DryRun {
         if let Some(real) = real {
             self.redactor.lock().note(real);
         }
-        self.planned.lock().get(key).map_or_else(|| real.cloned(), |planned| planned.after.clone())
+        self.planned
+            .lock()
+            .get(key)
+            .map_or_else(|| real.cloned(), |planned| planned.after.clone())
     }
 
     fn plans_namespace(&self, name: &str) -> bool {
-        self.planned.lock().contains_key(&Kind::new("v1", "Namespace").key("", name))
+        self.planned
+            .lock()
+            .contains_key(&Kind::new("v1", "Namespace").key("", name))
     }
 
     /// The server's answer, mended where it cannot know of our earlier dry runs.
     async fn try_out(&self, write: &Write<'_>, planned: &Planned) -> Result<Option<Object>> {
-        let send = async |change| self.api.write(&Write { change, dry_run: true, ..write.clone() }).await;
+        let send = async |change| {
+            self.api
+                .write(&Write {
+                    change,
+                    dry_run: true,
+                    ..write.clone()
+                })
+                .await
+        };
         let merged = |patch: &Json| {
             let mut object = planned.after.as_ref().map_or(Json::Null, Object::to_json);
             json::merge_patch(&mut object, patch);
@@ -118,11 +131,21 @@ impl DryRun {
                 merged(patch)
             }
             (Change::Apply(_), Some(current)) => {
-                let Some(applied) = send(write.change.clone()).await? else { return Ok(None) };
+                let Some(applied) = send(write.change.clone()).await? else {
+                    return Ok(None);
+                };
                 // Fields that were taken over from a predecessor or a POST and are not rendered would go too.
                 let mut released = applied.to_json();
-                fields::remove_released(&mut released, managers::applied_set(current), managers::applied_set(&applied));
-                if released == *applied { Ok(Some(applied)) } else { send(Change::Replace(released)).await }
+                fields::remove_released(
+                    &mut released,
+                    managers::applied_set(current),
+                    managers::applied_set(&applied),
+                );
+                if released == *applied {
+                    Ok(Some(applied))
+                } else {
+                    send(Change::Replace(released)).await
+                }
             }
             (Change::Delete { .. }, _) => Ok(None),
             _ => send(write.change.clone()).await,
@@ -141,7 +164,8 @@ impl Cluster for DryRun {
     }
 
     fn labelled(&self, _: &Kind, key: &Key) -> Option<Object> {
-        self.overlaid(key, self.labelled.get(key)).filter(|object| object.label(LABEL).is_some())
+        self.overlaid(key, self.labelled.get(key))
+            .filter(|object| object.label(LABEL).is_some())
     }
 
     fn sealed(&self, parent: &Key) -> Vec<Object> {
@@ -159,14 +183,20 @@ impl Cluster for DryRun {
 
     async fn select(&self, selection: Selection<'_>) -> Result<Vec<Object>> {
         let keys = selection.selector.required_keys().collect::<Vec<_>>().join(",");
-        let query = (selection.kind.clone(), selection.namespace.unwrap_or_default().to_owned(), keys);
+        let query = (
+            selection.kind.clone(),
+            selection.namespace.unwrap_or_default().to_owned(),
+            keys,
+        );
         let known = self.lists.lock().get(&query).cloned();
         let listed = match known {
             Some(listed) => listed,
             None => self.api.list(&query.0, &query.1, &query.2).await?,
         };
         self.lists.lock().insert(query, listed.clone());
-        let current = listed.iter().filter_map(|object| self.overlaid(&object.key(), Some(object)));
+        let current = listed
+            .iter()
+            .filter_map(|object| self.overlaid(&object.key(), Some(object)));
         Ok(current.filter(|object| selection.selector.matches(object)).collect())
     }
 
@@ -181,7 +211,11 @@ impl Cluster for DryRun {
             (None, Change::Create(_) | Change::Post(_)) => Planned::default(),
             (None, _) => {
                 let before = self.api.get(write.kind, write.key).await?;
-                Planned { after: before.clone(), before, ..Planned::default() }
+                Planned {
+                    after: before.clone(),
+                    before,
+                    ..Planned::default()
+                }
             }
         };
         planned.after = self.try_out(&write, &planned).await?;

@@ -45,7 +45,10 @@ fn text_map(map: Option<&RawValue>) -> HashMap<String, String> {
 
 impl<'a> Encoded<'a> {
     pub fn new(text: &'a str) -> Option<Self> {
-        Some(Self { text, ..json::parse(text)? })
+        Some(Self {
+            text,
+            ..json::parse(text)?
+        })
     }
 }
 
@@ -72,7 +75,10 @@ impl Metadata<'_> {
     }
 
     pub fn seal(&self, kind: &Kind) -> Option<Seal> {
-        Seal::read(text_map(self.annotations).get(SEAL)?, &kind.key(&self.namespace, &self.name))
+        Seal::read(
+            text_map(self.annotations).get(SEAL)?,
+            &kind.key(&self.namespace, &self.name),
+        )
     }
 
     /// Changes with what people edit, and not with status.
@@ -84,7 +90,9 @@ impl Metadata<'_> {
 
 /// An item of a list as an object of its own: those of built-in kinds do not say what they are.
 pub fn with_kind<'a>(item: &'a str, kind: &Kind) -> Cow<'a, str> {
-    let Some(fields) = item.strip_prefix('{') else { return item.into() };
+    let Some(fields) = item.strip_prefix('{') else {
+        return item.into();
+    };
     let has_fields = fields.trim_start().starts_with('"');
     let has_kind = fields.starts_with("\"apiVersion\"") || fields.starts_with("\"kind\"");
     if has_kind || !has_fields {

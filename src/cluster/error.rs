@@ -51,7 +51,11 @@ pub struct Cause {
 impl Cause {
     fn read(cause: &Json) -> Self {
         let text = |key: &str| json::text(&cause[key]).to_owned();
-        Self { reason: text("reason"), field: text("field"), message: text("message") }
+        Self {
+            reason: text("reason"),
+            field: text("field"),
+            message: text("message"),
+        }
     }
 }
 
@@ -64,24 +68,41 @@ impl ApiError {
             410 => ErrorKind::Expired,
             _ => ErrorKind::Refused,
         };
-        Self { kind, code, message: message.into(), causes: Vec::new() }
+        Self {
+            kind,
+            code,
+            message: message.into(),
+            causes: Vec::new(),
+        }
     }
 
     fn unanswered(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, ..Self::new(0, message) }
+        Self {
+            kind,
+            ..Self::new(0, message)
+        }
     }
 
     pub fn not_installed(kind: &Kind) -> Self {
-        Self { kind: ErrorKind::NotInstalled, ..Self::new(404, format!("the kind {kind} is not installed")) }
+        Self {
+            kind: ErrorKind::NotInstalled,
+            ..Self::new(404, format!("the kind {kind} is not installed"))
+        }
     }
 
     pub(super) fn undiscovered(kind: &Kind, cause: &Self) -> Self {
         let message = format!("the kind {kind} is unavailable, as its discovery fails: {cause}");
-        Self { kind: ErrorKind::Undiscovered, ..Self::new(cause.code, message) }
+        Self {
+            kind: ErrorKind::Undiscovered,
+            ..Self::new(cause.code, message)
+        }
     }
 
     pub(super) fn timed_out(after: Duration) -> Self {
-        Self::unanswered(ErrorKind::TimedOut, format!("the API server did not answer within {} s", after.as_secs()))
+        Self::unanswered(
+            ErrorKind::TimedOut,
+            format!("the API server did not answer within {} s", after.as_secs()),
+        )
     }
 
     pub(super) fn unreadable() -> Self {
@@ -89,7 +110,10 @@ impl ApiError {
     }
 
     pub(super) fn not_leading() -> Self {
-        Self::unanswered(ErrorKind::NotLeading, "not sent, as this operator no longer holds the Lease")
+        Self::unanswered(
+            ErrorKind::NotLeading,
+            "not sent, as this operator no longer holds the Lease",
+        )
     }
 
     pub(super) fn not_listed(kind: &Kind) -> Self {
@@ -120,7 +144,12 @@ impl ApiError {
             _ => ErrorKind::Refused,
         };
         let causes = json::items(&details["causes"]).iter().map(Cause::read).collect();
-        Self { kind, code, message, causes }
+        Self {
+            kind,
+            code,
+            message,
+            causes,
+        }
     }
 
     pub fn is_not_installed(&self) -> bool {
@@ -162,11 +191,19 @@ impl ApiError {
     }
 
     fn fields_with(&self, reason: &'static str) -> impl Iterator<Item = &str> {
-        self.causes.iter().filter(move |cause| cause.reason == reason).map(|cause| cause.field.as_str())
+        self.causes
+            .iter()
+            .filter(move |cause| cause.reason == reason)
+            .map(|cause| cause.field.as_str())
     }
 
     pub fn is_about_immutable_field(&self) -> bool {
-        let phrases = ["immutable", "may not change", "updates to statefulset spec", "cannot change"];
+        let phrases = [
+            "immutable",
+            "may not change",
+            "updates to statefulset spec",
+            "cannot change",
+        ];
         self.code == 422 && phrases.iter().any(|phrase| self.message.contains(phrase))
     }
 
@@ -182,8 +219,15 @@ impl ApiError {
         }
         let fields = self.causes.iter().map(|cause| cause.field.as_str());
         let fields: Vec<&str> = fields.filter(|field| !field.is_empty()).collect();
-        let place = if fields.is_empty() { String::new() } else { format!(" at {}", fields.join(", ")) };
-        format!("refused with {}{place}; the server's words are withheld, as they may quote secret data", self.code)
+        let place = if fields.is_empty() {
+            String::new()
+        } else {
+            format!(" at {}", fields.join(", "))
+        };
+        format!(
+            "refused with {}{place}; the server's words are withheld, as they may quote secret data",
+            self.code
+        )
     }
 }
 
@@ -197,8 +241,14 @@ mod tests {
     fn a_status_is_told_apart_by_what_it_names() {
         let kind = |code, status| ApiError::from_status(code, &status).kind;
         assert_eq!(kind(404, json!({})), ErrorKind::NotInstalled);
-        assert_eq!(kind(404, json!({"details": {"kind": "pods", "name": "a"}})), ErrorKind::Gone);
-        assert_eq!(kind(504, json!({"message": "Timeout: Too large resource version: 9"})), ErrorKind::Expired);
+        assert_eq!(
+            kind(404, json!({"details": {"kind": "pods", "name": "a"}})),
+            ErrorKind::Gone
+        );
+        assert_eq!(
+            kind(504, json!({"message": "Timeout: Too large resource version: 9"})),
+            ErrorKind::Expired
+        );
         assert_eq!(kind(504, json!({"message": "Timeout"})), ErrorKind::Refused);
     }
 }

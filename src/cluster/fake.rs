@@ -33,7 +33,11 @@ pub fn api(answer: impl Fn(Call) -> Reply + Send + Sync + 'static) -> Api {
         async move {
             let (head, body) = request.into_parts();
             let body = serde_json::from_slice(&body.collect_bytes().await.unwrap()).unwrap_or_default();
-            let (code, lines) = match answer(Call { method: head.method, url: head.uri.to_string(), body }) {
+            let (code, lines) = match answer(Call {
+                method: head.method,
+                url: head.uri.to_string(),
+                body,
+            }) {
                 Reply::Whole(code, json) => (code, stream::iter([Ok(json)]).boxed()),
                 Reply::Lines(lines) => (200, lines),
                 Reply::Never => match std::future::pending::<Infallible>().await {},

@@ -46,7 +46,14 @@ pub struct Live<'a> {
 impl<'a> Live<'a> {
     pub fn new(connection: &'a Connection, stores: &'a RuleStores, task: &'a Task) -> Self {
         let rewrites = stores.parents.rewrites();
-        Self { connection, stores, task, rewrites, selected: Mutex::default(), subscriptions: Mutex::default() }
+        Self {
+            connection,
+            stores,
+            task,
+            rewrites,
+            selected: Mutex::default(),
+            subscriptions: Mutex::default(),
+        }
     }
 
     /// What the pass asked to be woken for.
@@ -67,7 +74,12 @@ impl<'a> Live<'a> {
     /// A watch is as narrow as the selector's keys allow, while its values are left to the index. Parents can vary the
     /// keys without end, so beyond a rule's allowance they share one watch on the labels that the rule itself fixes.
     fn store_for(&self, selection: &Selection<'_>) -> (Watched, Arc<str>) {
-        let Selection { kind, namespace, selector, fixed_labels } = *selection;
+        let Selection {
+            kind,
+            namespace,
+            selector,
+            fixed_labels,
+        } = *selection;
         let mut fixed_terms = BTreeSet::new();
         let mut terms = BTreeSet::new();
         for key in selector.required_keys() {
@@ -94,7 +106,10 @@ impl<'a> Live<'a> {
         let watches = &self.connection.watches;
         let role = Role::Selected(selector.labels.keys().cloned().collect());
         if let Some(store) = watches.narrow_store(&self.task.rule, narrow, role) {
-            return (store, store::topic(namespace, selector.labels.values().map(String::as_str)));
+            return (
+                store,
+                store::topic(namespace, selector.labels.values().map(String::as_str)),
+            );
         }
         let wide = watches.store(query(fixed_terms), Role::Selected(Vec::new()));
         (wide, store::topic(namespace, std::iter::empty()))
@@ -113,7 +128,12 @@ impl<'a> Live<'a> {
     /// The stores of this pass that could hold `key`.
     fn stores_for(&self, key: &Key) -> Vec<Watched> {
         let selected = self.selected.lock();
-        let all = self.stores.children.iter().chain([&self.stores.parents]).chain(&*selected);
+        let all = self
+            .stores
+            .children
+            .iter()
+            .chain([&self.stores.parents])
+            .chain(&*selected);
         let covers = |query: &Query| key.is_of(&query.kind) && query.namespaces.contains(&key.namespace);
         all.filter(|store| covers(&store.query)).cloned().collect()
     }
@@ -137,7 +157,9 @@ fn surely_selects(store: &Watched, object: &Object) -> bool {
         return true;
     }
     // It was selected, and no label has changed that the selector could name.
-    let Some(cached) = store.get(&qualified(object.namespace(), object.name())) else { return false };
+    let Some(cached) = store.get(&qualified(object.namespace(), object.name())) else {
+        return false;
+    };
     let mut labels = json::entries(&cached["metadata"]["labels"]).chain(json::entries(&object["metadata"]["labels"]));
     labels.all(|(key, _)| cached.label(key) == object.label(key) || !selector.contains(key))
 }
@@ -173,12 +195,19 @@ impl Cluster for Live<'_> {
         if self.stores.parents.was_rewritten_since(&name, self.rewrites) {
             return false;
         }
-        self.stores.parents.revision(&name).is_some_and(|cached| cached <= parent.revision())
+        self.stores
+            .parents
+            .revision(&name)
+            .is_some_and(|cached| cached <= parent.revision())
     }
 
     fn labelled(&self, kind: &Kind, key: &Key) -> Option<Object> {
         let name = qualified(&key.namespace, &key.name);
-        self.stores.children.iter().filter(|store| store.query.kind == *kind).find_map(|store| store.get(&name))
+        self.stores
+            .children
+            .iter()
+            .filter(|store| store.query.kind == *kind)
+            .find_map(|store| store.get(&name))
     }
 
     fn sealed(&self, parent: &Key) -> Vec<Object> {
@@ -191,7 +220,12 @@ impl Cluster for Live<'_> {
     async fn has_unseen_children(&self, parent: &Object) -> Result<bool> {
         let selector = format!("{LABEL}={}", parent.uid());
         let mut has_unseen = false;
-        for store in self.stores.children.iter().filter(|store| store.health() == Health::Ready) {
+        for store in self
+            .stores
+            .children
+            .iter()
+            .filter(|store| store.health() == Health::Ready)
+        {
             let Query { kind, namespaces, .. } = &store.query;
             let take = |text: &str| {
                 let object = Encoded::new(text)?.metadata;
@@ -201,7 +235,12 @@ impl Cluster for Live<'_> {
                 }
                 Some(())
             };
-            if let Err(error) = self.connection.watches.api.list_each(kind, namespaces, &selector, take).await
+            if let Err(error) = self
+                .connection
+                .watches
+                .api
+                .list_each(kind, namespaces, &selector, take)
+                .await
                 && !error.is_not_installed()
             {
                 return Err(error);
@@ -211,19 +250,31 @@ impl Cluster for Live<'_> {
     }
 
     fn was_being_orphaned(&self, parent: &Object) -> bool {
-        self.stores.parents.was_being_orphaned(&qualified(parent.namespace(), parent.name()))
+        self.stores
+            .parents
+            .was_being_orphaned(&qualified(parent.namespace(), parent.name()))
     }
 
     async fn read(&self, kind: &Kind, key: &Key) -> Result<Option<Object>> {
-        let query = Query { kind: kind.clone(), namespaces: self.reach(Some(&key.namespace)), selector: String::new() };
+        let query = Query {
+            kind: kind.clone(),
+            namespaces: self.reach(Some(&key.namespace)),
+            selector: String::new(),
+        };
         let names = self.connection.watches.names(query);
-        self.subscriptions.lock().push(Box::new((names.subscribe(key, self.task), names.clone())));
+        self.subscriptions
+            .lock()
+            .push(Box::new((names.subscribe(key, self.task), names.clone())));
         names.read(&self.connection.watches.api, kind, key).await
     }
 
     async fn fetch(&self, kind: &Kind, key: &Key) -> Result<Option<Object>> {
         let name = qualified(&key.namespace, &key.name);
-        let before: Vec<_> = self.stores_for(key).into_iter().map(|store| (store.revision(&name), store)).collect();
+        let before: Vec<_> = self
+            .stores_for(key)
+            .into_iter()
+            .map(|store| (store.revision(&name), store))
+            .collect();
         let object = self.connection.watches.api.get(kind, key).await?;
         if let Some(object) = &object {
             self.remember(object, &object.to_string());

@@ -43,7 +43,13 @@ pub struct State {
 
 impl InMemory {
     pub fn new(crds: impl IntoIterator<Item = Json>, now: Timestamp) -> Self {
-        Self { crds: crds.into_iter().collect(), state: Mutex::new(State { now, ..State::default() }) }
+        Self {
+            crds: crds.into_iter().collect(),
+            state: Mutex::new(State {
+                now,
+                ..State::default()
+            }),
+        }
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
@@ -65,16 +71,31 @@ impl InMemory {
 
     pub fn sealed_for(&self, parent: &Key) -> Vec<Object> {
         let state = self.state();
-        let candidates = state.sealed.get(parent).into_iter().flatten().filter_map(|key| state.objects.get(key));
-        candidates.filter(|object| Seal::of(object).is_some_and(|seal| seal.parent == *parent)).cloned().collect()
+        let candidates = state
+            .sealed
+            .get(parent)
+            .into_iter()
+            .flatten()
+            .filter_map(|key| state.objects.get(key));
+        candidates
+            .filter(|object| Seal::of(object).is_some_and(|seal| seal.parent == *parent))
+            .cloned()
+            .collect()
     }
 
     pub fn selected(&self, selection: &Selection<'_>) -> Vec<Object> {
         let is_in_scope =
             |key: &Key| key.is_of(selection.kind) && selection.namespace.is_none_or(|wanted| wanted == key.namespace);
         let state = self.state();
-        let in_scope = state.objects.iter().filter(|(key, _)| is_in_scope(key)).map(|(_, object)| object);
-        in_scope.filter(|object| selection.selector.matches(object)).cloned().collect()
+        let in_scope = state
+            .objects
+            .iter()
+            .filter(|(key, _)| is_in_scope(key))
+            .map(|(_, object)| object);
+        in_scope
+            .filter(|object| selection.selector.matches(object))
+            .cloned()
+            .collect()
     }
 
     /// Stores an object as it is given, in `default` if it needs a namespace and names none.
@@ -112,7 +133,10 @@ impl InMemory {
                 .map(|(name, value)| (name.clone(), value.clone()))
                 .collect()
         };
-        let set = state.applied.get(&key).and_then(|applied| fields::unchanged(applied.get(MANAGER)?, &object));
+        let set = state
+            .applied
+            .get(&key)
+            .and_then(|applied| fields::unchanged(applied.get(MANAGER)?, &object));
         let mut meta = match &old {
             Some(old) => json!({
                 "uid": old.uid(), "creationTimestamp": old.created(), "resourceVersion": old.resource_version(),
@@ -156,7 +180,11 @@ impl Cluster for InMemory {
     }
 
     fn labelled(&self, _: &Kind, key: &Key) -> Option<Object> {
-        self.state().objects.get(key).filter(|object| object.label(LABEL).is_some()).cloned()
+        self.state()
+            .objects
+            .get(key)
+            .filter(|object| object.label(LABEL).is_some())
+            .cloned()
     }
 
     fn sealed(&self, parent: &Key) -> Vec<Object> {
@@ -196,7 +224,11 @@ impl Cluster for InMemory {
                 }
                 json::merge_patch(&mut next, &body);
                 if !write.dry_run {
-                    state.applied.entry(key.clone()).or_default().insert(write.manager.to_owned(), body);
+                    state
+                        .applied
+                        .entry(key.clone())
+                        .or_default()
+                        .insert(write.manager.to_owned(), body);
                 }
             }
             (_, None) => return Err(ApiError::new(404, format!("{key} not found"))),
@@ -213,9 +245,16 @@ impl Cluster for InMemory {
             (Change::JsonPatch(_), _) => return Err(ApiError::new(415, "a cluster in memory takes no JSON patch")),
         }
         if Object::new(next.clone()).key() != *key {
-            return Err(ApiError::new(422, format!("the kind, namespace and name of {key} cannot be changed")));
+            return Err(ApiError::new(
+                422,
+                format!("the kind, namespace and name of {key} cannot be changed"),
+            ));
         }
-        let object = if write.dry_run { Object::new(next) } else { self.store(&mut state, next) };
+        let object = if write.dry_run {
+            Object::new(next)
+        } else {
+            self.store(&mut state, next)
+        };
         let is_gone = matches!(write.change, Change::Delete(_)) && !state.objects.contains_key(key);
         Ok(if is_gone { None } else { Some(object) })
     }

@@ -43,7 +43,9 @@ impl Wanted {
     }
 
     fn has_seen(&self, object: &Metadata<'_>) -> bool {
-        let Known::Present(known) = &self.known else { return false };
+        let Known::Present(known) = &self.known else {
+            return false;
+        };
         object.revision() > 0 && object.revision() <= known.revision()
     }
 }
@@ -116,7 +118,10 @@ impl Names {
         self.wanted.lock().iter().all(|(name, wanted)| {
             let current = listed.get(name);
             let is_outdated = matches!(&wanted.known, Known::Present(known) if current != Some(known));
-            !is_outdated && wanted.heard.is_none_or(|heard| heard == current.map_or(0, Object::revision))
+            !is_outdated
+                && wanted
+                    .heard
+                    .is_none_or(|heard| heard == current.map_or(0, Object::revision))
         })
     }
 
@@ -144,7 +149,9 @@ impl Sink for Names {
         let object = &object.metadata;
         let name = object.qualified_name();
         let mut all_wanted = self.wanted.lock();
-        let Some(wanted) = all_wanted.get_mut(&name) else { return };
+        let Some(wanted) = all_wanted.get_mut(&name) else {
+            return;
+        };
         if !wanted.has_seen(object) {
             wanted.doubt();
         }
@@ -158,7 +165,9 @@ impl Sink for Names {
     fn deleted(&self, object: &Encoded<'_>) {
         let name = object.metadata.qualified_name();
         let mut all_wanted = self.wanted.lock();
-        let Some(wanted) = all_wanted.get_mut(&name) else { return };
+        let Some(wanted) = all_wanted.get_mut(&name) else {
+            return;
+        };
         wanted.doubt();
         wanted.heard = Some(0);
         self.subscribers.wake(&name, None, &self.signals);

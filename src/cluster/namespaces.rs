@@ -27,7 +27,11 @@ impl Namespaces {
 /// From a name as Kubernetes and the command line give it, where an empty one means all.
 impl From<&str> for Namespaces {
     fn from(name: &str) -> Self {
-        if name.is_empty() { Self::All } else { Self::Only(name.to_owned()) }
+        if name.is_empty() {
+            Self::All
+        } else {
+            Self::Only(name.to_owned())
+        }
     }
 }
 

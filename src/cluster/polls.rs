@@ -32,9 +32,14 @@ impl FromStr for Route {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parts = text.split_once('=').and_then(|(host, address)| Some((host, address.parse().ok()?)));
+        let parts = text
+            .split_once('=')
+            .and_then(|(host, address)| Some((host, address.parse().ok()?)));
         let (host, address) = parts.ok_or("expected HOST=ADDR:PORT, such as api.example=127.0.0.1:8080")?;
-        Ok(Self { host: host.to_ascii_lowercase(), address })
+        Ok(Self {
+            host: host.to_ascii_lowercase(),
+            address,
+        })
     }
 }
 
@@ -49,17 +54,32 @@ pub struct Fetcher {
 
 /// Causes only: an error's own text would show the URL, which may hold a secret.
 fn describe(error: reqwest::Error) -> String {
-    if error.is_timeout() { "timed out".to_owned() } else { ApiError::transport(&error.without_url()).message }
+    if error.is_timeout() {
+        "timed out".to_owned()
+    } else {
+        ApiError::transport(&error.without_url()).message
+    }
 }
 
 fn build(configure: impl FnOnce(ClientBuilder) -> ClientBuilder) -> Result<Client, String> {
-    configure(Client::builder().redirect(Policy::none()).no_proxy().pool_max_idle_per_host(0)).build().map_err(describe)
+    configure(
+        Client::builder()
+            .redirect(Policy::none())
+            .no_proxy()
+            .pool_max_idle_per_host(0),
+    )
+    .build()
+    .map_err(describe)
 }
 
 impl Fetcher {
     /// With `only_routed`, a host that has no route is not contacted.
     pub fn new(routes: Vec<Route>, only_routed: bool) -> Self {
-        Self { routes, only_routed, ..Self::default() }
+        Self {
+            routes,
+            only_routed,
+            ..Self::default()
+        }
     }
 
     fn route(&self, host: &str) -> Option<&Route> {
@@ -76,7 +96,10 @@ impl Fetcher {
             Some(port) => format!("{host}:{port}"),
             None => host.clone(),
         };
-        let route = self.route(&authority).or_else(|| self.route(&host)).or_else(|| self.route("*"));
+        let route = self
+            .route(&authority)
+            .or_else(|| self.route(&host))
+            .or_else(|| self.route("*"));
         if route.is_none() && self.only_routed {
             return Err(format!("not polled, as no --connect-to names {host}"));
         }
@@ -89,7 +112,9 @@ impl Fetcher {
             }
         }
         let client = if is_plain {
-            self.plain.get_or_init(|| build(|client| client.tls_certs_only([]))).clone()?
+            self.plain
+                .get_or_init(|| build(|client| client.tls_certs_only([])))
+                .clone()?
         } else if let Some(route) = route {
             build(|client| client.resolve(&host, route.address))?
         } else {
@@ -123,7 +148,12 @@ pub struct Polls {
 
 impl Polls {
     pub fn new(fetcher: Arc<Fetcher>, signals: Signals) -> Self {
-        Self { fetcher, slots: Shared::default(), signals, running: Shared::default() }
+        Self {
+            fetcher,
+            slots: Shared::default(),
+            signals,
+            running: Shared::default(),
+        }
     }
 
     /// The last good reply. The poll goes on while the subscription is held.
@@ -160,7 +190,12 @@ impl Polls {
                 let would_lose_good_reply = reply.is_err() && latest.is_ok();
                 if *latest != reply && !would_lose_good_reply {
                     *latest = reply;
-                    signals.send(Signal::Wake { task: task.clone(), version: None }).ok();
+                    signals
+                        .send(Signal::Wake {
+                            task: task.clone(),
+                            version: None,
+                        })
+                        .ok();
                 }
             }
         }

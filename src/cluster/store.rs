@@ -116,7 +116,11 @@ impl Store {
         let unparsed: Vec<Unparsed> = {
             let contents = self.contents.lock();
             let names = contents.index.names(topic);
-            names.into_iter().filter_map(|name| contents.entries.get(name)).map(Entry::unparsed).collect()
+            names
+                .into_iter()
+                .filter_map(|name| contents.entries.get(name))
+                .map(Entry::unparsed)
+                .collect()
         };
         unparsed.into_iter().filter_map(Unparsed::parse).collect()
     }
@@ -128,7 +132,10 @@ impl Store {
     /// The parents that `rule` has sealed children for.
     pub fn parents_of(&self, rule: &str) -> Vec<Arc<str>> {
         let contents = self.contents.lock();
-        let sealed = contents.entries.values().filter(|entry| entry.rule.as_deref() == Some(rule));
+        let sealed = contents
+            .entries
+            .values()
+            .filter(|entry| entry.rule.as_deref() == Some(rule));
         sealed.flat_map(|entry| entry.topics.clone()).collect()
     }
 
@@ -154,7 +161,11 @@ impl Store {
     }
 
     pub fn was_being_orphaned(&self, name: &str) -> bool {
-        self.contents.lock().entries.get(name).is_some_and(|entry| entry.was_being_orphaned)
+        self.contents
+            .lock()
+            .entries
+            .get(name)
+            .is_some_and(|entry| entry.was_being_orphaned)
     }
 
     pub fn revision(&self, name: &str) -> Option<u64> {
@@ -168,7 +179,11 @@ impl Store {
 
     /// Whether a list has changed the object in a way that its revision does not show.
     pub(super) fn was_rewritten_since(&self, name: &str, rewrites: u64) -> bool {
-        self.contents.lock().entries.get(name).is_some_and(|entry| entry.rewrite > rewrites)
+        self.contents
+            .lock()
+            .entries
+            .get(name)
+            .is_some_and(|entry| entry.rewrite > rewrites)
     }
 
     /// Drops an object that a GET did not find, unless it has changed since `revision`, from before that GET.
@@ -238,11 +253,21 @@ impl Store {
             return;
         }
         if self.role == Role::Parents {
-            self.signals.send(Signal::Parent { store: self.id, parent: name.clone(), urgency, version }).ok();
+            self.signals
+                .send(Signal::Parent {
+                    store: self.id,
+                    parent: name.clone(),
+                    urgency,
+                    version,
+                })
+                .ok();
         }
         for topic in &entry.topics {
             if let Some(rule) = &entry.rule {
-                let task = Task { rule: rule.clone(), parent: topic.clone() };
+                let task = Task {
+                    rule: rule.clone(),
+                    parent: topic.clone(),
+                };
                 self.signals.send(Signal::Wake { task, version }).ok();
             } else {
                 self.subscribers.wake(topic, version, &self.signals);
@@ -278,7 +303,10 @@ impl Sink for Store {
         let object = &encoded.metadata;
         let name = object.qualified_name();
         let contents = &mut *self.contents.lock();
-        let has_risen = contents.entries.get(&name).is_none_or(|old| old.revision < object.revision());
+        let has_risen = contents
+            .entries
+            .get(&name)
+            .is_none_or(|old| old.revision < object.revision());
         // The list knows better than what was cached before it began, as etcd may have been restored from a backup.
         if let Some(old) = contents.entries.get_mut(&name)
             && old.list < contents.list
@@ -317,7 +345,10 @@ impl Sink for Store {
         let name = object.qualified_name();
         let mut contents = self.contents.lock();
         contents.watched = object.revision();
-        let has_successor = contents.entries.get(&name).is_some_and(|entry| entry.is_newer_than(object));
+        let has_successor = contents
+            .entries
+            .get(&name)
+            .is_some_and(|entry| entry.is_newer_than(object));
         if !has_successor {
             self.remove(&mut contents, &name);
         }

@@ -25,10 +25,19 @@ pub struct Stored {
 
 impl Packer {
     pub fn pack(&self, text: &str) -> Stored {
-        let model = self.model.get_or_init(|| text.as_bytes()[..text.len().min(MODEL_BYTES)].into()).clone();
+        let model = self
+            .model
+            .get_or_init(|| text.as_bytes()[..text.len().min(MODEL_BYTES)].into())
+            .clone();
         // A copy, since shrinking in place would pin the whole buffer.
-        let packed = block::compress_prepend_size_with_dict(text.as_bytes(), &model).as_slice().into();
-        Stored { packed, model, tree: Mutex::default() }
+        let packed = block::compress_prepend_size_with_dict(text.as_bytes(), &model)
+            .as_slice()
+            .into();
+        Stored {
+            packed,
+            model,
+            tree: Mutex::default(),
+        }
     }
 }
 

@@ -70,13 +70,21 @@ pub struct Subscribers(Mutex<HashMap<Arc<str>, HashMap<Task, u32>>>);
 
 impl Subscribers {
     pub fn add(&self, topic: &Arc<str>, task: &Task) {
-        *self.0.lock().entry(topic.clone()).or_default().entry(task.clone()).or_default() += 1;
+        *self
+            .0
+            .lock()
+            .entry(topic.clone())
+            .or_default()
+            .entry(task.clone())
+            .or_default() += 1;
     }
 
     /// True if no one wants the topic any more.
     pub fn remove(&self, topic: &str, task: &Task) -> bool {
         let mut topics = self.0.lock();
-        let Some(tasks) = topics.get_mut(topic) else { return true };
+        let Some(tasks) = topics.get_mut(topic) else {
+            return true;
+        };
         if let Some(count) = tasks.get_mut(task) {
             *count -= 1;
             if *count == 0 {
@@ -92,13 +100,23 @@ impl Subscribers {
 
     pub fn wake(&self, topic: &str, version: Option<u64>, signals: &Signals) {
         for task in self.0.lock().get(topic).into_iter().flat_map(HashMap::keys) {
-            signals.send(Signal::Wake { task: task.clone(), version }).ok();
+            signals
+                .send(Signal::Wake {
+                    task: task.clone(),
+                    version,
+                })
+                .ok();
         }
     }
 
     pub fn wake_all(&self, signals: &Signals) {
         for task in self.0.lock().values().flat_map(HashMap::keys) {
-            signals.send(Signal::Wake { task: task.clone(), version: None }).ok();
+            signals
+                .send(Signal::Wake {
+                    task: task.clone(),
+                    version: None,
+                })
+                .ok();
         }
     }
 }

@@ -36,9 +36,15 @@ use crate::{
 
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
-const RETRIES: Backoff = Backoff { first: Duration::from_millis(50), longest: Duration::from_secs(30) };
+const RETRIES: Backoff = Backoff {
+    first: Duration::from_millis(50),
+    longest: Duration::from_secs(30),
+};
 /// For tries that cost the server next to nothing: the kind is not installed, or nothing takes the connection.
-const CHEAP_RETRIES: Backoff = Backoff { longest: Duration::from_secs(2), ..RETRIES };
+const CHEAP_RETRIES: Backoff = Backoff {
+    longest: Duration::from_secs(2),
+    ..RETRIES
+};
 /// A watch that stayed open this long has worked, however it ended.
 const STEADY: Duration = Duration::from_secs(2);
 /// A watch that breaks this often with no progress in between is reported.
@@ -60,7 +66,12 @@ pub enum Health {
 /// Waits a little for a watch that has only just started.
 pub async fn until_listed(health: &watch::Sender<Health>, kind: &Kind) -> Result<()> {
     let mut health = health.subscribe();
-    tokio::time::timeout(FIRST_LIST_PATIENCE, health.wait_for(|health| *health != Health::Listing)).await.ok();
+    tokio::time::timeout(
+        FIRST_LIST_PATIENCE,
+        health.wait_for(|health| *health != Health::Listing),
+    )
+    .await
+    .ok();
     match &*health.borrow() {
         Health::Ready => Ok(()),
         Health::Listing => Err(ApiError::not_listed(kind)),
@@ -125,7 +136,16 @@ struct Watch<S> {
 /// Runs until it is dropped. A watch that is silent for `patience` is taken for stalled, and opened again.
 pub async fn run<S: Sink>(api: Api, query: Query, sink: Arc<S>, patience: Duration) {
     let position = Position::Unlisted;
-    let mut watch = Watch { api, query, sink, patience, position, rediscovery: None, short_tries: 0, interruptions: 0 };
+    let mut watch = Watch {
+        api,
+        query,
+        sink,
+        patience,
+        position,
+        rediscovery: None,
+        short_tries: 0,
+        interruptions: 0,
+    };
     loop {
         let end = watch.try_once().await.unwrap_or_else(End::NotOpened);
         let retries = match &end {
@@ -175,7 +195,9 @@ impl<S: Sink> Watch<S> {
     }
 
     async fn notice_restore(&mut self, resource: &Resource) -> Result<()> {
-        let Position::At(version) = &self.position else { return Ok(()) };
+        let Position::At(version) = &self.position else {
+            return Ok(());
+        };
         let seen = revision(version);
         let current = revision(&self.current_version(resource).await?);
         if current > 0 && current < seen {
@@ -190,7 +212,11 @@ impl<S: Sink> Watch<S> {
         if !S::KEEPS_OBJECTS {
             return self.current_version(resource).await;
         }
-        let Query { kind, namespaces, selector } = &self.query;
+        let Query {
+            kind,
+            namespaces,
+            selector,
+        } = &self.query;
         let take = |text: &str| {
             self.sink.listed(&Encoded::new(text)?);
             Some(())
@@ -313,7 +339,10 @@ struct Event<'a> {
 
 /// Returns the version to resume from.
 fn deliver(line: &[u8], sink: &impl Sink) -> Result<String> {
-    let event: Event<'_> = str::from_utf8(line).ok().and_then(json::parse).ok_or_else(ApiError::unreadable)?;
+    let event: Event<'_> = str::from_utf8(line)
+        .ok()
+        .and_then(json::parse)
+        .ok_or_else(ApiError::unreadable)?;
     let object = Encoded::new(event.object.get()).ok_or_else(ApiError::unreadable)?;
     match event.r#type {
         "ADDED" | "MODIFIED" => sink.changed(&object),

@@ -79,11 +79,20 @@ impl<K: Hash + Eq, V> Shared<K, V> {
     where
         K: Clone,
     {
-        self.0.lock().iter().filter_map(|(key, value)| Some((key.clone(), value.upgrade()?))).collect()
+        self.0
+            .lock()
+            .iter()
+            .filter_map(|(key, value)| Some((key.clone(), value.upgrade()?)))
+            .collect()
     }
 
     fn matching(&self, matches: impl Fn(&K) -> bool) -> Vec<Arc<V>> {
-        self.0.lock().iter().filter(|(key, _)| matches(key)).filter_map(|(_, value)| value.upgrade()).collect()
+        self.0
+            .lock()
+            .iter()
+            .filter(|(key, _)| matches(key))
+            .filter_map(|(_, value)| value.upgrade())
+            .collect()
     }
 }
 
@@ -114,7 +123,9 @@ impl Watches {
     }
 
     fn start<S: Sink>(&self, query: &Query, sink: S) -> Fed<S> {
-        Fed::new(sink, |sink| watch::run(self.api.clone(), query.clone(), sink, self.patience))
+        Fed::new(sink, |sink| {
+            watch::run(self.api.clone(), query.clone(), sink, self.patience)
+        })
     }
 
     pub fn store(&self, query: Query, role: Role) -> Watched {
@@ -141,7 +152,8 @@ impl Watches {
     }
 
     pub(super) fn names(&self, query: Query) -> Arc<Fed<Names>> {
-        self.names.get(query, |query| self.start(query, Names::new(self.signals.clone())))
+        self.names
+            .get(query, |query| self.start(query, Names::new(self.signals.clone())))
     }
 
     /// Makes the next read of this name, in any version of its kind, ask the API server.

@@ -45,7 +45,10 @@ struct Derivation<'a> {
 /// The Role for the Lease and the ledger, with its binding.
 pub fn own_role(installation: &Installation) -> Vec<Json> {
     let share = &installation.share;
-    let rules = [("coordination.k8s.io", "leases", "leader"), ("", "configmaps", "ledger")];
+    let rules = [
+        ("coordination.k8s.io", "leases", "leader"),
+        ("", "configmaps", "ledger"),
+    ];
     let rules = rules.into_iter().flat_map(|(group, plural, purpose)| {
         let names = [share.object_name(purpose)];
         [
@@ -65,15 +68,22 @@ pub fn rule_roles(
     notes: &mut BTreeSet<String>,
 ) -> Result<Vec<Json>, Diagnostic> {
     let share = &installation.share;
-    let mut derivation = Derivation { rule, directory, watched: &share.namespace, rights: BTreeMap::new(), notes };
+    let mut derivation = Derivation {
+        rule,
+        directory,
+        watched: &share.namespace,
+        rights: BTreeMap::new(),
+        notes,
+    };
     derivation.parent()?;
     derivation.children();
     derivation.inputs();
     // Installations in two namespaces may have one name.
     let name = format!("{}:{}:{}", share.home, share.name, rule.name);
     let roles = derivation.policies().into_iter();
-    let mut objects: Vec<Json> =
-        roles.flat_map(|(namespace, rules)| bound_role(installation, &name, &namespace, rules)).collect();
+    let mut objects: Vec<Json> = roles
+        .flat_map(|(namespace, rules)| bound_role(installation, &name, &namespace, rules))
+        .collect();
     for object in &mut objects {
         object["metadata"]["labels"][RULE_LABEL] = json!(*rule.name);
     }
@@ -87,7 +97,11 @@ fn bound_role(installation: &Installation, name: &str, namespace: &str, rules: V
         "roleRef": {"apiGroup": GROUP, "kind": kind, "name": name},
         "subjects": [{"kind": "ServiceAccount", "name": share.name, "namespace": share.home}],
     });
-    [(kind.to_owned(), json!({"rules": rules})), (format!("{kind}Binding"), binding)].map(|(kind, body)| {
+    [
+        (kind.to_owned(), json!({"rules": rules})),
+        (format!("{kind}Binding"), binding),
+    ]
+    .map(|(kind, body)| {
         let mut object = installation.object(API_VERSION, &kind, name, body);
         let namespace = if namespace == EVERYWHERE { None } else { Some(namespace) };
         json::merge_patch(&mut object["metadata"], &json!({"namespace": namespace}));
@@ -101,7 +115,10 @@ impl Derivation<'_> {
         let watched = self.watched;
         let parent = self.resource(&rule.parent);
         if !parent.is_namespaced && watched != EVERYWHERE {
-            let message = format!("a {} is in no namespace, so --watch-namespace would find none", rule.parent.kind);
+            let message = format!(
+                "a {} is in no namespace, so --watch-namespace would find none",
+                rule.parent.kind
+            );
             let error = rule.document.place(&["parent", "kind"]).error(message);
             return Err(error.help("leave the flag out, or choose the other rules with --rule"));
         }
@@ -127,7 +144,12 @@ impl Derivation<'_> {
             let resource = self.resource(&child.kind);
             let namespace = self.namespace_of(&resource, child.namespace.as_ref());
             let is_anywhere = child.namespace.is_some() || !resource.is_namespaced;
-            self.grant(if is_anywhere { EVERYWHERE } else { self.watched }, &resource, "", WATCH);
+            self.grant(
+                if is_anywhere { EVERYWHERE } else { self.watched },
+                &resource,
+                "",
+                WATCH,
+            );
             self.grant(&namespace, &resource, "", &["get", "create", "patch", "delete"]);
             if children.iter().any(|other| other.owner == Some(at)) {
                 self.grant(&namespace, &resource, "/finalizers", &["update"]);
@@ -144,10 +166,21 @@ impl Derivation<'_> {
     fn inputs(&mut self) {
         let rule = self.rule;
         for (at, input) in rule.inputs.iter().enumerate() {
-            let Some(resource) = input.kind().map(|kind| self.resource(kind)) else { continue };
+            let Some(resource) = input.kind().map(|kind| self.resource(kind)) else {
+                continue;
+            };
             let namespace = self.namespace_of(&resource, input.namespace());
             // One watch serves all namespaces but the watched one.
-            self.grant(if namespace == self.watched { self.watched } else { EVERYWHERE }, &resource, "", WATCH);
+            self.grant(
+                if namespace == self.watched {
+                    self.watched
+                } else {
+                    EVERYWHERE
+                },
+                &resource,
+                "",
+                WATCH,
+            );
             self.grant(&namespace, &resource, "", &["get"]);
             if rule.patches.iter().any(|patch| patch.input == Some(at)) {
                 self.grant(&namespace, &resource, "", &["patch"]);
@@ -164,7 +197,11 @@ impl Derivation<'_> {
             ));
             guessed
         });
-        Resource { group: kind.group().to_owned(), plural: resource.plural, is_namespaced: resource.namespaced }
+        Resource {
+            group: kind.group().to_owned(),
+            plural: resource.plural,
+            is_namespaced: resource.namespaced,
+        }
     }
 
     /// Where the objects of a child or input may be.
@@ -173,22 +210,31 @@ impl Derivation<'_> {
             return EVERYWHERE.to_owned();
         }
         match written {
-            Some(template) => {
-                fixed_text(self.rule, template).filter(|name| schema::is_dns_label(name)).unwrap_or_default()
-            }
+            Some(template) => fixed_text(self.rule, template)
+                .filter(|name| schema::is_dns_label(name))
+                .unwrap_or_default(),
             None => self.watched.to_owned(),
         }
     }
 
     fn grant(&mut self, namespace: &str, resource: &Resource, subresource: &str, verbs: &[&'static str]) {
         let key = (resource.group.clone(), format!("{}{subresource}", resource.plural));
-        self.rights.entry(namespace.to_owned()).or_default().entry(key).or_default().extend(verbs);
+        self.rights
+            .entry(namespace.to_owned())
+            .or_default()
+            .entry(key)
+            .or_default()
+            .extend(verbs);
     }
 
     /// The policy rules for each namespace, the rule's own `rbac` included.
     fn policies(self) -> BTreeMap<String, Vec<Json>> {
-        let (for_urls, for_resources): (Vec<_>, Vec<_>) =
-            self.rule.rbac.iter().cloned().partition(|extra| extra.get("nonResourceURLs").is_some());
+        let (for_urls, for_resources): (Vec<_>, Vec<_>) = self
+            .rule
+            .rbac
+            .iter()
+            .cloned()
+            .partition(|extra| extra.get("nonResourceURLs").is_some());
         let mut policies = BTreeMap::new();
         for (namespace, rights) in &self.rights {
             let derived = rights.iter();
@@ -196,7 +242,9 @@ impl Derivation<'_> {
                 .map(|((group, plural), verbs)| json!({"apiGroups": [group], "resources": [plural], "verbs": verbs}))
                 .collect();
             // To grant a right, the operator must hold it where the role or binding is made.
-            let grants_rights = rights.iter().any(|((group, _), verbs)| group == GROUP && verbs.contains("create"));
+            let grants_rights = rights
+                .iter()
+                .any(|((group, _), verbs)| group == GROUP && verbs.contains("create"));
             if namespace == self.watched || grants_rights {
                 rules.extend(for_resources.iter().cloned());
             }

@@ -95,6 +95,12 @@ fn arguments(installation: &Installation, only: &[&str]) -> Vec<String> {
         ("selector", &share.selector),
     ];
     let flags = flags.into_iter().chain(only.iter().map(|rule| ("rule", *rule)));
-    let flags = flags.filter(|(_, value)| !value.is_empty()).map(|(flag, value)| format!("--{flag}={value}"));
-    ["run", "--leader-elect"].map(str::to_owned).into_iter().chain(flags).collect()
+    let flags = flags
+        .filter(|(_, value)| !value.is_empty())
+        .map(|(flag, value)| format!("--{flag}={value}"));
+    ["run", "--leader-elect"]
+        .map(str::to_owned)
+        .into_iter()
+        .chain(flags)
+        .collect()
 }

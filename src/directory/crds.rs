@@ -31,7 +31,9 @@ fn first_misspelling(crd: &Json) -> Option<Finding> {
 
 /// A field that resembles no known one may belong to a newer Kubernetes, so it is left to the API server.
 fn misspelt(value: &Json, schema: &Json) -> Option<Finding> {
-    schema::validate(value, schema).into_iter().find(|finding| finding.kind == FindingKind::MisspeltField)
+    schema::validate(value, schema)
+        .into_iter()
+        .find(|finding| finding.kind == FindingKind::MisspeltField)
 }
 
 /// The schema of schemas describes one level only, so the levels are walked here.

@@ -25,17 +25,27 @@ pub struct Snapshot(BTreeMap<String, Contents>);
 pub const FOLDERS: [&str; 3] = ["rules", "templates", "crds"];
 
 pub fn is_data(file: &str) -> bool {
-    [".yaml", ".yml", ".json"].iter().any(|ending| file.to_ascii_lowercase().ends_with(ending))
+    [".yaml", ".yml", ".json"]
+        .iter()
+        .any(|ending| file.to_ascii_lowercase().ends_with(ending))
 }
 
 impl Snapshot {
     /// Reads a directory, or the ConfigMaps that it was packed into.
     pub fn read(root: &Path) -> Result<Self, Diagnostic> {
-        let is_wanted = |file: &str| if file.starts_with("templates/") { file.ends_with(".j2") } else { is_data(file) };
+        let is_wanted = |file: &str| {
+            if file.starts_with("templates/") {
+                file.ends_with(".j2")
+            } else {
+                is_data(file)
+            }
+        };
         let rules = root.join("rules");
         match rules.metadata() {
             Ok(metadata) if metadata.is_dir() => {
-                let files = FOLDERS.iter().flat_map(|folder| read_folder(root, Path::new(folder), is_wanted));
+                let files = FOLDERS
+                    .iter()
+                    .flat_map(|folder| read_folder(root, Path::new(folder), is_wanted));
                 return Ok(Self(files.collect()));
             }
             Err(cause)
@@ -50,7 +60,11 @@ impl Snapshot {
             return Err(error.help("name the directory with --dir, or start one with `operule init`"));
         }
         let files = packed::unpack(root)?.into_iter().filter(|(file, _)| is_wanted(file));
-        Ok(Self(files.map(|(file, bytes)| (file.clone(), read_from(Ok(&*bytes), &file))).collect()))
+        Ok(Self(
+            files
+                .map(|(file, bytes)| (file.clone(), read_from(Ok(&*bytes), &file)))
+                .collect(),
+        ))
     }
 
     /// Every file that could be read.
@@ -59,7 +73,9 @@ impl Snapshot {
     }
 
     pub fn folder<'a>(&'a self, name: &'a str) -> impl Iterator<Item = (&'a String, &'a Contents)> {
-        self.0.iter().filter(move |(file, _)| file.split('/').next() == Some(name))
+        self.0
+            .iter()
+            .filter(move |(file, _)| file.split('/').next() == Some(name))
     }
 
     /// Looks only among the files that were read, so no name can leave `templates/`.
@@ -76,8 +92,12 @@ impl Snapshot {
             }
             known.extend(file.strip_prefix("templates/"));
         }
-        let error = Diagnostic::new(format!("there is no template `{name}` among the *.j2 files of templates/"));
-        let same_file = known.iter().find(|known| known.rsplit('/').next() == name.rsplit('/').next());
+        let error = Diagnostic::new(format!(
+            "there is no template `{name}` among the *.j2 files of templates/"
+        ));
+        let same_file = known
+            .iter()
+            .find(|known| known.rsplit('/').next() == name.rsplit('/').next());
         Err(error.suggest(same_file.unwrap_or(&name), &known))
     }
 }
@@ -114,7 +134,8 @@ pub fn read_folder(root: &Path, folder: &Path, is_wanted: impl Fn(&str) -> bool)
 }
 
 fn is_hidden(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(['.', '#', '~']))
+    path.file_name()
+        .is_some_and(|name| name.to_string_lossy().starts_with(['.', '#', '~']))
 }
 
 fn unreadable(name: &str, cause: &std::io::Error) -> Diagnostic {

@@ -35,16 +35,23 @@ fn escape(path: &str) -> String {
 
 fn unescape(key: &str) -> String {
     let percent_encoded = key.replace("__", "/").replace('_', "%");
-    percent_encoding::percent_decode_str(&percent_encoded).decode_utf8_lossy().into_owned()
+    percent_encoding::percent_decode_str(&percent_encoded)
+        .decode_utf8_lossy()
+        .into_owned()
 }
 
 /// `files` are paths with their text, and `values` is a values file.
 pub fn pack(files: &[(&str, &str)], values: &str) -> Result<Vec<Part>, Diagnostic> {
     let too_large = |what: &str, bytes: usize| {
-        Diagnostic::new(format!("{what} take more than the {} KiB that fit in their ConfigMaps", bytes >> 10))
-            .help("deploy fewer rules at once, with --rule and a --name for each Deployment")
+        Diagnostic::new(format!(
+            "{what} take more than the {} KiB that fit in their ConfigMaps",
+            bytes >> 10
+        ))
+        .help("deploy fewer rules at once, with --rule and a --name for each Deployment")
     };
-    let mut room = PART_BYTES.checked_sub(values.len()).ok_or_else(|| too_large("the parameters", PART_BYTES))?;
+    let mut room = PART_BYTES
+        .checked_sub(values.len())
+        .ok_or_else(|| too_large("the parameters", PART_BYTES))?;
     let mut parts = Vec::new();
     let mut part = Part::from([(VALUES.to_owned(), values.to_owned())]);
     for &(path, mut rest) in files {
@@ -94,15 +101,24 @@ pub fn unpack(root: &Path) -> Result<BTreeMap<String, Vec<u8>>, Diagnostic> {
     let count = count.filter(|count| (1..=MAX_PARTS).contains(count));
     let Some(count) = count.filter(|count| (1..*count).all(|part| stamp(part).is_ok_and(|stamp| stamp == first)))
     else {
-        let error = Diagnostic::new(format!("the ConfigMaps in {} are not all of one revision", root.display()));
+        let error = Diagnostic::new(format!(
+            "the ConfigMaps in {} are not all of one revision",
+            root.display()
+        ));
         return Err(error.help("this passes during an update; if it lasts, apply `operule manifests` again"));
     };
     let keys = fs::read_dir(&folder).and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
     let keys: Vec<_> = keys.map_err(unreadable)?;
     let mut files = BTreeMap::<_, Vec<u8>>::new();
     for prefix in (0..count).map(|part| format!("{part}.")) {
-        for (key, escaped) in keys.iter().filter_map(|key| Some((key, key.to_str()?.strip_prefix(&prefix)?))) {
-            files.entry(unescape(escaped)).or_default().extend(fs::read(folder.join(key)).map_err(unreadable)?);
+        for (key, escaped) in keys
+            .iter()
+            .filter_map(|key| Some((key, key.to_str()?.strip_prefix(&prefix)?)))
+        {
+            files
+                .entry(unescape(escaped))
+                .or_default()
+                .extend(fs::read(folder.join(key)).map_err(unreadable)?);
         }
     }
     Ok(files)
@@ -113,7 +129,10 @@ mod tests {
     use super::*;
 
     fn lay_out(root: &Path, parts: &[Part]) {
-        parts.iter().flatten().for_each(|(key, text)| fs::write(root.join(key), text).unwrap());
+        parts
+            .iter()
+            .flatten()
+            .for_each(|(key, text)| fs::write(root.join(key), text).unwrap());
     }
 
     #[test]
@@ -124,7 +143,11 @@ mod tests {
                 .filter_map(|_| random.choice(["a", "_", "/", "%", ".", "5F", " ", "é"]))
                 .collect();
             let key = escape(&path);
-            assert!(key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte)), "{key}");
+            assert!(
+                key.bytes()
+                    .all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte)),
+                "{key}"
+            );
             assert_eq!(unescape(&key), path);
         }
     }
@@ -132,10 +155,18 @@ mod tests {
     #[test]
     fn a_file_larger_than_a_config_map_is_split_between_characters() {
         let (root, large) = (tempfile::tempdir().unwrap(), "€".repeat(600_000));
-        let files = [("crds/empty.yaml", ""), ("crds/large.yaml", &large), ("rules/a.yaml", "a")];
+        let files = [
+            ("crds/empty.yaml", ""),
+            ("crds/large.yaml", &large),
+            ("rules/a.yaml", "a"),
+        ];
         let parts = pack(&files, "{}").unwrap();
         assert_eq!(parts.len(), 3);
-        assert!(parts.iter().all(|part| part.values().map(String::len).sum::<usize>() < 1 << 20));
+        assert!(
+            parts
+                .iter()
+                .all(|part| part.values().map(String::len).sum::<usize>() < 1 << 20)
+        );
         lay_out(root.path(), &parts);
         let unpacked = unpack(root.path()).unwrap();
         assert!(files.iter().all(|(path, text)| unpacked[*path] == text.as_bytes()));

@@ -56,7 +56,10 @@ pub struct RuleSet {
 impl RuleSet {
     fn has_same_rules(&self, other: &Self) -> bool {
         let is_in_other = |(name, offer): (&Arc<str>, &Offer)| {
-            other.offers.get(name).is_some_and(|twin| twin.revision.is_same(&offer.revision))
+            other
+                .offers
+                .get(name)
+                .is_some_and(|twin| twin.revision.is_same(&offer.revision))
         };
         self.known == other.known && self.offers.len() == other.offers.len() && self.offers.iter().all(is_in_other)
     }
@@ -71,7 +74,12 @@ impl RuleSet {
         for removal in removals.values_mut() {
             removal.since = None;
         }
-        Self { rules: self.rules.clone(), known: self.known.clone(), offers, removals }
+        Self {
+            rules: self.rules.clone(),
+            known: self.known.clone(),
+            offers,
+            removals,
+        }
     }
 }
 
@@ -197,15 +205,34 @@ impl Catalog {
                 Some(earlier) if earlier.withdrawn.is_none() && earlier.revision.is_same(&revision) => earlier.seen,
                 _ => now,
             };
-            offers.insert(name, Offer { revision: Arc::new(revision), seen, withdrawn: None });
+            offers.insert(
+                name,
+                Offer {
+                    revision: Arc::new(revision),
+                    seen,
+                    withdrawn: None,
+                },
+            );
         }
         let mut removals = before.removals.clone();
         for (name, earlier) in &before.offers {
             if doubts.about(name).is_some() {
                 let withdrawn = earlier.withdrawn.or(Some(now));
-                offers.insert(name.clone(), Offer { withdrawn, ..earlier.clone() });
+                offers.insert(
+                    name.clone(),
+                    Offer {
+                        withdrawn,
+                        ..earlier.clone()
+                    },
+                );
             } else {
-                removals.insert(name.clone(), Removal { file: earlier.revision.rule.file().to_owned(), since: None });
+                removals.insert(
+                    name.clone(),
+                    Removal {
+                        file: earlier.revision.rule.file().to_owned(),
+                        since: None,
+                    },
+                );
             }
         }
         removals.retain(|name, _| !offers.contains_key(name));
@@ -218,6 +245,11 @@ impl Catalog {
         let mut known = directory.names.clone();
         known.extend(offers.keys().map(ToString::to_string));
         let rules = offers.values().map(|offer| offer.revision.rule.clone()).collect();
-        RuleSet { rules, known: Arc::new(known), offers, removals }
+        RuleSet {
+            rules,
+            known: Arc::new(known),
+            offers,
+            removals,
+        }
     }
 }

@@ -74,7 +74,14 @@ impl Installation {
         if let Some(change) = installation.change() {
             let kind = installation.wanted.kind();
             let key = installation.wanted.key();
-            api.write(&Write { kind: &kind, key: &key, change, manager: MANAGER, dry_run: true }).await?;
+            api.write(&Write {
+                kind: &kind,
+                key: &key,
+                change,
+                manager: MANAGER,
+                dry_run: true,
+            })
+            .await?;
         }
         Ok(installation)
     }
@@ -107,7 +114,14 @@ impl Installation {
         let kind = self.wanted.kind();
         let key = self.wanted.key();
         if let Some(change) = self.change() {
-            api.write(&Write { kind: &kind, key: &key, change, manager: MANAGER, dry_run: false }).await?;
+            api.write(&Write {
+                kind: &kind,
+                key: &key,
+                change,
+                manager: MANAGER,
+                dry_run: false,
+            })
+            .await?;
             tracing::info!(crd = key.name, "CRD installed");
         } else if matches!(self.step, Step::NotOurs) {
             tracing::info!(crd = key.name, "CRD left as it is, since Operule did not install it");
@@ -129,6 +143,8 @@ pub fn kinds(crd: &Json) -> impl Iterator<Item = Kind> {
 /// Where that cannot be found out, they are taken to exist.
 async fn has_objects(api: &Api, crd: &Object) -> Result<bool, ApiError> {
     let Some(kind) = kinds(crd).next() else { return Ok(true) };
-    let list = api.get_json(&api::url(&api.resource(&kind).await?, "", "", "", &[("limit", "1")])).await?;
+    let list = api
+        .get_json(&api::url(&api.resource(&kind).await?, "", "", "", &[("limit", "1")]))
+        .await?;
     Ok(!json::items(&list["items"]).is_empty())
 }

@@ -29,7 +29,12 @@ pub struct Subject<'a> {
 
 impl<'a> Subject<'a> {
     pub fn of(parent: &'a Object) -> Self {
-        Self { kind: parent.kind(), namespace: parent.namespace(), name: parent.name(), uid: parent.uid() }
+        Self {
+            kind: parent.kind(),
+            namespace: parent.namespace(),
+            name: parent.name(),
+            uid: parent.uid(),
+        }
     }
 }
 
@@ -46,11 +51,20 @@ impl Recorder {
                 }
             }
         };
-        Self { events, _task: background::spawn("the sender of Events", send_all) }
+        Self {
+            events,
+            _task: background::spawn("the sender of Events", send_all),
+        }
     }
 
     pub fn warn(&self, rule: &str, parent: &Subject<'_>, problem: &Problem) {
-        self.record(rule, parent, "Warning", &problem.reason.to_string(), &problem.to_string());
+        self.record(
+            rule,
+            parent,
+            "Warning",
+            &problem.reason.to_string(),
+            &problem.to_string(),
+        );
     }
 
     pub fn deleted(&self, rule: &str, parent: &Subject<'_>, message: &str) {
@@ -60,8 +74,15 @@ impl Recorder {
     fn record(&self, rule: &str, parent: &Subject<'_>, severity: &str, reason: &str, message: &str) {
         let now = json::time(Timestamp::now());
         // The same message keeps one Event, across restarts too.
-        let name = format!("operule.{}", &json::sha256(format!("{} {rule} {message}", parent.uid).as_bytes())[..24]);
-        let namespace = if parent.namespace.is_empty() { "default" } else { parent.namespace };
+        let name = format!(
+            "operule.{}",
+            &json::sha256(format!("{} {rule} {message}", parent.uid).as_bytes())[..24]
+        );
+        let namespace = if parent.namespace.is_empty() {
+            "default"
+        } else {
+            parent.namespace
+        };
         let event = json!({
             "apiVersion": "v1",
             "kind": "Event",
@@ -85,10 +106,17 @@ impl Recorder {
 async fn send(api: &Api, event: &Object) -> Result<Option<Object>, ApiError> {
     let kind = &event.kind();
     let key = &event.key();
-    let write = |change| Write { kind, key, change, manager: MANAGER, dry_run: false };
+    let write = |change| Write {
+        kind,
+        key,
+        change,
+        manager: MANAGER,
+        dry_run: false,
+    };
     match api.write(&write(Change::Post(event.to_json()))).await {
         Err(error) if error.code == 409 => {
-            api.write(&write(Change::Merge(json!({"lastTimestamp": event["lastTimestamp"]})))).await
+            api.write(&write(Change::Merge(json!({"lastTimestamp": event["lastTimestamp"]}))))
+                .await
         }
         sent => sent,
     }

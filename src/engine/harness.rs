@@ -43,7 +43,11 @@ impl Harnessed {
                 () = Scheduler::new(&engine, shared.clone()).run_rounds(harness, inbox, bound, requests) => {}
             }
         };
-        Self { connection, rounds, running: Mutex::new(running.boxed()) }
+        Self {
+            connection,
+            rounds,
+            running: Mutex::new(running.boxed()),
+        }
     }
 
     /// The kind of a watch that has yet to catch up with the API server.

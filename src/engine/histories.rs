@@ -51,7 +51,11 @@ enum Order {
 
 fn step() -> impl Strategy<Value = Step> {
     let child = || 0..12_usize;
-    let order = prop_oneof![Just(Order::OperatorStopped), Just(Order::ChildrenFirst), Just(Order::ParentFirst)];
+    let order = prop_oneof![
+        Just(Order::OperatorStopped),
+        Just(Order::ChildrenFirst),
+        Just(Order::ParentFirst)
+    ];
     prop_oneof![
         10 => model::parent_edit().prop_map(Step::EditParent),
         7 => (child(), model::child_edit()).prop_map(|(child, edit)| Step::EditChild(child, edit)),
@@ -71,9 +75,11 @@ fn step() -> impl Strategy<Value = Step> {
 fn play(rule: RuleModel, steps: &[Step]) -> Result<(), String> {
     let mut run = Run::start(rule)?;
     for (at, step) in steps.iter().enumerate() {
-        run.take(step).map_err(|broken| format!("at step {at}, {step:?}: {broken}\n{}", run.rule_text()))?;
+        run.take(step)
+            .map_err(|broken| format!("at step {at}, {step:?}: {broken}\n{}", run.rule_text()))?;
     }
-    run.end().map_err(|broken| format!("at the end: {broken}\n{}", run.rule_text()))
+    run.end()
+        .map_err(|broken| format!("at the end: {broken}\n{}", run.rule_text()))
 }
 
 proptest! {

@@ -99,7 +99,12 @@ impl Lease {
             }
             let lost = CancellationToken::new();
             let ended = CancellationToken::new();
-            terms.send(Term { lost: lost.clone(), _in_use: ended.clone().drop_guard() }).ok();
+            terms
+                .send(Term {
+                    lost: lost.clone(),
+                    _in_use: ended.clone().drop_guard(),
+                })
+                .ok();
             if ended.run_until_cancelled(self.hold()).await.is_none() {
                 self.release().await;
                 return;
@@ -151,7 +156,9 @@ impl Lease {
     fn is_free(&self, live: Option<&Object>, sighting: &mut Option<Sighting>) -> bool {
         let Some(live) = live else {
             // A Lease that was deleted under its holder still has to run out.
-            return sighting.as_ref().is_none_or(|sighting| sighting.first_seen.elapsed() >= DURATION);
+            return sighting
+                .as_ref()
+                .is_none_or(|sighting| sighting.first_seen.elapsed() >= DURATION);
         };
         let holder = json::text(&live["spec"]["holderIdentity"]);
         if holder.is_empty() || holder == self.holder {
@@ -163,7 +170,9 @@ impl Lease {
             _ => Instant::now(),
         };
         *sighting = Some(Sighting { version, first_seen });
-        let duration = live["spec"]["leaseDurationSeconds"].as_u64().map_or(DURATION, Duration::from_secs);
+        let duration = live["spec"]["leaseDurationSeconds"]
+            .as_u64()
+            .map_or(DURATION, Duration::from_secs);
         first_seen.elapsed() >= duration
     }
 
@@ -238,11 +247,23 @@ impl Lease {
     }
 
     async fn write(&mut self, live: Option<Object>, spec: Json) -> Result<()> {
-        let mut body = live.as_ref().map_or_else(|| identity(&kind(), &self.key), Object::to_json);
+        let mut body = live
+            .as_ref()
+            .map_or_else(|| identity(&kind(), &self.key), Object::to_json);
         json::merge_patch(&mut body, &json!({"spec": spec}));
-        let change = if live.is_some() { Change::Replace(body) } else { Change::Post(body) };
+        let change = if live.is_some() {
+            Change::Replace(body)
+        } else {
+            Change::Post(body)
+        };
         let renewal_began = Instant::now();
-        let write = Write { kind: &kind(), key: &self.key, change, manager: MANAGER, dry_run: false };
+        let write = Write {
+            kind: &kind(),
+            key: &self.key,
+            change,
+            manager: MANAGER,
+            dry_run: false,
+        };
         match self.api.write(&write).await? {
             Some(lease) if self.is_ours(&lease) => {
                 self.fence.open_until(renewal_began + DEADLINE);

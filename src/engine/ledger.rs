@@ -43,8 +43,14 @@ pub struct Entry {
 impl Entry {
     pub fn of(rule: &Rule) -> Self {
         let child_kind = |kind: &Kind| {
-            let any_namespace = rule.children.iter().any(|child| child.kind == *kind && child.namespace.is_some());
-            ChildKind { kind: kind.clone(), any_namespace }
+            let any_namespace = rule
+                .children
+                .iter()
+                .any(|child| child.kind == *kind && child.namespace.is_some());
+            ChildKind {
+                kind: kind.clone(),
+                any_namespace,
+            }
         };
         // The scope of a custom kind is not known before it is installed, so it may turn out to need the finalizer.
         let may_be_namespaced = |kind: &Kind| {
@@ -71,7 +77,11 @@ impl Entry {
     }
 
     pub fn all_finalizers(&self, rule: &str) -> BTreeSet<String> {
-        self.finalizers.iter().cloned().chain([default_finalizer(rule)]).collect()
+        self.finalizers
+            .iter()
+            .cloned()
+            .chain([default_finalizer(rule)])
+            .collect()
     }
 }
 
@@ -114,7 +124,12 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn new(api: Api, namespace: &str, name: &str) -> Self {
-        Self { api, key: kind().key(namespace, name), stored: None, is_read: false }
+        Self {
+            api,
+            key: kind().key(namespace, name),
+            stored: None,
+            is_read: false,
+        }
     }
 
     pub async fn read(&mut self) -> Result<Entries> {
@@ -127,7 +142,9 @@ impl Ledger {
 
     /// When the ledger that was last read was made.
     pub fn created(&self) -> Option<Timestamp> {
-        json::text(&self.stored.as_ref()?["metadata"]["creationTimestamp"]).parse().ok()
+        json::text(&self.stored.as_ref()?["metadata"]["creationTimestamp"])
+            .parse()
+            .ok()
     }
 
     /// Returns the entries afterwards. Writes only if `edit` changes something.
@@ -156,11 +173,28 @@ impl Ledger {
     }
 
     async fn write(&self, entries: &Entries) -> Result<Option<Object>> {
-        let mut body = self.stored.as_ref().map_or_else(|| identity(&kind(), &self.key), Object::to_json);
+        let mut body = self
+            .stored
+            .as_ref()
+            .map_or_else(|| identity(&kind(), &self.key), Object::to_json);
         json::merge_patch(&mut body, &json!({"metadata": {"labels": {LABEL: "1"}}}));
-        body["data"] =
-            entries.iter().map(|(rule, entry)| (rule.clone(), Json::from(json!(entry).to_string()))).collect();
-        let change = if self.stored.is_some() { Change::Replace(body) } else { Change::Post(body) };
-        self.api.write(&Write { kind: &kind(), key: &self.key, change, manager: MANAGER, dry_run: false }).await
+        body["data"] = entries
+            .iter()
+            .map(|(rule, entry)| (rule.clone(), Json::from(json!(entry).to_string())))
+            .collect();
+        let change = if self.stored.is_some() {
+            Change::Replace(body)
+        } else {
+            Change::Post(body)
+        };
+        self.api
+            .write(&Write {
+                kind: &kind(),
+                key: &self.key,
+                change,
+                manager: MANAGER,
+                dry_run: false,
+            })
+            .await
     }
 }

@@ -47,7 +47,10 @@ struct Reload {
 }
 
 fn revisions_of(rules: &[Arc<Rule>]) -> Vec<Labels> {
-    rules.iter().map(|rule| with(&rule.name, "revision", &rule.revision)).collect()
+    rules
+        .iter()
+        .map(|rule| with(&rule.name, "revision", &rule.revision))
+        .collect()
 }
 
 fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
@@ -73,11 +76,31 @@ impl Default for Metrics {
             errors: add(all, "pass_errors", "Passes that found a problem", Family::default()),
             duration: add(all, "pass_duration_seconds", "How long a pass took", times()),
             queue_depth: add(all, "queue_depth", "Parents that wait for a pass", Family::default()),
-            queue_wait: add(all, "queue_wait_seconds", "How long a parent waited for its pass", times()),
-            parents: add(all, "parents", "Parents, by the state that their last pass left them in", Family::default()),
-            orphans: add(all, "orphans", "Objects that are kept although their parent is absent", Family::default()),
+            queue_wait: add(
+                all,
+                "queue_wait_seconds",
+                "How long a parent waited for its pass",
+                times(),
+            ),
+            parents: add(
+                all,
+                "parents",
+                "Parents, by the state that their last pass left them in",
+                Family::default(),
+            ),
+            orphans: add(
+                all,
+                "orphans",
+                "Objects that are kept although their parent is absent",
+                Family::default(),
+            ),
             writes: add(all, "writes", "Writes that the API server accepted", Family::default()),
-            running: add(all, "rule_running", "1 while a rule runs on the leader, 0 while it waits", Family::default()),
+            running: add(
+                all,
+                "rule_running",
+                "1 while a rule runs on the leader, 0 while it waits",
+                Family::default(),
+            ),
             revisions: add(
                 all,
                 "rule_info",
@@ -96,7 +119,12 @@ impl Default for Metrics {
                 "Errors in the rules directory as it is now, and versions that cannot run",
                 Gauge::default(),
             ),
-            leader: add(all, "leader", "1 while this process is the one that writes", Gauge::default()),
+            leader: add(
+                all,
+                "leader",
+                "1 while this process is the one that writes",
+                Gauge::default(),
+            ),
             reload: Mutex::default(),
             registry,
         }
@@ -124,7 +152,9 @@ impl Metrics {
 
     pub(super) fn loaded(&self, errors: usize, has_new_errors: bool) {
         self.update_reload(|reload| reload.file_errors = errors);
-        self.reloads.get_or_create(&vec![("result", "error".to_owned())]).inc_by(has_new_errors.into());
+        self.reloads
+            .get_or_create(&vec![("result", "error".to_owned())])
+            .inc_by(has_new_errors.into());
     }
 
     pub(super) fn rules_changed(&self, rules: &[Arc<Rule>]) {
@@ -186,7 +216,9 @@ impl Metrics {
         let Some(report) = report else { return };
         self.parents.get_or_create(&with(rule, "state", report.summary())).inc();
         self.passes.get_or_create(&of(rule)).inc();
-        self.errors.get_or_create(&of(rule)).inc_by((!report.problems.is_empty()).into());
+        self.errors
+            .get_or_create(&of(rule))
+            .inc_by((!report.problems.is_empty()).into());
         self.duration.get_or_create(&of(rule)).observe(took.as_secs_f64());
     }
 

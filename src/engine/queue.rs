@@ -26,7 +26,11 @@ const FAIRNESS: u64 = 8;
 const MOST_POSSIBLE_ECHOES: usize = 4096;
 
 enum Place {
-    Waiting { urgency: Urgency, ticket: u64, since: Instant },
+    Waiting {
+        urgency: Urgency,
+        ticket: u64,
+        since: Instant,
+    },
     Running(Wakes),
 }
 
@@ -103,7 +107,11 @@ impl Queue {
                 return;
             }
             Some(Place::Waiting { urgency: earlier, .. }) if *earlier <= urgency => return,
-            Some(Place::Waiting { urgency: earlier, ticket, since }) => {
+            Some(Place::Waiting {
+                urgency: earlier,
+                ticket,
+                since,
+            }) => {
                 lanes.lane(*earlier).remove(ticket);
                 *since
             }
@@ -111,7 +119,14 @@ impl Queue {
         };
         self.ticket += 1;
         lanes.lane(urgency).insert(self.ticket, task.clone());
-        self.places.insert(task, Place::Waiting { urgency, ticket: self.ticket, since });
+        self.places.insert(
+            task,
+            Place::Waiting {
+                urgency,
+                ticket: self.ticket,
+                since,
+            },
+        );
     }
 
     /// Sets the task's one timer.
@@ -134,7 +149,10 @@ impl Queue {
         self.fire_timers();
         let is_wanted = |urgency: &Urgency| self.rules.values().any(|lanes| lanes.can_start(*urgency, rule_limit));
         let urgency = self.order().into_iter().find(is_wanted)?;
-        let able = self.rules.values_mut().filter(|lanes| lanes.can_start(urgency, rule_limit));
+        let able = self
+            .rules
+            .values_mut()
+            .filter(|lanes| lanes.can_start(urgency, rule_limit));
         let lanes = able.min_by_key(|lanes| lanes.last_turn)?;
         let (_, task) = lanes.lane(urgency).pop_first()?;
         self.turn += 1;
@@ -170,7 +188,9 @@ impl Queue {
 
     /// Ends a pass, and queues the next if anything but its own writes happened meanwhile.
     pub fn done(&mut self, task: &Task, own_versions: &[u64]) {
-        let Some(Place::Running(wakes)) = self.places.remove(task) else { return };
+        let Some(Place::Running(wakes)) = self.places.remove(task) else {
+            return;
+        };
         if let Some(lanes) = self.rules.get_mut(&task.rule) {
             lanes.running -= 1;
         }
@@ -197,17 +217,29 @@ mod tests {
     use super::*;
 
     fn task(rule: &str, parent: &str) -> Task {
-        Task { rule: rule.into(), parent: parent.into() }
+        Task {
+            rule: rule.into(),
+            parent: parent.into(),
+        }
     }
 
     fn drain(queue: &mut Queue, rule_limit: usize) -> Vec<String> {
-        std::iter::from_fn(|| queue.pop(rule_limit)).map(|(task, _)| task.to_string()).collect()
+        std::iter::from_fn(|| queue.pop(rule_limit))
+            .map(|(task, _)| task.to_string())
+            .collect()
     }
 
     #[test]
     fn edits_go_ahead_of_bulk_work_and_rules_take_turns() {
         let mut queue = Queue::default();
-        for (rule, parent) in [("a", "a1"), ("a", "a2"), ("a", "a3"), ("a", "a4"), ("b", "b1"), ("b", "b2")] {
+        for (rule, parent) in [
+            ("a", "a1"),
+            ("a", "a2"),
+            ("a", "a3"),
+            ("a", "a4"),
+            ("b", "b1"),
+            ("b", "b2"),
+        ] {
             queue.push(task(rule, parent), Urgency::Bulk, None);
         }
         queue.push(task("a", "a4"), Urgency::Edit, None);

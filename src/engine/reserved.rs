@@ -20,9 +20,14 @@ impl Reserved {
     pub fn start() -> io::Result<Self> {
         let runtime = Builder::new_current_thread().enable_all().build()?;
         let stop = CancellationToken::new();
-        let reserved = Self { runtime: runtime.handle().clone(), _stop: stop.clone().drop_guard() };
+        let reserved = Self {
+            runtime: runtime.handle().clone(),
+            _stop: stop.clone().drop_guard(),
+        };
         // Replies of any depth are parsed here too. Only the pages that are touched take memory.
-        let thread = std::thread::Builder::new().name("reserved".to_owned()).stack_size(STACK_BYTES);
+        let thread = std::thread::Builder::new()
+            .name("reserved".to_owned())
+            .stack_size(STACK_BYTES);
         thread.spawn(move || runtime.block_on(stop.cancelled()))?;
         Ok(reserved)
     }

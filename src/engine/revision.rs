@@ -32,8 +32,14 @@ impl Revision {
     /// One for each rule that loaded.
     pub fn all(directory: &Directory) -> Vec<Self> {
         let needed = directory.needed_crds().into_iter();
-        let needed = needed.map(|crd| (Crd::new(crd).name(), Arc::new(crd.clone()))).collect();
-        directory.rules.iter().map(|rule| Self::of(rule, directory, &needed)).collect()
+        let needed = needed
+            .map(|crd| (Crd::new(crd).name(), Arc::new(crd.clone())))
+            .collect();
+        directory
+            .rules
+            .iter()
+            .map(|rule| Self::of(rule, directory, &needed))
+            .collect()
     }
 
     fn of(rule: &Arc<Rule>, directory: &Directory, needed: &BTreeMap<&str, Arc<Json>>) -> Self {
@@ -43,7 +49,9 @@ impl Revision {
 
         let mut definitions: Vec<(&Json, &Arc<Source>)> = Vec::new();
         for other in &directory.rules {
-            let is_named = rule.kinds().any(|kind| kind.is(other.parent.group(), &other.parent.kind));
+            let is_named = rule
+                .kinds()
+                .any(|kind| kind.is(other.parent.group(), &other.parent.kind));
             if is_named && let Some(crd) = &other.crd {
                 definitions.push((crd, &other.document.source));
             }
@@ -61,7 +69,12 @@ impl Revision {
 
         let settings = directory.settings.iter().filter(|setting| setting.rule == *rule.name);
         let settings = settings.map(|setting| setting.name.clone()).collect();
-        Self { rule: rule.clone(), crds, settings, files }
+        Self {
+            rule: rule.clone(),
+            crds,
+            settings,
+            files,
+        }
     }
 
     /// Whether running one in place of the other would change nothing.
@@ -96,9 +109,15 @@ pub mod testing {
             values_files,
             generators: Default::default(),
         };
-        let Ok(mut directory) = loader.load() else { return Vec::new() };
+        let Ok(mut directory) = loader.load() else {
+            return Vec::new();
+        };
         // The same name wherever the directory is.
-        directory.values = directory.values.iter().map(|file| Source::new("values.yaml", &*file.text)).collect();
+        directory.values = directory
+            .values
+            .iter()
+            .map(|file| Source::new("values.yaml", &*file.text))
+            .collect();
         Revision::all(&directory)
     }
 

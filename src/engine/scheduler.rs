@@ -119,8 +119,17 @@ impl<'a> Scheduler<'a> {
             Signal::Wake { task, version } => {
                 // An object may still be sealed with a rule's former name.
                 for (rule, running) in &self.rules {
-                    if running.binding.options.former_names.iter().any(|former| *former == *task.rule) {
-                        let heir = Task { rule: rule.clone(), parent: task.parent.clone() };
+                    if running
+                        .binding
+                        .options
+                        .former_names
+                        .iter()
+                        .any(|former| *former == *task.rule)
+                    {
+                        let heir = Task {
+                            rule: rule.clone(),
+                            parent: task.parent.clone(),
+                        };
                         self.queue.push(heir, Urgency::Event, version);
                     }
                 }
@@ -128,10 +137,22 @@ impl<'a> Scheduler<'a> {
                     self.queue.push(task, Urgency::Event, version);
                 }
             }
-            Signal::Parent { store, parent, urgency, version } => {
+            Signal::Parent {
+                store,
+                parent,
+                urgency,
+                version,
+            } => {
                 for (rule, running) in &self.rules {
                     if running.binding.stores.parents.id == store {
-                        self.queue.push(Task { rule: rule.clone(), parent: parent.clone() }, urgency, version);
+                        self.queue.push(
+                            Task {
+                                rule: rule.clone(),
+                                parent: parent.clone(),
+                            },
+                            urgency,
+                            version,
+                        );
                     }
                 }
             }
@@ -168,8 +189,12 @@ impl<'a> Scheduler<'a> {
         for (name, running) in &mut self.rules {
             let binding = &running.binding;
             let obstacle = binding.obstacle();
-            let ready_stores: Vec<bool> =
-                binding.stores.children.iter().map(|store| store.health() == Health::Ready).collect();
+            let ready_stores: Vec<bool> = binding
+                .stores
+                .children
+                .iter()
+                .map(|store| store.health() == Health::Ready)
+                .collect();
             let serves = obstacle.is_none() && binding.options.mode == Mode::Normal;
             self.engine.metrics.rule_runs(name, serves);
 
@@ -197,11 +222,19 @@ impl<'a> Scheduler<'a> {
         let rule = &binding.rule.name;
         let mut parents = binding.stores.parents.names();
         parents.extend(binding.stores.children.iter().flat_map(|store| store.parents_of(rule)));
-        parents.extend(self.records.keys().filter(|task| task.rule == *rule).map(|task| task.parent.clone()));
+        parents.extend(
+            self.records
+                .keys()
+                .filter(|task| task.rule == *rule)
+                .map(|task| task.parent.clone()),
+        );
         parents.sort_unstable();
         parents.dedup();
         for parent in parents {
-            let task = Task { rule: rule.clone(), parent };
+            let task = Task {
+                rule: rule.clone(),
+                parent,
+            };
             self.records.entry(task.clone()).or_insert_with(Record::resumed);
             self.queue.push(task, Urgency::Bulk, None);
         }
@@ -210,7 +243,11 @@ impl<'a> Scheduler<'a> {
     fn start_passes(&mut self) {
         let workers = self.engine.workers;
         // A rule whose writes all hang must leave the others some room.
-        let rule_limit = if self.rules.len() > 1 { (workers * 3).div_ceil(4) } else { workers };
+        let rule_limit = if self.rules.len() > 1 {
+            (workers * 3).div_ceil(4)
+        } else {
+            workers
+        };
         while self.passes.len() < workers
             && let Some((task, waited)) = self.queue.pop(rule_limit)
         {
@@ -225,15 +262,27 @@ impl<'a> Scheduler<'a> {
             };
             self.engine.metrics.dequeued(&task.rule, waited);
             let memory = std::mem::take(&mut self.records.entry(task.clone()).or_default().memory);
-            let pass = work::run(self.connection.clone(), running.binding.clone(), task, memory, self.harness.clone());
+            let pass = work::run(
+                self.connection.clone(),
+                running.binding.clone(),
+                task,
+                memory,
+                self.harness.clone(),
+            );
             self.passes.spawn(running.offload.clone().run(pass));
         }
     }
 
     fn finish(&mut self, finished: Finished) {
-        let versions: Vec<u64> = finished.reconciled.writes().filter_map(|written| written.version).collect();
+        let versions: Vec<u64> = finished
+            .reconciled
+            .writes()
+            .filter_map(|written| written.version)
+            .collect();
         self.queue.done(&finished.task, &versions);
-        let Some(mut record) = self.records.remove(&finished.task) else { return };
+        let Some(mut record) = self.records.remove(&finished.task) else {
+            return;
+        };
         if self.harness.is_none() {
             self.publisher.publish(&finished, &mut record.published);
         }

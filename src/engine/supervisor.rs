@@ -36,7 +36,10 @@ use crate::{
     cluster::{ApiError, live::Connection},
 };
 
-const RETRY: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(30) };
+const RETRY: Backoff = Backoff {
+    first: Duration::from_millis(250),
+    longest: Duration::from_secs(30),
+};
 const LONGEST_REST: Duration = Duration::from_secs(3600);
 
 /// By the name of their rule.
@@ -59,7 +62,11 @@ impl<'a> Supervisor<'a> {
     pub fn new(engine: &'a Engine, connection: &'a Connection) -> Self {
         Self {
             engine,
-            ledger: Ledger::new(engine.api.clone(), &engine.share.home, &engine.share.object_name("ledger")),
+            ledger: Ledger::new(
+                engine.api.clone(),
+                &engine.share.home,
+                &engine.share.object_name("ledger"),
+            ),
             binder: Binder::new(engine, connection),
             running: Offers::new(),
             waits: BTreeMap::new(),
@@ -136,13 +143,19 @@ impl<'a> Supervisor<'a> {
     /// A wait that was over when the round `started` is only left if the round failed, and then the back-off applies.
     fn time_to_next_wait_end(&self, started: Timestamp) -> Duration {
         let ends = self.waits.values().filter_map(|wait| wait.until);
-        let Some(next) = ends.filter(|until| *until > started).min() else { return LONGEST_REST };
+        let Some(next) = ends.filter(|until| *until > started).min() else {
+            return LONGEST_REST;
+        };
         let left = Duration::try_from(next.duration_since(Timestamp::now())).unwrap_or_default();
         left.min(LONGEST_REST)
     }
 
     fn meanwhile(&self, rule: &str) -> &'static str {
-        if self.running.contains_key(rule) { "the last good version keeps running" } else { "the rule is idle" }
+        if self.running.contains_key(rule) {
+            "the last good version keeps running"
+        } else {
+            "the rule is idle"
+        }
     }
 
     fn report_waits(&mut self, waits: BTreeMap<Arc<str>, Wait>) {
@@ -151,7 +164,11 @@ impl<'a> Supervisor<'a> {
                 continue;
             }
             let meanwhile = self.meanwhile(name);
-            let awaited = if wait.until.is_some() { "the prune delay" } else { "the files to load" };
+            let awaited = if wait.until.is_some() {
+                "the prune delay"
+            } else {
+                "the files to load"
+            };
             tracing::info!(rule = &**name, cause = %wait.reason, "the reload waits for {awaited}; {meanwhile}");
         }
         self.waits = waits;
@@ -192,7 +209,12 @@ impl<'a> Supervisor<'a> {
                 metrics.forget(name);
             }
         }
-        self.idle = set.offers.keys().filter(|name| !self.running.contains_key(*name)).cloned().collect();
+        self.idle = set
+            .offers
+            .keys()
+            .filter(|name| !self.running.contains_key(*name))
+            .cloned()
+            .collect();
         for name in &self.idle {
             metrics.rule_runs(name, false);
         }

@@ -42,8 +42,16 @@ pub(super) struct Children<'r> {
 
 impl<'r> Children<'r> {
     pub fn new(rule: &'r Rule, existing: Vec<Sealed>, scope: &Scope) -> Self {
-        let mut children = Self { existing, shown: BTreeMap::new(), outcomes: Vec::new() };
-        children.shown = rule.children.iter().map(|child| (&*child.id, Ok(children.as_found(rule, child)))).collect();
+        let mut children = Self {
+            existing,
+            shown: BTreeMap::new(),
+            outcomes: Vec::new(),
+        };
+        children.shown = rule
+            .children
+            .iter()
+            .map(|child| (&*child.id, Ok(children.as_found(rule, child))))
+            .collect();
         children.show(scope);
         scope.set("outcome", from_json(json!({})));
         children
@@ -60,7 +68,11 @@ impl<'r> Children<'r> {
 
     fn as_found(&self, rule: &Rule, child: &Child) -> Value {
         if child.each.is_some() {
-            return self.existing(child).map(|object| view::show(rule, Some(object))).collect::<Vec<_>>().into();
+            return self
+                .existing(child)
+                .map(|object| view::show(rule, Some(object)))
+                .collect::<Vec<_>>()
+                .into();
         }
         view::show(rule, self.existing(child).max_by_key(|object| object.created()))
     }
@@ -80,18 +92,33 @@ impl<'r> Children<'r> {
         let existing = self.existing_by_key(child);
         let mut seen = HashSet::new();
         let distinct = outcome.instances.iter().filter(|instance| seen.insert(&instance.key));
-        let objects = distinct
-            .filter_map(|instance| instance.live.as_ref().or_else(|| existing.get(instance.key.as_ref()?).copied()));
-        objects.map(|object| view::show(rule, Some(object))).collect::<Vec<_>>().into()
+        let objects = distinct.filter_map(|instance| {
+            instance
+                .live
+                .as_ref()
+                .or_else(|| existing.get(instance.key.as_ref()?).copied())
+        });
+        objects
+            .map(|object| view::show(rule, Some(object)))
+            .collect::<Vec<_>>()
+            .into()
     }
 
     fn show(&self, scope: &Scope) {
-        let defined = self.shown.iter().filter(|(_, value)| !value.as_ref().is_ok_and(Value::is_undefined));
+        let defined = self
+            .shown
+            .iter()
+            .filter(|(_, value)| !value.as_ref().is_ok_and(Value::is_undefined));
         if self.shown.values().any(Result::is_err) {
-            scope.set_fallible("children", defined.map(|(id, value)| ((*id).to_owned(), value.clone())).collect());
+            scope.set_fallible(
+                "children",
+                defined.map(|(id, value)| ((*id).to_owned(), value.clone())).collect(),
+            );
         } else {
-            scope
-                .set("children", Value::from_pairs(defined.filter_map(|(id, value)| Some((*id, value.clone().ok()?)))));
+            scope.set(
+                "children",
+                Value::from_pairs(defined.filter_map(|(id, value)| Some((*id, value.clone().ok()?)))),
+            );
         }
     }
 }
@@ -135,7 +162,12 @@ impl<'r> Eval<'r> {
         };
         let mut live_at = HashMap::new();
         if child.when_reads_live {
-            live_at.extend(self.children.existing.iter().map(|sealed| (&sealed.seal.object, &sealed.object)));
+            live_at.extend(
+                self.children
+                    .existing
+                    .iter()
+                    .map(|sealed| (&sealed.seal.object, &sealed.object)),
+            );
         }
         let mut expansion = Vec::new();
         for scope in scopes {
@@ -148,7 +180,9 @@ impl<'r> Eval<'r> {
     }
 
     fn item_scopes(&self, child: &Child) -> Result<Vec<Scope>, Error> {
-        let Some(each) = child.each else { return Ok(vec![self.scope.clone()]) };
+        let Some(each) = child.each else {
+            return Ok(vec![self.scope.clone()]);
+        };
         let items = self.scope.items(each)?;
         if items.len() > MAX_ITEMS {
             let message = format!("`each` gives more than {MAX_ITEMS} items");
@@ -174,8 +208,14 @@ impl<'r> Eval<'r> {
             Err(verdict) => return Ok(Some(Err(Instance::new(None, verdict.clone())))),
         };
         let place = || self.rule.document.key_place(&["children", &child.id]);
-        let namespace =
-            names::namespace(child.namespace.as_ref(), &child.kind, kind_scope, &self.parent, &scope, place)?;
+        let namespace = names::namespace(
+            child.namespace.as_ref(),
+            &child.kind,
+            kind_scope,
+            &self.parent,
+            &scope,
+            place,
+        )?;
         let name = names::name(child.name.as_ref(), &self.parent, &scope)?;
         let key = child.kind.key(&namespace, &name);
         if child.when_reads_live && !is_wanted(&scope.with("live", view::show(self.rule, live_at.get(&key).copied())))?
@@ -216,12 +256,16 @@ impl<'r> Eval<'r> {
         gate: Gate,
         blocked: Option<&str>,
     ) -> Result<Expansion<'r>, Outcome<'r>> {
-        let Some(reason) = blocked.map(str::to_owned).or_else(|| self.waits_for(child, gate, &expansion)) else {
+        let Some(reason) = blocked
+            .map(str::to_owned)
+            .or_else(|| self.waits_for(child, gate, &expansion))
+        else {
             return Ok(self.refuse_repeats(child, expansion));
         };
         // What cannot be named while the child waits is not an error yet.
         let unnamed = expansion.iter().filter_map(|named| named.as_ref().err());
-        self.faults.retract(unnamed.filter(|instance| instance.state() == State::Invalid).count());
+        self.faults
+            .retract(unnamed.filter(|instance| instance.state() == State::Invalid).count());
 
         let verdict = Verdict::new(State::Waiting, reason);
         let existing = self.children.existing_by_key(child);
@@ -229,25 +273,42 @@ impl<'r> Eval<'r> {
             Some(live) => Instance::existing((*live).clone(), verdict.clone()),
             None => Instance::new(key, verdict.clone()),
         };
-        let keys = expansion.into_iter().map(|named| named.ok().map(|item| item.target.key));
+        let keys = expansion
+            .into_iter()
+            .map(|named| named.ok().map(|item| item.target.key));
         let mut instances: Vec<Instance> = keys.map(waiting).collect();
         let waits_to_prune = !existing.is_empty() && child.policy.keep.is_none();
         if instances.is_empty() && (blocked.is_some() || waits_to_prune) {
             instances.push(waiting(None));
         }
-        Err(Outcome { is_open: false, ..Self::outcome(child, instances) })
+        Err(Outcome {
+            is_open: false,
+            ..Self::outcome(child, instances)
+        })
     }
 
     fn refuse_repeats(&mut self, child: &Child, mut expansion: Expansion<'r>) -> Expansion<'r> {
         let parent = self.parent.key();
-        let earlier = self.outcomes().iter().flat_map(Outcome::keys).filter(|key| key.is_of(&child.kind));
+        let earlier = self
+            .outcomes()
+            .iter()
+            .flat_map(Outcome::keys)
+            .filter(|key| key.is_of(&child.kind));
         let own = expansion.iter().flatten().map(|item| &item.target.key);
         let mut seen = HashSet::from([&parent]);
         let repeated: HashSet<Key> = earlier.chain(own).filter(|key| !seen.insert(key)).cloned().collect();
         for named in &mut expansion {
-            let Some(key) = named.as_ref().ok().and_then(|item| repeated.get(&item.target.key)) else { continue };
-            let error = self.rule.document.key_place(&["children", &child.id]).error(format!("{key} is named twice"));
-            let verdict = self.faults.verdict(error.help("give each child a name of its own").into());
+            let Some(key) = named.as_ref().ok().and_then(|item| repeated.get(&item.target.key)) else {
+                continue;
+            };
+            let error = self
+                .rule
+                .document
+                .key_place(&["children", &child.id])
+                .error(format!("{key} is named twice"));
+            let verdict = self
+                .faults
+                .verdict(error.help("give each child a name of its own").into());
             *named = Err(Instance::new(Some(key.clone()), verdict));
         }
         expansion
@@ -265,15 +326,20 @@ impl<'r> Eval<'r> {
         if let Some(worst) = outcome.worst()
             && let Some(reason) = Reason::of(worst.state())
         {
-            self.faults.report(Problem::new(reason, &worst.verdict.message).of_child(&child.id));
+            self.faults
+                .report(Problem::new(reason, &worst.verdict.message).of_child(&child.id));
         }
         self.children.outcomes.push(outcome);
 
         let summary = |outcome: &Outcome<'_>| {
             let message = outcome.worst().map_or("", |worst| &worst.verdict.message);
-            (outcome.id.to_owned(), json!({"state": outcome.state().as_str(), "message": message}))
+            (
+                outcome.id.to_owned(),
+                json!({"state": outcome.state().as_str(), "message": message}),
+            )
         };
-        self.scope.set("outcome", from_json(self.outcomes().iter().map(summary).collect()));
+        self.scope
+            .set("outcome", from_json(self.outcomes().iter().map(summary).collect()));
     }
 
     /// The object of the child's `owner`.

@@ -45,7 +45,10 @@ impl Eval<'_> {
     pub fn status(&mut self) -> Wanted {
         let mut wanted = self.given_status();
         if self.rule.crd.is_some() {
-            wanted.fields.entry("observedGeneration".to_owned()).or_insert(Field::Set(self.parent.generation().into()));
+            wanted
+                .fields
+                .entry("observedGeneration".to_owned())
+                .or_insert(Field::Set(self.parent.generation().into()));
             if !self.rule.conditions.iter().any(|(kind, _)| kind == "Ready") {
                 wanted.conditions.push(self.automatic_ready());
             }
@@ -63,7 +66,10 @@ impl Eval<'_> {
         if let Some(problem) = self.faults.shown_problem() {
             return ready("False", &problem.reason.to_string(), problem.to_string());
         }
-        let mut worst = self.outcomes().iter().filter_map(|outcome| Some((outcome.id, outcome.worst()?)));
+        let mut worst = self
+            .outcomes()
+            .iter()
+            .filter_map(|outcome| Some((outcome.id, outcome.worst()?)));
         let awaited = worst.find(|(_, instance)| !instance.state().is_done());
         let awaited = awaited.map(|(id, instance)| format!("waiting for {id}: {}", instance.verdict.message));
         match awaited {

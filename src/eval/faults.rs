@@ -25,7 +25,13 @@ pub struct Faults {
 
 impl Faults {
     pub(super) fn new(scope: Scope) -> Self {
-        Self { scope, redactor: Redactor::default(), problems: Vec::new(), notes: Vec::new(), errors: Vec::new() }
+        Self {
+            scope,
+            redactor: Redactor::default(),
+            problems: Vec::new(),
+            notes: Vec::new(),
+            errors: Vec::new(),
+        }
     }
 
     /// If `object` is a Secret, no later message quotes its data.

@@ -41,7 +41,9 @@ impl Values {
     }
 
     pub fn for_templates(&self) -> Json {
-        self.iter().map(|value| (value.key.clone(), Json::from(value.text.as_str()))).collect()
+        self.iter()
+            .map(|value| (value.key.clone(), Json::from(value.text.as_str())))
+            .collect()
     }
 
     pub fn add(&mut self, made: Values) {
@@ -62,9 +64,18 @@ pub fn collect(
     for generate in &child.generate {
         let arguments = generate.arguments.json(scope)?.unwrap_or_default();
         let place = generate.arguments.place.clone();
-        let keys = generate.generator.keys(&arguments).map_err(|cause| place.error(cause))?;
+        let keys = generate
+            .generator
+            .keys(&arguments)
+            .map_err(|cause| place.error(cause))?;
         let is_secret = child.kind.is_secret();
-        let order = Order { generator: generate.generator.clone(), arguments, keys, is_secret, place };
+        let order = Order {
+            generator: generate.generator.clone(),
+            arguments,
+            keys,
+            is_secret,
+            place,
+        };
         match live.and_then(|live| order.stored_in(live)) {
             Some(stored) if stored.renew_at.is_none_or(|due| due > now) => values.add(stored),
             _ => orders.push(order),
@@ -79,17 +90,31 @@ impl Order {
         let mut values = Vec::new();
         for key in &self.keys {
             let stored = live["data"][key].as_str()?.to_owned();
-            let bytes =
-                if self.is_secret { BASE64_STANDARD.decode(&stored).ok()? } else { stored.clone().into_bytes() };
+            let bytes = if self.is_secret {
+                BASE64_STANDARD.decode(&stored).ok()?
+            } else {
+                stored.clone().into_bytes()
+            };
             let text = String::from_utf8_lossy(&bytes).into_owned();
-            values.push(GeneratedValue { key: key.clone(), text, stored, is_new: false });
+            values.push(GeneratedValue {
+                key: key.clone(),
+                text,
+                stored,
+                is_new: false,
+            });
         }
         Some(self.with_renewal(values))
     }
 
     fn with_renewal(&self, values: Vec<GeneratedValue>) -> Values {
-        let current: Generated = values.iter().map(|value| (value.key.clone(), value.text.clone())).collect();
-        let renew_at = self.generator.renew_at(&self.arguments, &current).and_then(|due| due.try_into().ok());
+        let current: Generated = values
+            .iter()
+            .map(|value| (value.key.clone(), value.text.clone()))
+            .collect();
+        let renew_at = self
+            .generator
+            .renew_at(&self.arguments, &current)
+            .and_then(|due| due.try_into().ok());
         Values { values, renew_at }
     }
 
@@ -98,12 +123,26 @@ impl Order {
         let fault = |cause: String| self.place.error(cause);
         let mut made = self
             .generator
-            .generate(&self.arguments, SystemTime::try_from(now).unwrap_or(SystemTime::UNIX_EPOCH))
+            .generate(
+                &self.arguments,
+                SystemTime::try_from(now).unwrap_or(SystemTime::UNIX_EPOCH),
+            )
             .map_err(fault)?;
         let value = |key: &String| {
-            let text = made.remove(key).ok_or_else(|| fault(format!("the hook made no `{key}`")))?;
-            let stored = if self.is_secret { BASE64_STANDARD.encode(&text) } else { text.clone() };
-            Ok(GeneratedValue { key: key.clone(), text, stored, is_new: true })
+            let text = made
+                .remove(key)
+                .ok_or_else(|| fault(format!("the hook made no `{key}`")))?;
+            let stored = if self.is_secret {
+                BASE64_STANDARD.encode(&text)
+            } else {
+                text.clone()
+            };
+            Ok(GeneratedValue {
+                key: key.clone(),
+                text,
+                stored,
+                is_new: true,
+            })
         };
         Ok(self.with_renewal(self.keys.iter().map(value).collect::<Result<_, Error>>()?))
     }

@@ -61,14 +61,19 @@ pub(super) struct Inputs {
 impl Inputs {
     pub fn new(scope: &Scope) -> Self {
         scope.set_fallible("inputs", BTreeMap::new());
-        Self { values: BTreeMap::new(), objects: BTreeMap::new() }
+        Self {
+            values: BTreeMap::new(),
+            objects: BTreeMap::new(),
+        }
     }
 }
 
 impl Phase {
     /// The inputs that are read in this phase, in order.
     pub fn inputs(self, rule: &Rule) -> impl Iterator<Item = &Input> {
-        rule.inputs.iter().filter(move |input| input.is_late == (self == Self::AfterChildren))
+        rule.inputs
+            .iter()
+            .filter(move |input| input.is_late == (self == Self::AfterChildren))
     }
 }
 
@@ -83,18 +88,36 @@ impl<'r> Eval<'r> {
             InputSource::Object { kind, name, .. } => {
                 let name = names::name(Some(name), &self.parent, &self.scope)?;
                 let namespace = self.input_namespace(input, kind, kind_scope)?;
-                Ok(Query::Object { kind, key: kind.key(&namespace, &name) })
+                Ok(Query::Object {
+                    kind,
+                    key: kind.key(&namespace, &name),
+                })
             }
-            InputSource::List { kind, selector: template, fixed_labels, .. } => {
+            InputSource::List {
+                kind,
+                selector: template,
+                fixed_labels,
+                ..
+            } => {
                 let selector = template.json(&self.scope)?.unwrap_or_default();
                 let selector = Selector::parse(&selector).map_err(|cause| template.place.error(cause))?;
                 let namespace = self.input_namespace(input, kind, kind_scope)?;
                 let is_one = kind_scope == KindScope::Namespaced && namespace != ALL_NAMESPACES;
-                Ok(Query::List { kind, namespace: is_one.then_some(namespace), selector, fixed_labels })
+                Ok(Query::List {
+                    kind,
+                    namespace: is_one.then_some(namespace),
+                    selector,
+                    fixed_labels,
+                })
             }
             InputSource::Http { url, every, timeout } => Ok(Query::Http {
-                url: json::text(&self.scope.json(*url)?.unwrap_or_default()).trim().to_owned(),
-                every: self.duration(every.as_ref())?.unwrap_or(DEFAULT_INTERVAL).max(SHORTEST_INTERVAL),
+                url: json::text(&self.scope.json(*url)?.unwrap_or_default())
+                    .trim()
+                    .to_owned(),
+                every: self
+                    .duration(every.as_ref())?
+                    .unwrap_or(DEFAULT_INTERVAL)
+                    .max(SHORTEST_INTERVAL),
                 timeout: self.duration(timeout.as_ref())?.unwrap_or(DEFAULT_TIMEOUT),
             }),
         }
@@ -114,7 +137,11 @@ impl<'r> Eval<'r> {
             Answer::List(list) => {
                 objects = list;
                 objects.sort_by(|a, b| (a.name(), a.namespace()).cmp(&(b.name(), b.namespace())));
-                objects.iter().map(|object| view::show(rule, Some(object))).collect::<Vec<_>>().into()
+                objects
+                    .iter()
+                    .map(|object| view::show(rule, Some(object)))
+                    .collect::<Vec<_>>()
+                    .into()
             }
         });
         for object in &objects {
@@ -136,7 +163,9 @@ impl<'r> Eval<'r> {
 
     fn input_namespace(&self, input: &Input, kind: &Kind, kind_scope: KindScope) -> Result<String, Error> {
         let template = input.namespace();
-        let is_written_as_all = template.and_then(ValueTemplate::literal).is_some_and(|text| text == ALL_NAMESPACES);
+        let is_written_as_all = template
+            .and_then(ValueTemplate::literal)
+            .is_some_and(|text| text == ALL_NAMESPACES);
         if is_written_as_all && kind_scope == KindScope::Cluster {
             return Ok(String::new());
         }
@@ -147,14 +176,21 @@ impl<'r> Eval<'r> {
             && namespace == ALL_NAMESPACES
             && !template.reads_only_params(&self.rule.library)
         {
-            return Err(template.place.error("only the rule or its parameters may give \"*\"").into());
+            return Err(template
+                .place
+                .error("only the rule or its parameters may give \"*\"")
+                .into());
         }
         Ok(namespace)
     }
 
     fn duration(&self, template: Option<&ValueTemplate>) -> Result<Option<Duration>, Error> {
         let Some(template) = template else { return Ok(None) };
-        let Some(text) = template.text(&self.scope)? else { return Ok(None) };
-        Ok(Some(duration::parse(&text).map_err(|cause| template.place.error(cause))?))
+        let Some(text) = template.text(&self.scope)? else {
+            return Ok(None);
+        };
+        Ok(Some(
+            duration::parse(&text).map_err(|cause| template.place.error(cause))?,
+        ))
     }
 }

@@ -34,8 +34,18 @@ pub struct Item<'r> {
 
 impl<'r> Item<'r> {
     pub(super) fn new(rule: &'r Rule, child: &'r Child, key: Key, scope: Scope) -> Self {
-        let target = Target { child: &child.id, kind: &child.kind, key, policy: &child.policy };
-        Self { target, child, rule, scope }
+        let target = Target {
+            child: &child.id,
+            kind: &child.kind,
+            key,
+            policy: &child.policy,
+        };
+        Self {
+            target,
+            child,
+            rule,
+            scope,
+        }
     }
 
     fn scope_with(&self, live: Option<&Object>) -> Scope {
@@ -43,11 +53,15 @@ impl<'r> Item<'r> {
     }
 
     pub fn may_create(&self) -> Result<bool, Error> {
-        self.child.create_when.map_or(Ok(true), |when| self.scope_with(None).is_true(when))
+        self.child
+            .create_when
+            .map_or(Ok(true), |when| self.scope_with(None).is_true(when))
     }
 
     pub fn adopts(&self, live: &Object) -> Result<bool, Error> {
-        self.child.adopt.map_or(Ok(false), |adopt| self.scope_with(Some(live)).is_true(adopt))
+        self.child
+            .adopt
+            .map_or(Ok(false), |adopt| self.scope_with(Some(live)).is_true(adopt))
     }
 
     pub fn marks(&self, eval: &Eval<'_>) -> Result<Marks, Error> {
@@ -56,7 +70,9 @@ impl<'r> Item<'r> {
         let mut owner = eval.owner_of(self.child).and_then(Outcome::live);
         if owner.is_some_and(|owner| !marks::can_own(owner, key)) {
             let place = self.rule.document.key_place(&["children", child, "owner"]);
-            return Err(place.error("an owner must be in the same namespace, or cluster-scoped").into());
+            return Err(place
+                .error("an owner must be in the same namespace, or cluster-scoped")
+                .into());
         }
         // A clean-up must outlast a foreground deletion of its parent, so it is swept up afterwards instead.
         let outlives_parent = policy.keep == Some(Keep::Always) || policy.cleanup.is_some();
@@ -85,7 +101,8 @@ impl<'r> Item<'r> {
 
     /// What the body is rendered in.
     pub fn body_scope(&self, live: Option<&Object>, values: &Values) -> Scope {
-        self.scope_with(live).with("generated", from_json(values.for_templates()))
+        self.scope_with(live)
+            .with("generated", from_json(values.for_templates()))
     }
 
     pub fn render(&self, live: Option<&Object>, values: &Values, faults: &mut Faults) -> Result<Desired, Error> {

@@ -14,7 +14,11 @@ pub enum KindScope {
 
 impl From<&Resource> for KindScope {
     fn from(resource: &Resource) -> Self {
-        if resource.namespaced { Self::Namespaced } else { Self::Cluster }
+        if resource.namespaced {
+            Self::Namespaced
+        } else {
+            Self::Cluster
+        }
     }
 }
 
@@ -28,16 +32,22 @@ pub fn namespace(
     place: impl Fn() -> Place,
 ) -> Result<String, Error> {
     let given = template.map(|template| template.text(scope)).transpose()?.flatten();
-    let fault = |message: String| template.map_or_else(&place, |template| template.place.clone()).error(message);
+    let fault = |message: String| {
+        template
+            .map_or_else(&place, |template| template.place.clone())
+            .error(message)
+    };
     match (kind_scope, given) {
         (KindScope::Cluster, None) => Ok(String::new()),
-        (KindScope::Cluster, Some(_)) => {
-            Err(fault(format!("a {} has no namespace", kind.kind)).help("remove `namespace`").into())
-        }
+        (KindScope::Cluster, Some(_)) => Err(fault(format!("a {} has no namespace", kind.kind))
+            .help("remove `namespace`")
+            .into()),
         (KindScope::Namespaced, Some(given)) if is_valid_name(&given) => Ok(given),
         (KindScope::Namespaced, Some(given)) => Err(fault(format!("{given:?} is not a namespace's name")).into()),
         (KindScope::Namespaced, None) if parent.namespace().is_empty() => {
-            Err(fault("the parent has no namespace to pass on".to_owned()).help("give `namespace`").into())
+            Err(fault("the parent has no namespace to pass on".to_owned())
+                .help("give `namespace`")
+                .into())
         }
         (KindScope::Namespaced, None) => Ok(parent.namespace().to_owned()),
     }
@@ -45,10 +55,15 @@ pub fn namespace(
 
 /// The name that a child or input gives, or else the parent's.
 pub fn name(template: Option<&ValueTemplate>, parent: &Object, scope: &Scope) -> Result<String, Error> {
-    let Some(template) = template else { return Ok(parent.name().to_owned()) };
+    let Some(template) = template else {
+        return Ok(parent.name().to_owned());
+    };
     match template.text(scope)? {
         Some(name) if is_valid_name(&name) => Ok(name),
-        Some(name) => Err(template.place.error(format!("{name:.80?} is not an object's name")).into()),
+        Some(name) => Err(template
+            .place
+            .error(format!("{name:.80?} is not an object's name"))
+            .into()),
         None => Ok(parent.name().to_owned()),
     }
 }

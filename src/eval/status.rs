@@ -12,7 +12,10 @@ const MAX_MESSAGE_BYTES: usize = 32_768;
 
 /// A field or condition that errs is left as it is, and its error is returned beside the rest.
 pub fn evaluate(rule: &Rule, scope: &Scope) -> (Wanted, Vec<Error>) {
-    let mut wanted = Wanted { is_complete: true, ..Wanted::default() };
+    let mut wanted = Wanted {
+        is_complete: true,
+        ..Wanted::default()
+    };
     let mut errors = Vec::new();
     if let Some(status) = &rule.status {
         add_fields(status, scope, &mut wanted, &mut errors);
@@ -27,7 +30,13 @@ pub fn evaluate(rule: &Rule, scope: &Scope) -> (Wanted, Vec<Error>) {
 }
 
 fn add_fields(status: &ValueTemplate, scope: &Scope, wanted: &mut Wanted, errors: &mut Vec<Error>) {
-    let field = |value: Json| if value.is_null() { Field::Remove } else { Field::Set(value) };
+    let field = |value: Json| {
+        if value.is_null() {
+            Field::Remove
+        } else {
+            Field::Set(value)
+        }
+    };
     if let Some(templates) = status.fields() {
         for (name, template) in templates {
             let field = match template.json(scope) {
@@ -43,7 +52,9 @@ fn add_fields(status: &ValueTemplate, scope: &Scope, wanted: &mut Wanted, errors
     }
     let error = match status.json(scope) {
         Ok(Some(Json::Object(map))) => {
-            return wanted.fields.extend(map.into_iter().map(|(name, value)| (name, field(value))));
+            return wanted
+                .fields
+                .extend(map.into_iter().map(|(name, value)| (name, field(value))));
         }
         Ok(None) => return,
         Ok(Some(_)) => status.place.error("`status` must be a map").into(),
@@ -62,12 +73,19 @@ fn first_match(kind: &str, cases: &[Case], scope: &Scope) -> Result<Option<Condi
             |template: &Option<ValueTemplate>| template.as_ref().map_or(Ok(None), |template| template.text(scope));
         let Some(template) = &case.status else { break };
         let given = template.text(scope)?.unwrap_or_default();
-        let status = ["True", "False", "Unknown"].into_iter().find(|status| status.eq_ignore_ascii_case(&given));
+        let status = ["True", "False", "Unknown"]
+            .into_iter()
+            .find(|status| status.eq_ignore_ascii_case(&given));
         let status = status.ok_or_else(|| template.place.error("a condition's status is True, False or Unknown"))?;
         let mut message = text(&case.message)?.unwrap_or_default();
         message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
         let reason = text(&case.reason)?.unwrap_or_else(|| kind.rsplit('/').next().unwrap_or(kind).to_owned());
-        return Ok(Some(Condition { kind: kind.to_owned(), status, reason, message }));
+        return Ok(Some(Condition {
+            kind: kind.to_owned(),
+            status,
+            reason,
+            message,
+        }));
     }
     Ok(None)
 }

@@ -17,7 +17,9 @@ pub fn show(rule: &Rule, object: Option<&Object>) -> Value {
     let Some(object) = object else { return Value::UNDEFINED };
     let mut schemas = rule.schemas.iter();
     let schema = schemas.find(|(kind, _)| object["kind"] == *kind.kind && object["apiVersion"] == *kind.api_version);
-    let lacking = schema.map(|(_, schema)| schema).filter(|schema| lacks_defaults(object, schema));
+    let lacking = schema
+        .map(|(_, schema)| schema)
+        .filter(|schema| lacks_defaults(object, schema));
     if lacking.is_none() && object.annotation(ORIGINAL).is_none() {
         return from_shared(object.shared());
     }
@@ -44,7 +46,10 @@ fn lacks_defaults(value: &Json, schema: &Json) -> bool {
                 Some(value) => lacks_defaults(value, field),
                 None => field.get("default").is_some(),
             });
-            lacks_in_property || fields.values().any(|value| lacks_defaults(value, &schema["additionalProperties"]))
+            lacks_in_property
+                || fields
+                    .values()
+                    .any(|value| lacks_defaults(value, &schema["additionalProperties"]))
         }
         _ => false,
     }

@@ -19,7 +19,10 @@ struct Arguments {
 
 impl Default for Arguments {
     fn default() -> Self {
-        Self { key: "curve.cert".to_owned(), hostname: String::new() }
+        Self {
+            key: "curve.cert".to_owned(),
+            hostname: String::new(),
+        }
     }
 }
 
@@ -44,7 +47,9 @@ fn certificate(hostname: &str, secret: &[u8; 32]) -> Result<String, String> {
         return Err("`hostname` cannot hold quotes or control characters, for which ZPL has no escape".to_owned());
     }
     let private = PrivateKey::from_private_key(&X25519, secret).ok();
-    let public = private.and_then(|key| key.compute_public_key().ok()).ok_or("cannot derive the public key")?;
+    let public = private
+        .and_then(|key| key.compute_public_key().ok())
+        .ok_or("cannot derive the public key")?;
     let public = z85::encode(public.as_ref());
     let secret = z85::encode(secret);
     Ok(format!(
@@ -63,7 +68,10 @@ mod tests {
         let public = hex::decode("8520f0098930a754748b7ddcb43ef75a0dbf3a0d26381af4eba4a98eaa9b4e6a").unwrap();
         let file = certificate("a-0", &secret.try_into().unwrap()).unwrap();
         assert!(file.contains(&format!("\ncurve\n    public-key = \"{}\"\n", z85::encode(public))));
-        assert_eq!(z85::encode([0x86, 0x4f, 0xd2, 0x6f, 0xb5, 0x59, 0xf7, 0x5b]), "HelloWorld");
+        assert_eq!(
+            z85::encode([0x86, 0x4f, 0xd2, 0x6f, 0xb5, 0x59, 0xf7, 0x5b]),
+            "HelloWorld"
+        );
     }
 
     #[test]

@@ -69,10 +69,18 @@ pub fn judge(live: &Object, claimant: &Claimant<'_>) -> Standing {
     let parent_uid = claimant.parent.uid();
     let seal = Seal::of(live);
     let our_seal = seal.as_ref().filter(|seal| seal.parent_uid == parent_uid);
-    let our_owners = [Some(parent_uid), claimant.owner_uid, our_seal.and_then(|seal| seal.owner_uid.as_deref())];
+    let our_owners = [
+        Some(parent_uid),
+        claimant.owner_uid,
+        our_seal.and_then(|seal| seal.owner_uid.as_deref()),
+    ];
     let is_ours = |owner: &Json| our_owners.contains(&Some(json::text(&owner["uid"])));
 
-    if let Some(other) = live.owners().iter().find(|owner| owner["controller"] == true && !is_ours(owner)) {
+    if let Some(other) = live
+        .owners()
+        .iter()
+        .find(|owner| owner["controller"] == true && !is_ours(owner))
+    {
         let kind = json::text(&other["kind"]).to_owned();
         let name = json::text(&other["name"]).to_owned();
         return Standing::Foreign(Foreign::Controlled { kind, name });
@@ -88,7 +96,11 @@ pub fn judge(live: &Object, claimant: &Claimant<'_>) -> Standing {
             && claimant.is_heir_to(seal)
             && live.owners().iter().all(is_ours)
             && !outlives_parents;
-        return if is_restored { Standing::Restored } else { Standing::Sealed(Box::new(seal.clone())) };
+        return if is_restored {
+            Standing::Restored
+        } else {
+            Standing::Sealed(Box::new(seal.clone()))
+        };
     }
     // A rule that takes an object away from us still runs somewhere, whatever the ledger says.
     let was_taken = seal.rule != claimant.rule && claimant.remembers_it;
@@ -106,11 +118,26 @@ mod tests {
     use crate::object::{Kind, marks::Marks};
 
     fn marked(rule: &str, parent_uid: &str) -> Json {
-        let (parent, object) = (Kind::new("a.b/v1", "P").key("x", "p"), Kind::new("v1", "Pod").key("y", "c"));
+        let (parent, object) = (
+            Kind::new("a.b/v1", "P").key("x", "p"),
+            Kind::new("v1", "Pod").key("y", "c"),
+        );
         let (rule, parent_uid) = (rule.to_owned(), parent_uid.to_owned());
-        let seal = Seal { rule, id: "c".into(), parent, parent_uid, object, owner_uid: None, keep: None };
+        let seal = Seal {
+            rule,
+            id: "c".into(),
+            parent,
+            parent_uid,
+            object,
+            owner_uid: None,
+            keep: None,
+        };
         let mut body = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": "y", "name": "c"}});
-        Marks { seal, owner_reference: None }.put_on(&mut body, None, None);
+        Marks {
+            seal,
+            owner_reference: None,
+        }
+        .put_on(&mut body, None, None);
         body
     }
 
@@ -118,7 +145,14 @@ mod tests {
         let metadata = json!({"namespace": "x", "name": "p", "uid": "1"});
         let parent = &Object::new(json!({"apiVersion": "a.b/v1", "kind": "P", "metadata": metadata}));
         let removed_rules = &["renamed".to_owned()].into();
-        let claimant = Claimant { rule: "r", removed_rules, parent, owner_uid: None, keep: None, remembers_it: false };
+        let claimant = Claimant {
+            rule: "r",
+            removed_rules,
+            parent,
+            owner_uid: None,
+            keep: None,
+            remembers_it: false,
+        };
         judge(&Object::new(object), &claimant)
     }
 
@@ -133,7 +167,11 @@ mod tests {
     #[test]
     fn a_seal_holds_only_on_the_object_that_it_names() {
         assert_eq!(standing(marked("r", "1")), Standing::Ours);
-        for (pointer, value) in [("/metadata/name", "d"), ("/metadata/namespace", "z"), ("/kind", "Secret")] {
+        for (pointer, value) in [
+            ("/metadata/name", "d"),
+            ("/metadata/namespace", "z"),
+            ("/kind", "Secret"),
+        ] {
             let mut copy = marked("r", "1");
             *copy.pointer_mut(pointer).unwrap() = value.into();
             assert_eq!(standing(copy), Standing::Unclaimed);
@@ -148,7 +186,10 @@ mod tests {
         let mut controlled = marked("r", "1");
         controlled["metadata"]["ownerReferences"] = json!([{"uid": "9", "controller": true}]);
         assert!(matches!(standing(controlled), Standing::Foreign(_)));
-        assert_eq!(standing(json!({"metadata": {"ownerReferences": [{"uid": "1"}]}})), Standing::Ours);
+        assert_eq!(
+            standing(json!({"metadata": {"ownerReferences": [{"uid": "1"}]}})),
+            Standing::Ours
+        );
     }
 
     #[test]

@@ -18,7 +18,10 @@ struct Arguments {
 
 impl Default for Arguments {
     fn default() -> Self {
-        Self { key: "password".to_owned(), length: 32 }
+        Self {
+            key: "password".to_owned(),
+            length: 32,
+        }
     }
 }
 
@@ -39,7 +42,12 @@ impl Generator for Password {
         let mut password = String::new();
         while password.len() < length {
             // Keeping only the bytes that are letters or digits leaves each of them equally likely.
-            password.extend(random_bytes::<256>()?.into_iter().filter(u8::is_ascii_alphanumeric).map(char::from));
+            password.extend(
+                random_bytes::<256>()?
+                    .into_iter()
+                    .filter(u8::is_ascii_alphanumeric)
+                    .map(char::from),
+            );
         }
         password.truncate(length);
         Ok([(key, password)].into())

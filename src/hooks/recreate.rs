@@ -30,16 +30,21 @@ pub fn differs(live: &Json, applied: &Json, changeable: &[&[JsonPath]]) -> bool 
 /// Whether a refusal's cause is only that `live` itself holds the port or address.
 pub fn is_held_by(cause: &str, live: &Json) -> bool {
     let ports = json::items(&live["spec"]["ports"]).iter().map(|port| &port["nodePort"]);
-    let held = ports.chain([&live["spec"]["healthCheckNodePort"]]).chain(json::items(&live["spec"]["clusterIPs"]));
+    let held = ports
+        .chain([&live["spec"]["healthCheckNodePort"]])
+        .chain(json::items(&live["spec"]["clusterIPs"]));
     let held: HashSet<String> = held.filter_map(json::scalar_text).collect();
-    let mut words = cause.split([' ', '"', '{', '}', '[', ']', ',']).map(|word| word.trim_end_matches(':'));
+    let mut words = cause
+        .split([' ', '"', '{', '}', '[', ']', ','])
+        .map(|word| word.trim_end_matches(':'));
     cause.contains("already allocated") && words.any(|word| held.contains(word))
 }
 
 /// One of the lists in "exceeded quota: q, requested: cpu=4,pods=1, used: cpu=1,pods=2, limited: cpu=2,pods=2".
 fn amounts<'a>(refusal: &'a str, list: &str) -> HashMap<&'a str, f64> {
-    let text =
-        refusal.split_once(&format!("{list}: ")).map_or("", |(_, rest)| rest.split(' ').next().unwrap_or_default());
+    let text = refusal
+        .split_once(&format!("{list}: "))
+        .map_or("", |(_, rest)| rest.split(' ').next().unwrap_or_default());
     text.split(',')
         .filter_map(|amount| amount.split_once('='))
         .filter_map(|(name, amount)| Some((name, quantity::parse(amount)?)))
@@ -74,8 +79,14 @@ mod tests {
     #[test]
     fn only_what_the_predecessor_itself_holds_is_excused() {
         let live = json!({"spec": {"ports": [{"nodePort": 30001}]}});
-        assert!(is_held_by("Invalid value: 30001: provided port is already allocated", &live));
-        assert!(!is_held_by("Invalid value: 30002: provided port is already allocated", &live));
+        assert!(is_held_by(
+            "Invalid value: 30001: provided port is already allocated",
+            &live
+        ));
+        assert!(!is_held_by(
+            "Invalid value: 30002: provided port is already allocated",
+            &live
+        ));
         let refusal = |cpu| {
             format!("exceeded quota: q, requested: cpu={cpu},pods=1, used: cpu=900m,pods=2, limited: cpu=1,pods=2")
         };

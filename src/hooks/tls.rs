@@ -54,7 +54,11 @@ impl Arguments {
         if backdating + SHORTEST_USE + renew_before.unwrap_or_default() > valid_for {
             return Err("`validFor` is too short, or `renewBefore` is more than nine tenths of it".to_owned());
         }
-        Ok(Times { backdating, valid_for, renew_before })
+        Ok(Times {
+            backdating,
+            valid_for,
+            renew_before,
+        })
     }
 
     /// What the leaf and its CA have in common. `suffix` tells their names apart.
@@ -127,7 +131,9 @@ fn alternative_name(host: &str) -> Result<SanType, String> {
     if let Some(address) = ipv4(host).map(IpAddr::from).or_else(|| host.parse().ok()) {
         return Ok(SanType::IpAddress(address));
     }
-    host.try_into().map(SanType::DnsName).map_err(|_| format!("the host name {host:?} is not ASCII"))
+    host.try_into()
+        .map(SanType::DnsName)
+        .map_err(|_| format!("the host name {host:?} is not ASCII"))
 }
 
 /// Kubernetes reads leading zeros as decimal, which Rust refuses.
@@ -147,7 +153,10 @@ fn pkcs1(key: &KeyPair) -> Option<String> {
     let (rest, _algorithm) = Any::from_der(rest).ok()?;
     let (_, inner) = Any::from_der(rest).ok()?;
     let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
-    Some(pem::encode_config(&pem::Pem::new("RSA PRIVATE KEY", inner.data), config))
+    Some(pem::encode_config(
+        &pem::Pem::new("RSA PRIVATE KEY", inner.data),
+        config,
+    ))
 }
 
 #[cfg(test)]
@@ -164,19 +173,32 @@ mod tests {
         let made = SelfSignedTls.generate(&arguments, now).unwrap();
         let key = RsaKeyPair::from_der(pem::parse(&made[KEY]).unwrap().contents()).unwrap();
         let (_, leaf) = parse_x509_pem(made[CERTIFICATE].as_bytes()).unwrap();
-        assert_eq!(leaf.parse_x509().unwrap().public_key().subject_public_key.as_ref(), key.public_key().as_ref());
-        assert_eq!(SelfSignedTls.renew_at(&arguments, &made), Some(now + Duration::from_secs(9 * 86_400 - 3600)));
+        assert_eq!(
+            leaf.parse_x509().unwrap().public_key().subject_public_key.as_ref(),
+            key.public_key().as_ref()
+        );
+        assert_eq!(
+            SelfSignedTls.renew_at(&arguments, &made),
+            Some(now + Duration::from_secs(9 * 86_400 - 3600))
+        );
         assert_eq!(SelfSignedTls.renew_at(&json!({"commonName": "a"}), &made), None);
     }
 
     #[test]
     fn a_certificate_that_would_be_due_at_once_is_refused() {
-        assert!(SelfSignedTls.keys(&json!({"commonName": "a", "validFor": "1h", "renewBefore": "1h"})).is_err());
+        assert!(
+            SelfSignedTls
+                .keys(&json!({"commonName": "a", "validFor": "1h", "renewBefore": "1h"}))
+                .is_err()
+        );
     }
 
     #[test]
     fn addresses_are_told_from_names() {
-        assert_eq!(alternative_name("192.000.2.01"), Ok(SanType::IpAddress([192, 0, 2, 1].into())));
+        assert_eq!(
+            alternative_name("192.000.2.01"),
+            Ok(SanType::IpAddress([192, 0, 2, 1].into()))
+        );
         assert!(matches!(alternative_name("::1"), Ok(SanType::IpAddress(_))));
         assert!(matches!(alternative_name("1.2.3.999"), Ok(SanType::DnsName(_))));
     }

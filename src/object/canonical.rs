@@ -99,7 +99,11 @@ fn shortest_scientific(float: f64) -> String {
     let shortest = format!("{float:e}");
     let decimals = shortest.find('e').unwrap_or_default().saturating_sub("1.".len());
     let rounded_to_even = format!("{float:.decimals$e}");
-    if rounded_to_even.parse() == Ok(float) { rounded_to_even } else { shortest }
+    if rounded_to_even.parse() == Ok(float) {
+        rounded_to_even
+    } else {
+        shortest
+    }
 }
 
 #[cfg(test)]

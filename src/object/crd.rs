@@ -37,7 +37,9 @@ impl<'a> Crd<'a> {
     }
 
     pub fn short_names(self) -> impl Iterator<Item = &'a str> {
-        json::items(&self.0["spec"]["names"]["shortNames"]).iter().map(json::text)
+        json::items(&self.0["spec"]["names"]["shortNames"])
+            .iter()
+            .map(json::text)
     }
 
     /// `Namespaced` or `Cluster`, as it is written.
@@ -50,7 +52,9 @@ impl<'a> Crd<'a> {
     }
 
     pub fn versions(self) -> impl Iterator<Item = Version<'a>> {
-        json::items(&self.0["spec"]["versions"]).iter().map(move |entry| Version { crd: self, entry })
+        json::items(&self.0["spec"]["versions"])
+            .iter()
+            .map(move |entry| Version { crd: self, entry })
     }
 
     pub fn served_versions(self) -> impl Iterator<Item = Version<'a>> {
@@ -85,7 +89,8 @@ impl<'a> Version<'a> {
 
     /// Whether its schema has `status.conditions`.
     pub fn has_conditions(self) -> bool {
-        self.schema().is_some_and(|schema| schema["properties"]["status"]["properties"].get("conditions").is_some())
+        self.schema()
+            .is_some_and(|schema| schema["properties"]["status"]["properties"].get("conditions").is_some())
     }
 }
 
@@ -96,5 +101,6 @@ pub fn find<'a>(crds: impl IntoIterator<Item = &'a Json>, kind: &Kind) -> Option
 
 /// The schema of `kind` among `crds`.
 pub fn schema<'a>(crds: impl IntoIterator<Item = &'a Json>, kind: &Kind) -> Option<&'a Json> {
-    crds.into_iter().find_map(|crd| Crd::new(crd).version_of(kind)?.schema())
+    crds.into_iter()
+        .find_map(|crd| Crd::new(crd).version_of(kind)?.schema())
 }

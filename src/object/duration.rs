@@ -46,14 +46,30 @@ mod tests {
 
     #[test]
     fn units_add_up() {
-        for (text, millis) in [("0", 0), ("250ms", 250), ("1.5s", 1500), ("1h30m", 5_400_000), ("2d", 172_800_000)] {
+        for (text, millis) in [
+            ("0", 0),
+            ("250ms", 250),
+            ("1.5s", 1500),
+            ("1h30m", 5_400_000),
+            ("2d", 172_800_000),
+        ] {
             assert_eq!(parse(text), Ok(Duration::from_millis(millis)));
         }
     }
 
     #[test]
     fn anything_else_is_refused() {
-        for text in ["", "5", "s", "-1s", "1 h", "1..2s", "1y", "é", "99999999999999999999999h"] {
+        for text in [
+            "",
+            "5",
+            "s",
+            "-1s",
+            "1 h",
+            "1..2s",
+            "1y",
+            "é",
+            "99999999999999999999999h",
+        ] {
             assert!(parse(text).is_err(), "{text}");
         }
     }

@@ -105,7 +105,9 @@ fn list_has_drifted(render: &[Json], live: &Json, ours: &Json, others: &[&Json])
     for (item, member) in render.iter().zip(members.pair(render)) {
         let Some(member) = member else { return true };
         // An item that we own and the object lacks was removed by a webhook.
-        let Some(&position) = positions.get(member.name).and_then(|positions| positions.first()) else { continue };
+        let Some(&position) = positions.get(member.name).and_then(|positions| positions.first()) else {
+            continue;
+        };
         let others = others.get(member.name).map_or(&[][..], Vec::as_slice);
         if position < previous || item_has_drifted(item, &live[position], member, others) {
             return true;
@@ -129,7 +131,10 @@ pub fn coverage(render: &Json, set: &Json) -> usize {
     if is_leaf(set) || (!render.is_object() && !render.is_array()) {
         return 1;
     }
-    held(render, set).into_iter().map(|(value, _, set)| coverage(value, set)).sum()
+    held(render, set)
+        .into_iter()
+        .map(|(value, _, set)| coverage(value, set))
+        .sum()
 }
 
 /// The part of `set` that `render` gives, as an apply of it would be recorded.
@@ -155,9 +160,10 @@ pub fn extract(live: &Json, set: &Json) -> Json {
         return live.clone();
     }
     match live {
-        Json::Object(map) => {
-            map.iter().filter_map(|(key, value)| Some((key.clone(), extract(value, field(set, key)?)))).collect()
-        }
+        Json::Object(map) => map
+            .iter()
+            .filter_map(|(key, value)| Some((key.clone(), extract(value, field(set, key)?))))
+            .collect(),
         Json::Array(list) => {
             let members = Members::of(set);
             let mut owned = Vec::new();
@@ -178,7 +184,9 @@ pub fn extract(live: &Json, set: &Json) -> Json {
 /// Whether a list that `set` holds has two items of one key. A plain create allows that, but no apply can restate it.
 pub fn has_repeats(live: &Json, set: &Json) -> bool {
     match live {
-        Json::Object(map) => map.iter().any(|(key, value)| field(set, key).is_some_and(|set| has_repeats(value, set))),
+        Json::Object(map) => map
+            .iter()
+            .any(|(key, value)| field(set, key).is_some_and(|set| has_repeats(value, set))),
         Json::Array(list) => {
             let positions = Members::of(set).positions(list);
             positions.into_iter().any(|(name, positions)| match positions[..] {
@@ -213,7 +221,10 @@ pub fn remove_released(live: &mut Json, before: &Json, after: &Json) {
 
 /// Takes out of `set` the leaves with these names that `render` lacks.
 pub fn release_unrendered(set: &mut Json, render: &Json, names: &[&str]) {
-    let rendered: Vec<_> = held(render, set).into_iter().map(|(value, name, _)| (name.to_owned(), value)).collect();
+    let rendered: Vec<_> = held(render, set)
+        .into_iter()
+        .map(|(value, name, _)| (name.to_owned(), value))
+        .collect();
     let Json::Object(set) = set else { return };
     for (name, value) in rendered {
         if let Some(below) = set.get_mut(&name) {
@@ -283,7 +294,9 @@ pub fn take_metadata(set: &mut Json, name: &str) -> Option<Json> {
 pub fn unchanged(applied: &Json, live: &Json) -> Option<Json> {
     match applied {
         Json::Object(map) if !map.is_empty() => {
-            let kept = map.iter().filter_map(|(key, value)| Some((format!("f:{key}"), unchanged(value, &live[key])?)));
+            let kept = map
+                .iter()
+                .filter_map(|(key, value)| Some((format!("f:{key}"), unchanged(value, &live[key])?)));
             Some(kept.collect()).filter(|set| !is_empty(set))
         }
         _ => (applied == live).then(|| Map::new().into()),
@@ -322,7 +335,10 @@ mod tests {
     fn a_lost_field_or_a_new_order_is_drift() {
         let (render, mut live, set) = ports();
         let mut lost = set.clone();
-        lost["f:ports"][r#"k:{"port":53,"protocol":"UDP"}"#].as_object_mut().unwrap().remove("f:name");
+        lost["f:ports"][r#"k:{"port":53,"protocol":"UDP"}"#]
+            .as_object_mut()
+            .unwrap()
+            .remove("f:name");
         assert!(has_drifted(&render, &live, Some(&lost), &[]));
         live["ports"].as_array_mut().unwrap().swap(0, 1);
         assert!(has_drifted(&render, &live, Some(&set), &[]));
@@ -333,7 +349,12 @@ mod tests {
         let (render, ours) = (json!({"m": {"a": 1}}), json!({"f:m": {}}));
         assert!(!has_drifted(&render, &render, Some(&ours), &[]));
         assert!(has_drifted(&render, &json!({"m": {}}), Some(&ours), &[]));
-        assert!(has_drifted(&render, &json!({"m": {"a": 2}}), Some(&ours), &[&json!({"f:m": {"f:a": {}}})]));
+        assert!(has_drifted(
+            &render,
+            &json!({"m": {"a": 2}}),
+            Some(&ours),
+            &[&json!({"f:m": {"f:a": {}}})]
+        ));
     }
 
     #[test]
@@ -354,7 +375,11 @@ mod tests {
     #[test]
     fn released_fields_are_removed_and_those_of_others_stay() {
         let (_, mut live, before) = ports();
-        remove_released(&mut live, &before, &json!({"f:ports": {r#"k:{"port":53,"protocol":"TCP"}"#: {"f:port": {}}}}));
+        remove_released(
+            &mut live,
+            &before,
+            &json!({"f:ports": {r#"k:{"port":53,"protocol":"TCP"}"#: {"f:port": {}}}}),
+        );
         assert_eq!(
             live["ports"],
             json!([{"port": 53, "protocol": "TCP", "nodePort": 1}, {"port": 80, "protocol": "TCP"}])
@@ -366,7 +391,12 @@ mod tests {
         let render = json!({"selector": {}});
         let live = json!({"selector": {"a": "b"}});
         assert!(has_drifted(&render, &live, None, &[&json!({"f:selector": {}})]));
-        assert!(!has_drifted(&render, &live, None, &[&json!({"f:selector": {"f:a": {}}})]));
+        assert!(!has_drifted(
+            &render,
+            &live,
+            None,
+            &[&json!({"f:selector": {"f:a": {}}})]
+        ));
     }
 
     #[test]
@@ -386,7 +416,10 @@ mod tests {
         let mut theirs = json!({"f:stays": {}, "f:own": {}, "f:map": both, "f:probe": both});
         let staying = json!({"f:stays": {}});
         assert!(release_shared(&mut theirs, &ours, &staying, &["probe"]));
-        assert_eq!(theirs, json!({"f:stays": {}, "f:own": {}, "f:map": {".": {}, "f:b": {}}}));
+        assert_eq!(
+            theirs,
+            json!({"f:stays": {}, "f:own": {}, "f:map": {".": {}, "f:b": {}}})
+        );
         assert!(!release_shared(&mut theirs, &ours, &staying, &["probe"]));
     }
 

@@ -46,7 +46,11 @@ pub fn slot<'a>(value: &'a mut Json, path: &[&str]) -> &'a mut Json {
 
 pub fn remove(value: &mut Json, path: &[&str]) -> Option<Json> {
     let (last, parents) = path.split_last()?;
-    parents.iter().try_fold(value, |value, key| value.get_mut(*key))?.as_object_mut()?.remove(*last)
+    parents
+        .iter()
+        .try_fold(value, |value, key| value.get_mut(*key))?
+        .as_object_mut()?
+        .remove(*last)
 }
 
 /// A string, number or boolean as text.
@@ -119,16 +123,27 @@ pub fn merge_patch(target: &mut Json, patch: &Json) {
 
 /// The merge patch that turns `from` into `to`, if they differ.
 pub fn merge_diff(from: &Json, to: &Json) -> Option<Json> {
-    let (Json::Object(old), Json::Object(new)) = (from, to) else { return (from != to).then(|| to.clone()) };
-    let gone = old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Json::Null));
-    let changed = new.iter().filter_map(|(key, value)| Some((key.clone(), merge_diff(&from[key], value)?)));
+    let (Json::Object(old), Json::Object(new)) = (from, to) else {
+        return (from != to).then(|| to.clone());
+    };
+    let gone = old
+        .keys()
+        .filter(|key| !new.contains_key(*key))
+        .map(|key| (key.clone(), Json::Null));
+    let changed = new
+        .iter()
+        .filter_map(|(key, value)| Some((key.clone(), merge_diff(&from[key], value)?)));
     Some(gone.chain(changed).collect()).filter(|patch| !is_empty(patch))
 }
 
 /// JSON text with the characters that YAML parsers refuse or fold written as escapes. An apply is read as YAML.
 pub fn escape_for_yaml(json: String) -> String {
-    let is_unsafe =
-        |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
+    let is_unsafe = |c: char| {
+        matches!(
+            c,
+            '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}'
+        )
+    };
     if !json.contains(is_unsafe) {
         return json;
     }

@@ -68,7 +68,9 @@ impl Seal {
 
     /// From the annotation on the object at `key`.
     pub fn read(annotation: &str, key: &Key) -> Option<Self> {
-        serde_json::from_str(annotation).ok().filter(|seal: &Self| seal.object == *key)
+        serde_json::from_str(annotation)
+            .ok()
+            .filter(|seal: &Self| seal.object == *key)
     }
 
     /// False once someone has cut the object loose, as `kubectl delete --cascade=orphan` does.
@@ -86,7 +88,10 @@ pub struct Sealed {
 
 impl Sealed {
     pub fn of(object: Object) -> Option<Self> {
-        Some(Self { seal: Seal::of(&object)?, object })
+        Some(Self {
+            seal: Seal::of(&object)?,
+            object,
+        })
     }
 
     /// False once the object was cut loose from its owner, or another controller has taken it.
@@ -118,8 +123,14 @@ fn reference_to(owner: &Object) -> Json {
 impl Marks {
     /// `seal`, with `owner` as the object's owner.
     pub fn new(seal: Seal, owner: Option<&Object>) -> Self {
-        let seal = Seal { owner_uid: owner.map(|owner| owner.uid().to_owned()), ..seal };
-        Self { seal, owner_reference: owner.map(reference_to) }
+        let seal = Seal {
+            owner_uid: owner.map(|owner| owner.uid().to_owned()),
+            ..seal
+        };
+        Self {
+            seal,
+            owner_reference: owner.map(reference_to),
+        }
     }
 
     pub fn are_on(&self, live: &Object) -> bool {
@@ -139,9 +150,15 @@ impl Marks {
             *json::slot(body, &["metadata", "annotations", DEPTH]) = depth.into();
         }
         let former = live.and_then(Seal::of).and_then(|seal| seal.owner_uid);
-        let ours = [former.as_deref(), self.seal.owner_uid.as_deref(), Some(&self.seal.parent_uid)];
+        let ours = [
+            former.as_deref(),
+            self.seal.owner_uid.as_deref(),
+            Some(&self.seal.parent_uid),
+        ];
         let given = json::remove(body, &["metadata", "ownerReferences"]).unwrap_or_default();
-        let others = json::items(&given).iter().filter(|owner| !ours.contains(&Some(json::text(&owner["uid"]))));
+        let others = json::items(&given)
+            .iter()
+            .filter(|owner| !ours.contains(&Some(json::text(&owner["uid"]))));
         let owners: Vec<Json> = others.chain(&self.owner_reference).cloned().collect();
         if !owners.is_empty() {
             *json::slot(body, &["metadata", "ownerReferences"]) = owners.into();

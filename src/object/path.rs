@@ -32,7 +32,10 @@ impl JsonPath {
             return Err(hint());
         }
         let query = parse_json_path(text).map_err(|_| hint())?;
-        Ok(Self { query, is_redirected: false })
+        Ok(Self {
+            query,
+            is_redirected: false,
+        })
     }
 
     /// Makes a path into a Secret's `stringData` lead into `data`, where those keys are kept.
@@ -58,7 +61,11 @@ impl JsonPath {
     }
 
     pub fn query<'a>(&self, root: &'a Json) -> Vec<&'a Json> {
-        js_path_process(&self.query, root).unwrap_or_default().into_iter().map(|found| found.val).collect()
+        js_path_process(&self.query, root)
+            .unwrap_or_default()
+            .into_iter()
+            .map(|found| found.val)
+            .collect()
     }
 }
 
@@ -75,14 +82,20 @@ pub enum Step {
 
 impl Step {
     pub fn item(index: usize, item: &Json) -> Self {
-        Self::Item { index, name: item["name"].as_str().map(str::to_owned) }
+        Self::Item {
+            index,
+            name: item["name"].as_str().map(str::to_owned),
+        }
     }
 
     fn get<'a>(&self, value: &'a Json) -> Option<&'a Json> {
         match self {
             Self::Key(key) => value.get(key),
             Self::Item { index, name: None } => value.get(index),
-            Self::Item { index, name: Some(name) } => {
+            Self::Item {
+                index,
+                name: Some(name),
+            } => {
                 let mut candidates = value.get(index).into_iter().chain(json::items(value));
                 candidates.find(|item| item["name"] == **name)
             }
@@ -97,7 +110,9 @@ struct ItemFinder {
 
 impl ItemFinder {
     fn new(list: &[Json]) -> Self {
-        let mut finder = Self { first_by_name: HashMap::new() };
+        let mut finder = Self {
+            first_by_name: HashMap::new(),
+        };
         for (index, item) in list.iter().enumerate() {
             finder.note(index, item);
         }
@@ -112,7 +127,9 @@ impl ItemFinder {
 
     /// The position in `list` of `item`, which stands at `index` in another version of that list.
     fn position(&self, list: &[Json], index: usize, item: &Json) -> Option<usize> {
-        let Some(name) = item["name"].as_str() else { return (index < list.len()).then_some(index) };
+        let Some(name) = item["name"].as_str() else {
+            return (index < list.len()).then_some(index);
+        };
         if list.get(index).is_some_and(|there| there["name"] == name) {
             return Some(index);
         }
@@ -133,7 +150,11 @@ enum Matches {
 
 impl Matches {
     fn find(paths: &[JsonPath], root: &Json) -> Option<Self> {
-        let matched: HashSet<_> = paths.iter().flat_map(|path| path.query(root)).map(std::ptr::from_ref).collect();
+        let matched: HashSet<_> = paths
+            .iter()
+            .flat_map(|path| path.query(root))
+            .map(std::ptr::from_ref)
+            .collect();
         if matched.is_empty() {
             return None;
         }
@@ -146,7 +167,9 @@ impl Matches {
         }
         if let Json::Array(list) = value {
             let items = list.iter().enumerate();
-            let found: Vec<_> = items.filter_map(|(index, item)| Some((index, Self::within(item, matched)?))).collect();
+            let found: Vec<_> = items
+                .filter_map(|(index, item)| Some((index, Self::within(item, matched)?)))
+                .collect();
             return (!found.is_empty()).then_some(Self::InList(found));
         }
         let mut found = Vec::new();
@@ -196,7 +219,9 @@ impl Matches {
                 let mut stays = vec![true; list.len()];
                 for (index, below) in items {
                     let item = &mut list[*index];
-                    let source = finder.position(sources, *index, item).map(|position| &sources[position]);
+                    let source = finder
+                        .position(sources, *index, item)
+                        .map(|position| &sources[position]);
                     stays[*index] = source.is_some() || !matches!(below, Self::Whole);
                     below.remove_missing(source, item);
                 }
@@ -316,7 +341,10 @@ mod tests {
             json!({"a": {"x.y": 2}, "c": [{"name": "q", "image": "2"}, {"name": "new", "image": "2"}], "d": 2});
         let mut target = json!({"b": 1, "c": [{"name": "p"}, {"name": "q", "image": "1"}], "d": 1});
         overlay(&paths(&["$.a['x.y']", "$.b", "$.c[*].image"]), &source, &mut target);
-        assert_eq!(target, json!({"a": {"x.y": 2}, "c": [{"name": "p"}, {"name": "q", "image": "2"}], "d": 1}));
+        assert_eq!(
+            target,
+            json!({"a": {"x.y": 2}, "c": [{"name": "p"}, {"name": "q", "image": "2"}], "d": 1})
+        );
     }
 
     #[test]
@@ -328,7 +356,11 @@ mod tests {
 
     #[test]
     fn kubectl_paths_get_a_hint() {
-        assert!(JsonPath::parse(".spec.replicas").unwrap_err().contains("$.spec.replicas"));
+        assert!(
+            JsonPath::parse(".spec.replicas")
+                .unwrap_err()
+                .contains("$.spec.replicas")
+        );
     }
 
     #[test]
@@ -341,7 +373,12 @@ mod tests {
 
     #[test]
     fn a_path_into_string_data_leads_into_data_however_it_is_spelt() {
-        for text in ["$.stringData.a", "$['stringData']['a']", "$[\"stringData\"].*", "$['type','stringData'].a"] {
+        for text in [
+            "$.stringData.a",
+            "$['stringData']['a']",
+            "$[\"stringData\"].*",
+            "$['type','stringData'].a",
+        ] {
             let mut path = JsonPath::parse(text).unwrap();
             path.redirect_string_data();
             assert_eq!(path.query(&json!({"data": {"a": 1}})), [&json!(1)], "{text}");

@@ -15,7 +15,10 @@ pub fn parse(text: &str) -> Option<f64> {
         None => suffix.strip_prefix(['e', 'E'])?.parse().ok()?,
     };
     // Parsing the exponent with the digits rounds once, so `100m` equals `0.1`.
-    format!("{number}e{exponent}").parse().ok().filter(|value: &f64| value.is_finite())
+    format!("{number}e{exponent}")
+        .parse()
+        .ok()
+        .filter(|value: &f64| value.is_finite())
 }
 
 #[cfg(test)]
@@ -24,7 +27,14 @@ mod tests {
 
     #[test]
     fn suffixes_scale() {
-        let cases = [("100m", 0.1), ("1.5Gi", 1_610_612_736.0), ("2k", 2e3), ("1e3", 1e3), ("1E", 1e18), ("-.5", -0.5)];
+        let cases = [
+            ("100m", 0.1),
+            ("1.5Gi", 1_610_612_736.0),
+            ("2k", 2e3),
+            ("1e3", 1e3),
+            ("1E", 1e18),
+            ("-.5", -0.5),
+        ];
         for (text, value) in cases {
             assert_eq!(parse(text), Some(value));
         }
@@ -32,7 +42,9 @@ mod tests {
 
     #[test]
     fn anything_else_is_no_quantity() {
-        for text in ["", "lots", "1K", "1 Gi", "Gi", "1.2.3", "1e", "1e9999", "--1", "inf", "1é"] {
+        for text in [
+            "", "lots", "1K", "1 Gi", "Gi", "1.2.3", "1e", "1e9999", "--1", "inf", "1é",
+        ] {
             assert_eq!(parse(text), None, "{text}");
         }
     }

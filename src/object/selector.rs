@@ -32,7 +32,11 @@ impl Selector {
         if map.keys().any(is_field) && !map.keys().all(is_field) {
             return Err("labels beside `matchLabels` or `matchExpressions` belong inside `matchLabels`".into());
         }
-        let labels = if map.keys().any(is_field) { &value["matchLabels"] } else { value };
+        let labels = if map.keys().any(is_field) {
+            &value["matchLabels"]
+        } else {
+            value
+        };
         let expressions = &value["matchExpressions"];
         if !(labels.is_object() || labels.is_null()) || !(expressions.is_array() || expressions.is_null()) {
             return Err("`matchLabels` must be a map and `matchExpressions` a list".into());
@@ -40,7 +44,10 @@ impl Selector {
         let label = |(key, value): (&String, &Json)| Ok((label_key(key)?, label_value(value)?));
         Ok(Self {
             labels: json::entries(labels).map(label).collect::<Result<_, String>>()?,
-            expressions: json::items(expressions).iter().map(Expression::parse).collect::<Result<_, _>>()?,
+            expressions: json::items(expressions)
+                .iter()
+                .map(Expression::parse)
+                .collect::<Result<_, _>>()?,
         })
     }
 
@@ -51,7 +58,11 @@ impl Selector {
 
     /// The label keys that every match has.
     pub fn required_keys(&self) -> impl Iterator<Item = &str> {
-        let tested = self.expressions.iter().filter(|expression| !expression.negated).map(|expression| &expression.key);
+        let tested = self
+            .expressions
+            .iter()
+            .filter(|expression| !expression.negated)
+            .map(|expression| &expression.key);
         self.labels.keys().chain(tested).map(String::as_str)
     }
 }
@@ -111,7 +122,9 @@ mod tests {
     use super::*;
 
     fn matches(selector: Json) -> bool {
-        Selector::parse(&selector).unwrap().matches(&Object::new(json!({"metadata": {"labels": {"a": "1", "b": "x"}}})))
+        Selector::parse(&selector)
+            .unwrap()
+            .matches(&Object::new(json!({"metadata": {"labels": {"a": "1", "b": "x"}}})))
     }
 
     #[test]

@@ -61,7 +61,12 @@ pub fn render(rule: &Rule, parent: &Object, cluster: &InMemory) -> Rendering {
     let now = cluster.state().now;
     let sealed = cluster.sealed_for(&parent.key()).into_iter().filter_map(Sealed::of);
     let existing = sealed.filter(|sealed| sealed.seal.parent_uid == parent.uid() && *sealed.seal.rule == *rule.name);
-    let mut renderer = Renderer { rule, cluster, eval: Eval::new(rule, parent, existing.collect(), now), now };
+    let mut renderer = Renderer {
+        rule,
+        cluster,
+        eval: Eval::new(rule, parent, existing.collect(), now),
+        now,
+    };
     let mut rendering = Rendering {
         parent: parent.clone(),
         skipped: None,
@@ -73,7 +78,11 @@ pub fn render(rule: &Rule, parent: &Object, cluster: &InMemory) -> Rendering {
     };
     renderer.fill_in(&mut rendering);
     let faults = renderer.eval.faults;
-    Rendering { errors: faults.errors, has_problems: !faults.problems.is_empty(), ..rendering }
+    Rendering {
+        errors: faults.errors,
+        has_problems: !faults.problems.is_empty(),
+        ..rendering
+    }
 }
 
 impl<'a> Renderer<'a> {
@@ -120,21 +129,36 @@ impl<'a> Renderer<'a> {
         if !self.eval.wants(input)? {
             return Ok(Answer::Nothing);
         }
-        let kind_scope = input.kind().map_or(KindScope::Cluster, |kind| KindScope::from(&self.cluster.describe(kind)));
+        let kind_scope = input
+            .kind()
+            .map_or(KindScope::Cluster, |kind| KindScope::from(&self.cluster.describe(kind)));
         match self.eval.query(input, kind_scope)? {
             Query::Object { key, .. } => Ok(self.cluster.get(&key).map_or(Answer::Nothing, Answer::Object)),
-            Query::List { kind, namespace, selector, fixed_labels } => {
-                let selection = Selection { kind, namespace: namespace.as_deref(), selector: &selector, fixed_labels };
+            Query::List {
+                kind,
+                namespace,
+                selector,
+                fixed_labels,
+            } => {
+                let selection = Selection {
+                    kind,
+                    namespace: namespace.as_deref(),
+                    selector: &selector,
+                    fixed_labels,
+                };
                 Ok(Answer::List(self.cluster.selected(&selection)))
             }
-            Query::Http { .. } => {
-                Err(Error::Unavailable(format!("waiting for the input `{}`: no reply yet", input.id)))
-            }
+            Query::Http { .. } => Err(Error::Unavailable(format!(
+                "waiting for the input `{}`: no reply yet",
+                input.id
+            ))),
         }
     }
 
     fn take_turn(&mut self, child: &'a Child, blocked: Option<&str>) -> Vec<RenderedChild> {
-        let expansion = self.eval.expand(child, Ok(KindScope::from(&self.cluster.describe(&child.kind))));
+        let expansion = self
+            .eval
+            .expand(child, Ok(KindScope::from(&self.cluster.describe(&child.kind))));
         let mut bodies = Vec::new();
         let outcome = match self.eval.admit(child, expansion, Gate::Open, blocked) {
             Err(waiting) => waiting,
@@ -164,7 +188,9 @@ impl<'a> Renderer<'a> {
         let key = &item.target.key;
         let given = self.cluster.get(key);
         let made = match &given {
-            Some(live) => self.render(item, Some(live), rendered).map(|_| Verdict::new(State::Ready, "")),
+            Some(live) => self
+                .render(item, Some(live), rendered)
+                .map(|_| Verdict::new(State::Ready, "")),
             None => self.create(item, rendered),
         };
         let verdict = made.unwrap_or_else(|error| self.eval.faults.verdict(error));
@@ -198,7 +224,10 @@ impl<'a> Renderer<'a> {
             values.add(order.run(self.now)?);
         }
         let desired = item.render(live, &values, &mut self.eval.faults)?;
-        *rendered = Some(Rendered { body: desired.with_generated(), scope: item.body_scope(live, &values) });
+        *rendered = Some(Rendered {
+            body: desired.with_generated(),
+            scope: item.body_scope(live, &values),
+        });
         Ok(desired)
     }
 

@@ -53,7 +53,11 @@ pub fn expand<'a>(pass: &mut Pass<'a>, child: &'a Child) -> Expansion<'a> {
 
 /// The turn of a child of a living parent. `blocked` says why no child may be touched.
 pub async fn take_turn<'a>(pass: &mut Pass<'a>, child: &'a Child, blocked: Option<&str>) -> Outcome<'a> {
-    let expansion = if child.policy.cleanup.is_some() { Vec::new() } else { expand(pass, child) };
+    let expansion = if child.policy.cleanup.is_some() {
+        Vec::new()
+    } else {
+        expand(pass, child)
+    };
     write_all(pass, child, expansion, blocked, Adoption::AsTheRuleSays).await
 }
 
@@ -105,11 +109,18 @@ fn instance(pass: &mut Pass<'_>, item: &Item<'_>, step: Result<Step, Halt>, live
         Ok(Step::Taken(theirs, _)) if item.target.policy.foreign == Foreign::Use => {
             pass.eval.faults.notice(&theirs);
             let verdict = Verdict::new(State::Ready, "someone else's, used as it is");
-            return Instance { key: Some(key), verdict, live: Some(theirs), is_ours: false, is_written: true };
+            return Instance {
+                key: Some(key),
+                verdict,
+                live: Some(theirs),
+                is_ours: false,
+                is_written: true,
+            };
         }
-        Ok(Step::Taken(_, reason)) => {
-            Verdict::new(State::Conflict, pass.eval.faults.clean(&format!("{key} already exists and {reason}")))
-        }
+        Ok(Step::Taken(_, reason)) => Verdict::new(
+            State::Conflict,
+            pass.eval.faults.clean(&format!("{key} already exists and {reason}")),
+        ),
         Ok(Step::Held) => Verdict::new(State::Held, ""),
         Ok(Step::AwaitsRestore(until)) => {
             pass.wake_at(until);
@@ -121,12 +132,19 @@ fn instance(pass: &mut Pass<'_>, item: &Item<'_>, step: Result<Step, Halt>, live
         }
         Ok(Step::Terminating) => Verdict::new(State::Pending, "being deleted"),
         Ok(Step::MustBeReplaced) => Verdict::new(State::Pending, "being replaced"),
-        Ok(Step::CannotBeReplaced) => {
-            Verdict::new(State::Held, "it has changed, but `createWhen` would let nothing replace it")
-        }
+        Ok(Step::CannotBeReplaced) => Verdict::new(
+            State::Held,
+            "it has changed, but `createWhen` would let nothing replace it",
+        ),
         Err(halt) => halted(pass, item, halt),
     };
-    Instance { key: Some(key), verdict, is_ours: live.is_some(), live, is_written }
+    Instance {
+        key: Some(key),
+        verdict,
+        is_ours: live.is_some(),
+        live,
+        is_written,
+    }
 }
 
 pub fn readiness(pass: &mut Pass<'_>, item: &Item<'_>, live: Option<&Object>) -> Verdict {
@@ -151,7 +169,9 @@ fn halted(pass: &mut Pass<'_>, item: &Item<'_>, halt: Halt) -> Verdict {
             };
         }
         Halt::Slowed { message, .. } => {
-            pass.eval.faults.report(Problem::new(Reason::Fight, message).of_child(item.target.child));
+            pass.eval
+                .faults
+                .report(Problem::new(Reason::Fight, message).of_child(item.target.child));
         }
         _ => {}
     }
@@ -166,7 +186,9 @@ async fn replace(pass: &mut Pass<'_>, outcome: &mut Outcome<'_>, positions: &[us
         return;
     }
     let child = outcome.id.to_owned();
-    let doubt = outcome.has_failed_write().then(|| Kept::NotWritten { child: child.clone() });
+    let doubt = outcome
+        .has_failed_write()
+        .then(|| Kept::NotWritten { child: child.clone() });
     let family = pass.family.own.clone();
     let mut deleter = Deleter::new(&family);
     for at in positions {
@@ -189,12 +211,14 @@ async fn replace(pass: &mut Pass<'_>, outcome: &mut Outcome<'_>, positions: &[us
 
 fn not_replaced(kept: &Kept) -> Verdict {
     match kept {
-        Kept::PruneDelay(_) => {
-            Verdict::new(State::Pending, "to be replaced once the reload is older than the prune delay")
-        }
-        Kept::Keep(_) | Kept::Shelters(_) | Kept::HoldsParent => {
-            Verdict::new(State::Failed, format!("only a new object would do, but this one is kept because {kept}"))
-        }
+        Kept::PruneDelay(_) => Verdict::new(
+            State::Pending,
+            "to be replaced once the reload is older than the prune delay",
+        ),
+        Kept::Keep(_) | Kept::Shelters(_) | Kept::HoldsParent => Verdict::new(
+            State::Failed,
+            format!("only a new object would do, but this one is kept because {kept}"),
+        ),
         _ => Verdict::new(State::Pending, format!("not replaced yet, because {kept}")),
     }
 }

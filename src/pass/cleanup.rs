@@ -38,13 +38,18 @@ pub async fn take_turn<'a>(
     if outcome.state() < State::Pending && is_in_terminating_namespace(pass, child, &outcome).await {
         outcome.instances = vec![Instance::new(None, Verdict::new(State::Held, children::SKIPPED))];
     }
-    let waits_for_another = outcome.needs.iter().any(|at| !pass.eval.outcomes()[*at].state().is_done());
+    let waits_for_another = outcome
+        .needs
+        .iter()
+        .any(|at| !pass.eval.outcomes()[*at].state().is_done());
     if outcome.state().is_done() || waits_for_another {
         return outcome;
     }
 
     let objects = outcome.instances.iter().filter_map(|instance| instance.live.as_ref());
-    let created = objects.filter_map(|object| object.created().parse::<Timestamp>().ok()).min();
+    let created = objects
+        .filter_map(|object| object.created().parse::<Timestamp>().ok())
+        .min();
     let started = pass.writer.memory.cleanup_start(&child.id, created, now);
     let deadline = started.checked_add(timeout).unwrap_or(Timestamp::MAX);
     if deadline <= now {
@@ -79,8 +84,13 @@ async fn start<'a>(
 
 fn give_up<'a>(pass: &mut Pass<'a>, child: &'a Child, timeout: Duration) -> Outcome<'a> {
     let message = format!("the clean-up was not ready within {timeout:?}, so the deletion goes on without it");
-    pass.eval.faults.report(Problem::new(Reason::CleanupGivenUp, message).of_child(&child.id));
-    Eval::outcome(child, vec![Instance::new(None, Verdict::new(State::Held, "its time is up"))])
+    pass.eval
+        .faults
+        .report(Problem::new(Reason::CleanupGivenUp, message).of_child(&child.id));
+    Eval::outcome(
+        child,
+        vec![Instance::new(None, Verdict::new(State::Held, "its time is up"))],
+    )
 }
 
 /// For a clean-up that does not get as far as a create, since what it is made from went with the namespace.
@@ -88,5 +98,8 @@ async fn is_in_terminating_namespace(pass: &Pass<'_>, child: &Child, outcome: &O
     let named = outcome.worst().and_then(|worst| worst.key.clone());
     let key = named.unwrap_or_else(|| child.kind.key(pass.parent().namespace(), pass.parent().name()));
     let probe = Change::Post(desire::identity(&child.kind, &key));
-    pass.writer.dry_run(&child.kind, &key, probe).await.is_err_and(|error| error.is_namespace_terminating())
+    pass.writer
+        .dry_run(&child.kind, &key, probe)
+        .await
+        .is_err_and(|error| error.is_namespace_terminating())
 }

@@ -56,7 +56,12 @@ async fn patch_all(pass: &mut Pass<'_>, patch: &Patch) -> Result<(), Halt> {
             Ok(Patched::NotNeeded) => {}
             Err(Halt::Stale) if patch.input.is_none() => return Err(Halt::Stale),
             Err(halt @ Halt::Refused(_)) => {
-                let message = format!("the patch `{}` of {}: {}", patch.id, live.key(), pass.verdict(halt).message);
+                let message = format!(
+                    "the patch `{}` of {}: {}",
+                    patch.id,
+                    live.key(),
+                    pass.verdict(halt).message
+                );
                 pass.eval.faults.report(Problem::new(Reason::PatchFailed, message));
             }
             Err(halt) => pass.report_halt(Reason::PatchFailed, halt),
@@ -71,19 +76,32 @@ fn without_data_of(live: &Object, patched: Result<Patched, Halt>) -> Result<Patc
 }
 
 async fn patch_one(pass: &mut Pass<'_>, patch: &Patch, live: &Object) -> Result<Patched, Halt> {
-    let merge = pass.eval.patch(patch, live).map_err(|error| pass.eval.faults.verdict(error))?;
-    let Some(merge) = merge else { return Ok(Patched::NotNeeded) };
+    let merge = pass
+        .eval
+        .patch(patch, live)
+        .map_err(|error| pass.eval.faults.verdict(error))?;
+    let Some(merge) = merge else {
+        return Ok(Patched::NotNeeded);
+    };
     if patch.input.is_some() {
         return pass.writer.patch_input(&patch.id, live, &merge).await;
     }
-    pass.writer.patch_parent(&patch.id, &merge, || world(&pass.eval, pass.reads.version())).await
+    pass.writer
+        .patch_parent(&patch.id, &merge, || world(&pass.eval, pass.reads.version()))
+        .await
 }
 
 async fn write_status(pass: &mut Pass<'_>) -> Result<(), Halt> {
     let wanted = pass.eval.status();
-    let dropped = pass.writer.write_status(&wanted, || world(&pass.eval, pass.reads.version())).await?;
+    let dropped = pass
+        .writer
+        .write_status(&wanted, || world(&pass.eval, pass.reads.version()))
+        .await?;
     if !dropped.is_empty() {
-        let message = format!("the API server does not keep all of {}; is it in the CRD's schema?", dropped.join(", "));
+        let message = format!(
+            "the API server does not keep all of {}; is it in the CRD's schema?",
+            dropped.join(", ")
+        );
         pass.eval.faults.report(Problem::new(Reason::StatusDropped, message));
     }
     Ok(())
@@ -92,7 +110,9 @@ async fn write_status(pass: &mut Pass<'_>) -> Result<(), Halt> {
 /// Changes with what happens around the parent: to its inputs, and to the status of its children.
 fn world(eval: &Eval<'_>, inputs: u64) -> u64 {
     let instances = eval.outcomes().iter().flat_map(|outcome| &outcome.instances);
-    let children = instances.filter_map(|instance| instance.live.as_ref()).map(|live| (live.uid(), &live["status"]));
+    let children = instances
+        .filter_map(|instance| instance.live.as_ref())
+        .map(|live| (live.uid(), &live["status"]));
     fingerprint(&(inputs, children.collect::<Vec<_>>()))
 }
 
@@ -101,7 +121,11 @@ async fn delete_if_due(pass: &mut Pass<'_>) -> Result<(), Halt> {
         return Ok(());
     }
     pass.eval.follow_parent(&pass.writer.parent);
-    if !pass.eval.is_due_for_deletion().map_err(|error| pass.eval.faults.verdict(error))? {
+    if !pass
+        .eval
+        .is_due_for_deletion()
+        .map_err(|error| pass.eval.faults.verdict(error))?
+    {
         return Ok(());
     }
     match Deleter::new(&[]).remove_parent(pass).await {

@@ -65,7 +65,12 @@ impl<'f> Deleter<'f> {
 
     /// Returns the object as it looks once it is going.
     pub async fn remove(&mut self, pass: &mut Pass<'_>, object: &Object, removal: Removal) -> Result<Object, Stopped> {
-        let Removal { cause, keep, doubt, not_before } = removal;
+        let Removal {
+            cause,
+            keep,
+            doubt,
+            not_before,
+        } = removal;
         let deletion = self
             .judge(pass, object, not_before, |evidence| Case::Change {
                 cause: cause.clone(),
@@ -89,8 +94,11 @@ impl<'f> Deleter<'f> {
     /// For `deleteWhen`.
     pub async fn remove_parent(&mut self, pass: &mut Pass<'_>) -> Result<(), Stopped> {
         let parent = pass.parent().clone();
-        let deletion =
-            self.judge(pass, &parent, pass.job.options.hold_deletions_until, |evidence| Case::Due { evidence }).await?;
+        let deletion = self
+            .judge(pass, &parent, pass.job.options.hold_deletions_until, |evidence| {
+                Case::Due { evidence }
+            })
+            .await?;
         pass.writer.delete(deletion).await?;
         Ok(())
     }
@@ -148,8 +156,13 @@ impl<'f> Deleter<'f> {
         };
         for dependent in self.dependents.take_precious(owner, is_precious) {
             // The pass may have written it since it began.
-            let current = pass.job.cluster.labelled(&dependent.object.kind(), &dependent.seal.object);
-            let Some(current) = current.and_then(Sealed::of) else { continue };
+            let current = pass
+                .job
+                .cluster
+                .labelled(&dependent.object.kind(), &dependent.seal.object);
+            let Some(current) = current.and_then(Sealed::of) else {
+                continue;
+            };
             if current.seal.owner_uid == dependent.seal.owner_uid && current.is_bound() {
                 let marks = protect::handed_to(pass.parent(), &current.seal);
                 pass.writer.mark(&current.object, &marks).await?;
@@ -162,13 +175,19 @@ impl<'f> Deleter<'f> {
 /// A field that the parent sets and the rule has, but that the cluster's CRD has dropped.
 async fn find_hidden_field(pass: &Pass<'_>) -> Result<Option<String>, Halt> {
     let rule = pass.job.rule;
-    let Some(schema) = rule.schemas.get(&rule.parent) else { return Ok(None) };
+    let Some(schema) = rule.schemas.get(&rule.parent) else {
+        return Ok(None);
+    };
     for path in hidden::suspects(pass.parent(), schema) {
         // A field that the CRD has is refused or kept, whatever its type. One that it lacks is dropped.
         let steps: Vec<&str> = path.iter().map(String::as_str).collect();
         let mut probe = Json::Null;
         *json::slot(&mut probe, &steps) = "probe".into();
-        match pass.writer.dry_run(&rule.parent, &pass.parent().key(), Change::Merge(probe)).await {
+        match pass
+            .writer
+            .dry_run(&rule.parent, &pass.parent().key(), Change::Merge(probe))
+            .await
+        {
             Ok(Some(reply)) if steps.iter().fold(&*reply, |value, step| &value[step]).is_null() => {
                 return Ok(Some(path.join(".")));
             }

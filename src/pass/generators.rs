@@ -28,7 +28,10 @@ pub struct Queue<'a> {
 
 impl<'a> Queue<'a> {
     pub fn new(seats: Option<&'a Semaphore>) -> Self {
-        Self { seats, has_given_up: false }
+        Self {
+            seats,
+            has_given_up: false,
+        }
     }
 
     pub async fn run(&mut self, orders: Vec<Order>, now: Timestamp, next: &mut Next) -> Result<Values, Error> {

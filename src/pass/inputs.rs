@@ -34,7 +34,11 @@ fn explain(pass: &mut Pass<'_>, input: &Input, cause: Unanswered) -> Error {
         Unanswered::Template(error) => error,
         Unanswered::NoReply(cause) => Error::Unavailable(format!("waiting for the input `{}`: {cause}", input.id)),
         Unanswered::Refused(refusal) => {
-            let message = format!("cannot read the input `{}`: {}", input.id, pass.verdict(refusal.into()).message);
+            let message = format!(
+                "cannot read the input `{}`: {}",
+                input.id,
+                pass.verdict(refusal.into()).message
+            );
             pass.eval.faults.report(Problem::new(Reason::InputUnreadable, &message));
             Error::Unavailable(message)
         }

@@ -62,7 +62,12 @@ impl Job<'_> {
 
     /// The finalizers that are or were this rule's.
     pub(super) fn finalizers(&self) -> Vec<String> {
-        let named = self.rule.finalizer.iter().chain(&self.options.former_finalizers).cloned();
+        let named = self
+            .rule
+            .finalizer
+            .iter()
+            .chain(&self.options.former_finalizers)
+            .cloned();
         named.chain([default_finalizer(&self.rule.name)]).collect()
     }
 }

@@ -27,7 +27,12 @@ pub async fn sweep(job: Job<'_>, key: &Key, present: Option<&Report>, memory: &M
     // The cache may only be behind, or the parent may belong to another operator's share.
     let namesake = match job.cluster.fetch(&job.rule.parent, key).await {
         Ok(namesake) => namesake,
-        Err(error) => return Leftovers { failure: Some(error), ..leftovers },
+        Err(error) => {
+            return Leftovers {
+                failure: Some(error),
+                ..leftovers
+            };
+        }
     };
     if namesake.as_ref().map(Object::uid) != present.map(|report| report.parent.uid()) {
         return leftovers;
@@ -41,16 +46,26 @@ pub async fn sweep(job: Job<'_>, key: &Key, present: Option<&Report>, memory: &M
         // A new parent of this name may yet take it back, and what has lost its owner was cut loose on purpose.
         let is_spoken_for = namesake.is_some() || !seal.still_binds(object);
         let was_seen_with_parent = !is_spoken_for && memory.was_seen_with_parent(object);
-        let case = Case::LeftBehind { keep: policy.and_then(|policy| policy.keep), was_seen_with_parent, is_cleanup };
+        let case = Case::LeftBehind {
+            keep: policy.and_then(|policy| policy.keep),
+            was_seen_with_parent,
+            is_cleanup,
+        };
         match deletion::decide(object, case, &sheltered) {
             Ok(deletion) => {
                 leftovers.parent_uid = Some(seal.parent_uid.clone());
                 deletions.push(deletion);
             }
             Err(Kept::NoEvidence) if namesake.is_some() => {
-                leftovers.orphans.push(Orphan { key: object.key(), kept: Kept::NotTakenBack });
+                leftovers.orphans.push(Orphan {
+                    key: object.key(),
+                    kept: Kept::NotTakenBack,
+                });
             }
-            Err(kept) => leftovers.orphans.push(Orphan { key: object.key(), kept }),
+            Err(kept) => leftovers.orphans.push(Orphan {
+                key: object.key(),
+                kept,
+            }),
         }
     }
 

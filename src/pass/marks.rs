@@ -27,13 +27,22 @@ pub async fn protect(pass: &mut Pass<'_>) {
             continue;
         }
         let keep = pass.job.rule.child_of(&sealed.seal).and_then(|child| child.policy.keep);
-        let owner = sealed.seal.owner_uid.as_deref().and_then(|uid| by_uid.get(uid).copied());
+        let owner = sealed
+            .seal
+            .owner_uid
+            .as_deref()
+            .and_then(|uid| by_uid.get(uid).copied());
         stale.extend(protect::stronger_marks(sealed, keep, owner).map(|marks| (at, marks)));
     }
     for (at, marks) in stale {
         let object = pass.family.own[at].object.clone();
         match pass.writer.mark(&object, &marks).await {
-            Ok(object) => pass.family.own[at] = Sealed { seal: marks.seal, object },
+            Ok(object) => {
+                pass.family.own[at] = Sealed {
+                    seal: marks.seal,
+                    object,
+                }
+            }
             Err(halt) => pass.report_failure("mark", &object, halt),
         }
     }
@@ -44,11 +53,21 @@ pub async fn protect(pass: &mut Pass<'_>) {
 pub async fn take_over_kept(pass: &mut Pass<'_>) {
     let rule = pass.job.rule;
     let parent = pass.parent().clone();
-    let renamed = pass.family.own.iter().filter(|sealed| *sealed.seal.rule != *rule.name && sealed.is_bound());
-    let restored = pass.family.earlier.iter().filter(|sealed| sealed.object.owners().is_empty());
+    let renamed = pass
+        .family
+        .own
+        .iter()
+        .filter(|sealed| *sealed.seal.rule != *rule.name && sealed.is_bound());
+    let restored = pass
+        .family
+        .earlier
+        .iter()
+        .filter(|sealed| sealed.object.owners().is_empty());
     let mut taken = Vec::new();
     for Sealed { seal, object } in renamed.chain(restored) {
-        let Some(at) = rule.children.iter().position(|child| child.is_named_by(seal)) else { continue };
+        let Some(at) = rule.children.iter().position(|child| child.is_named_by(seal)) else {
+            continue;
+        };
         let outcome = &pass.eval.outcomes()[at];
         let keep = outcome.policy.keep.max(seal.keep);
         let is_theirs = keep == Some(Keep::Always) && seal.parent_uid != parent.uid();
@@ -59,7 +78,11 @@ pub async fn take_over_kept(pass: &mut Pass<'_>) {
         let current = pass.job.cluster.labelled(&object.kind(), &seal.object);
         let is_unchanged = current.is_some_and(|current| current.version_id() == object.version_id());
         if outcome.is_open && !outcome.has_failed_write() && is_unchanged && !object.is_terminating() {
-            let seal = Seal { rule: rule.name.to_string(), keep, ..seal.clone() };
+            let seal = Seal {
+                rule: rule.name.to_string(),
+                keep,
+                ..seal.clone()
+            };
             taken.push((object.clone(), protect::handed_to(&parent, &seal)));
         }
     }
@@ -89,7 +112,9 @@ pub async fn add_finalizer(pass: &mut Pass<'_>) -> Result<Option<String>, Halt> 
         Some(Ok(resource)) => Some(resource.namespaced),
         _ => None,
     };
-    let Some(name) = rule.needed_finalizer(is_namespaced) else { return Ok(None) };
+    let Some(name) = rule.needed_finalizer(is_namespaced) else {
+        return Ok(None);
+    };
     match pass.writer.add_finalizer(&name).await {
         Ok(()) => {
             pass.eval.follow_parent(&pass.writer.parent);
@@ -112,7 +137,11 @@ pub async fn drop_inherited_finalizers(pass: &mut Pass<'_>) -> Result<(), Halt> 
         if !pass.parent().finalizers().any(|given| given == name) || job.finalizers().contains(&name) {
             continue;
         }
-        let mut seals = job.cluster.sealed(&pass.parent().key()).into_iter().filter_map(|object| Seal::of(&object));
+        let mut seals = job
+            .cluster
+            .sealed(&pass.parent().key())
+            .into_iter()
+            .filter_map(|object| Seal::of(&object));
         if !seals.any(|seal| seal.rule == *former) {
             pass.writer.remove_finalizers(&[name]).await?;
         }

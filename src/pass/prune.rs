@@ -19,10 +19,20 @@ pub async fn run(pass: &mut Pass<'_>) {
     let mut predecessors = Vec::new();
     for (at, child) in rule.children.iter().enumerate() {
         // With no successor, `adopt` is not enough: only what names us as its owner goes.
-        let has_successor = pass.eval.outcomes()[at].instances.iter().any(|instance| instance.live.is_some());
-        let adoption = if has_successor { Adoption::AsTheRuleSays } else { Adoption::Never };
+        let has_successor = pass.eval.outcomes()[at]
+            .instances
+            .iter()
+            .any(|instance| instance.live.is_some());
+        let adoption = if has_successor {
+            Adoption::AsTheRuleSays
+        } else {
+            Adoption::Never
+        };
         for object in superseded(pass, child, adoption).await {
-            predecessors.push(Superseded { child: &child.id, object });
+            predecessors.push(Superseded {
+                child: &child.id,
+                object,
+            });
         }
     }
     let is_ours = |sealed: &&Sealed| *sealed.seal.rule == *rule.name && sealed.is_bound();
@@ -37,9 +47,32 @@ async fn remove_all(pass: &mut Pass<'_>, candidates: Vec<Candidate>) {
     let options = pass.job.options;
     let family = pass.family.own.clone();
     let mut deleter = Deleter::new(&family);
-    for Candidate { object, cause, keep, doubt, has_departed } in candidates {
-        let not_before = if has_departed { options.hold_departed_until } else { options.hold_deletions_until };
-        match deleter.remove(pass, &object, Removal { cause, keep, doubt, not_before }).await {
+    for Candidate {
+        object,
+        cause,
+        keep,
+        doubt,
+        has_departed,
+    } in candidates
+    {
+        let not_before = if has_departed {
+            options.hold_departed_until
+        } else {
+            options.hold_deletions_until
+        };
+        match deleter
+            .remove(
+                pass,
+                &object,
+                Removal {
+                    cause,
+                    keep,
+                    doubt,
+                    not_before,
+                },
+            )
+            .await
+        {
             Ok(_) => {}
             Err(Stopped::Kept(kept)) => pass.ending.kept.push((object.key(), kept)),
             Err(Stopped::Halted(halt)) => pass.report_failure("delete", &object, halt),
@@ -49,11 +82,15 @@ async fn remove_all(pass: &mut Pass<'_>, candidates: Vec<Candidate>) {
 
 /// The unmarked objects of the child's `supersedes` input that it could take over.
 pub async fn superseded<'a>(pass: &mut Pass<'a>, child: &'a Child, adoption: Adoption) -> Vec<Object> {
-    let Some(input) = child.supersedes else { return Vec::new() };
+    let Some(input) = child.supersedes else {
+        return Vec::new();
+    };
     let objects = pass.eval.input_objects(input).unwrap_or_default().iter();
     let parent_uid = pass.parent().uid();
-    let unmarked: Vec<Object> =
-        objects.filter(|object| Seal::of(object).is_none() && object.uid() != parent_uid).cloned().collect();
+    let unmarked: Vec<Object> = objects
+        .filter(|object| Seal::of(object).is_none() && object.uid() != parent_uid)
+        .cloned()
+        .collect();
     let mut found = Vec::new();
     for object in unmarked {
         let item = pass.eval.item_at(child, object.key());

@@ -55,7 +55,10 @@ impl<'r> ReadSet<'r> {
     /// Whether every query still gets the same answer.
     pub async fn is_current(&self, cluster: &dyn Cluster, parent: &Object) -> bool {
         for (query, version) in &self.queries {
-            if !ask(cluster, query, parent).await.is_ok_and(|answer| version_of(&answer) == *version) {
+            if !ask(cluster, query, parent)
+                .await
+                .is_ok_and(|answer| version_of(&answer) == *version)
+            {
                 return false;
             }
         }
@@ -66,13 +69,28 @@ impl<'r> ReadSet<'r> {
 async fn ask(cluster: &dyn Cluster, query: &Query<'_>, parent: &Object) -> Result<Answer, Unanswered> {
     Ok(match query {
         Query::Object { kind, key } => cluster.read(kind, key).await?.map_or(Answer::Nothing, Answer::Object),
-        Query::List { kind, namespace, selector, fixed_labels } => {
-            let selection = Selection { kind, namespace: namespace.as_deref(), selector, fixed_labels };
+        Query::List {
+            kind,
+            namespace,
+            selector,
+            fixed_labels,
+        } => {
+            let selection = Selection {
+                kind,
+                namespace: namespace.as_deref(),
+                selector,
+                fixed_labels,
+            };
             Answer::List(cluster.select(selection).await?)
         }
         Query::Http { url, every, timeout } => {
             let parent_uid = parent.uid().to_owned();
-            let poll = Poll { url: url.clone(), every: *every, timeout: *timeout, parent_uid };
+            let poll = Poll {
+                url: url.clone(),
+                every: *every,
+                timeout: *timeout,
+                parent_uid,
+            };
             Answer::Reply(cluster.poll(poll).await.map_err(Unanswered::NoReply)?)
         }
     })

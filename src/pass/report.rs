@@ -19,7 +19,10 @@ pub struct Reconciled {
 
 impl Reconciled {
     pub fn writes(&self) -> impl Iterator<Item = &Written> {
-        self.report.iter().flat_map(|report| &report.writes).chain(&self.leftovers.deleted)
+        self.report
+            .iter()
+            .flat_map(|report| &report.writes)
+            .chain(&self.leftovers.deleted)
     }
 }
 
@@ -103,7 +106,12 @@ impl ChildReport {
     pub(super) fn all(outcome: &Outcome<'_>) -> Vec<Self> {
         let id = || outcome.id.to_owned();
         if outcome.instances.is_empty() {
-            return vec![Self { id: id(), key: None, state: State::Unwanted, message: String::new() }];
+            return vec![Self {
+                id: id(),
+                key: None,
+                state: State::Unwanted,
+                message: String::new(),
+            }];
         }
         let reports = outcome.instances.iter().map(|instance| Self {
             id: id(),

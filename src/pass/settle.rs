@@ -35,7 +35,11 @@ pub async fn settle(
             last.leftovers.is_unfinished || last.report.as_ref().is_some_and(|report| report.next.again);
         let is_at_rest = last.writes().next().is_none() && !wants_another;
         if is_at_rest || passes == MAX_PASSES {
-            return Ok(Settled { last, writes, is_at_rest });
+            return Ok(Settled {
+                last,
+                writes,
+                is_at_rest,
+            });
         }
         parent = job.cluster.read(&job.rule.parent, key).await?;
     }

@@ -65,12 +65,23 @@ impl<'a> Pass<'a> {
             !parent.is_terminating() && is_ownerless(sealed) && sealed.seal.keep != Some(Keep::Always)
         };
         let existing = own.iter().chain(earlier.iter().filter(is_restored));
-        let existing = existing.filter(|sealed| job.is_heir_to(&sealed.seal)).cloned().collect();
+        let existing = existing
+            .filter(|sealed| job.is_heir_to(&sealed.seal))
+            .cloned()
+            .collect();
         let eval = Eval::new(job.rule, &parent, existing, now);
 
         let restore_wait = job.options.restore_wait;
         let rule = &job.rule.name;
-        let writer = Writer { cluster: job.cluster, memory, rule, parent, now, restore_wait, writes: Vec::new() };
+        let writer = Writer {
+            cluster: job.cluster,
+            memory,
+            rule,
+            parent,
+            now,
+            restore_wait,
+            writes: Vec::new(),
+        };
         Self {
             job,
             eval,
@@ -163,15 +174,29 @@ impl<'a> Pass<'a> {
 
     fn wrote_what_it_reads(&self) -> bool {
         let rule = self.job.rule;
-        let is_input = |key: &Key| rule.inputs.iter().filter_map(|input| input.kind()).any(|kind| key.is_of(kind));
+        let is_input = |key: &Key| {
+            rule.inputs
+                .iter()
+                .filter_map(|input| input.kind())
+                .any(|kind| key.is_of(kind))
+        };
         let is_over = self.parent().is_terminating() && self.parent().finalizers().next().is_none();
-        !is_over && self.writer.writes.iter().any(|written| rule.reads.own_writes || is_input(&written.key))
+        !is_over
+            && self
+                .writer
+                .writes
+                .iter()
+                .any(|written| rule.reads.own_writes || is_input(&written.key))
     }
 
     fn remember(&mut self) {
-        let Writer { memory, parent, rule, .. } = &mut self.writer;
+        let Writer {
+            memory, parent, rule, ..
+        } = &mut self.writer;
         let instances = self.eval.outcomes().iter().flat_map(|outcome| &outcome.instances);
-        let named = instances.filter(|instance| instance.is_ours).filter_map(|instance| instance.live.as_ref());
+        let named = instances
+            .filter(|instance| instance.is_ours)
+            .filter_map(|instance| instance.live.as_ref());
         let mut owned = Vec::new();
         let mut ownerless = Vec::new();
         for live in named {

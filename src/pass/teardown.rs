@@ -26,7 +26,11 @@ pub async fn run(pass: &mut Pass<'_>) -> Result<(), Halt> {
     let inherited = inherited_names(pass);
     let mut finalizers = pass.job.finalizers();
     finalizers.extend(inherited.iter().map(|name| default_finalizer(name)));
-    if !pass.parent().finalizers().any(|given| finalizers.iter().any(|ours| ours == given)) {
+    if !pass
+        .parent()
+        .finalizers()
+        .any(|given| finalizers.iter().any(|ours| ours == given))
+    {
         return pass.skip(Skip::Terminating);
     }
     let rule = pass.job.rule;
@@ -82,9 +86,16 @@ async fn remove_children(pass: &mut Pass<'_>, ours: &[Sealed]) -> bool {
     // Otherwise deleting a parent would reach what `when` and `validate` keep its author from.
     let refusal = pass.eval.refusal();
     let is_admitted = refusal.is_none() && pass.eval.passes_when() == Ok(true);
-    let adoption = if is_admitted { Adoption::AsTheRuleSays } else { Adoption::Never };
+    let adoption = if is_admitted {
+        Adoption::AsTheRuleSays
+    } else {
+        Adoption::Never
+    };
 
-    let mut remaining = Remaining { sheltered: Sheltered::among(&pass.family.own), ..Remaining::default() };
+    let mut remaining = Remaining {
+        sheltered: Sheltered::among(&pass.family.own),
+        ..Remaining::default()
+    };
     let bound: Vec<&Sealed> = ours.iter().filter(|sealed| sealed.is_bound()).collect();
     for Sealed { seal, object } in teardown::tied_to_parent(&bound) {
         let position = rule.children.iter().position(|child| child.is_named_by(seal));
@@ -114,7 +125,14 @@ async fn remove_children(pass: &mut Pass<'_>, ours: &[Sealed]) -> bool {
 impl Remaining {
     fn add(&mut self, pass: &mut Pass<'_>, position: Option<usize>, object: &Object) {
         let keep = position.and_then(|at| pass.job.rule.children[at].policy.keep);
-        match deletion::decide(object, Case::Teardown { parent: pass.parent(), keep }, &self.sheltered) {
+        match deletion::decide(
+            object,
+            Case::Teardown {
+                parent: pass.parent(),
+                keep,
+            },
+            &self.sheltered,
+        ) {
             Ok(deletion) if deletion::contains(object, pass.parent()) => self.containers.push(deletion),
             Ok(deletion) => self.deletions.entry(position).or_default().push(deletion),
             Err(kept) => pass.ending.kept.push((object.key(), kept)),
@@ -122,8 +140,13 @@ impl Remaining {
     }
 
     fn outcome<'a>(&self, child: &'a Child, position: usize, mut instances: Vec<Instance>) -> Outcome<'a> {
-        let mut objects: Vec<&Object> =
-            self.deletions.get(&Some(position)).into_iter().flatten().map(Deletion::object).collect();
+        let mut objects: Vec<&Object> = self
+            .deletions
+            .get(&Some(position))
+            .into_iter()
+            .flatten()
+            .map(Deletion::object)
+            .collect();
         objects.sort_by_cached_key(|object| object.key());
         let going = |object: &Object| Instance::existing(object.clone(), Verdict::new(State::Pending, "being deleted"));
         instances.extend(objects.into_iter().map(going));
@@ -138,7 +161,10 @@ impl Remaining {
             return delete_all(pass, self.containers).await;
         }
         let positions = std::iter::once(None).chain(teardown::due(outcomes).into_iter().map(Some));
-        let due = positions.filter_map(|position| self.deletions.remove(&position)).flatten().collect();
+        let due = positions
+            .filter_map(|position| self.deletions.remove(&position))
+            .flatten()
+            .collect();
         delete_all(pass, due).await;
         false
     }
@@ -147,7 +173,10 @@ impl Remaining {
 /// Returns whether all of them are going.
 async fn delete_all(pass: &mut Pass<'_>, deletions: Vec<Deletion>) -> bool {
     let mut are_going = true;
-    for deletion in deletions.into_iter().filter(|deletion| !deletion.object().is_terminating()) {
+    for deletion in deletions
+        .into_iter()
+        .filter(|deletion| !deletion.object().is_terminating())
+    {
         // An earlier version of the rule may not have had a `keep` that the new one has.
         if pass.job.options.is_replaced.is_cancelled() {
             pass.ending.next.again = true;
@@ -184,7 +213,11 @@ async fn find_unmarked<'a>(
     {
         failures.push(Instance::new(None, pass.verdict(error.into())));
     }
-    for item in expansion.into_iter().flatten().filter(|item| !sealed_keys.contains(&item.target.key)) {
+    for item in expansion
+        .into_iter()
+        .flatten()
+        .filter(|item| !sealed_keys.contains(&item.target.key))
+    {
         match look_at(pass, &item, adoption).await {
             Ok(object) => found.extend(object.map(|object| (object.key(), object))),
             Err(Halt::Refused(error)) if !error.is_not_installed() => {
@@ -193,12 +226,19 @@ async fn find_unmarked<'a>(
             Err(_) => {}
         }
     }
-    found.extend(prune::superseded(pass, child, adoption).await.into_iter().map(|object| (object.key(), object)));
+    found.extend(
+        prune::superseded(pass, child, adoption)
+            .await
+            .into_iter()
+            .map(|object| (object.key(), object)),
+    );
     (found.into_values().collect(), failures)
 }
 
 async fn look_at<'a>(pass: &mut Pass<'a>, item: &Item<'a>, adoption: Adoption) -> Result<Option<Object>, Halt> {
-    let Some(live) = pass.job.cluster.read(item.target.kind, &item.target.key).await? else { return Ok(None) };
+    let Some(live) = pass.job.cluster.read(item.target.kind, &item.target.key).await? else {
+        return Ok(None);
+    };
     let is_ours = wish::foreign_because(pass, item, adoption, &live).await?.is_none();
     Ok(is_ours.then_some(live))
 }

@@ -44,7 +44,14 @@ pub async fn converge<'a>(
     let owner = own_owner(&pass.eval, item);
     let claimant = claimant(pass.job, &parent, owner.as_ref(), item);
     let now = pass.writer.now;
-    let mut wish = Wish { item, adoption, eval: &mut pass.eval, generators, next: &mut pass.ending.next, now };
+    let mut wish = Wish {
+        item,
+        adoption,
+        eval: &mut pass.eval,
+        generators,
+        next: &mut pass.ending.next,
+        now,
+    };
     sync::converge(&mut pass.writer, &item.target, &claimant, may_exist, &mut wish).await
 }
 
@@ -59,7 +66,14 @@ pub async fn foreign_because<'a>(
     let claimant = claimant(pass.job, &pass.writer.parent, owner.as_ref(), item);
     let generators = &mut generators::Queue::new(None);
     let now = pass.writer.now;
-    let mut wish = Wish { item, adoption, eval: &mut pass.eval, generators, next: &mut pass.ending.next, now };
+    let mut wish = Wish {
+        item,
+        adoption,
+        eval: &mut pass.eval,
+        generators,
+        next: &mut pass.ending.next,
+        now,
+    };
     sync::foreign_because(&pass.writer, &claimant, live, &mut wish).await
 }
 
@@ -93,7 +107,9 @@ impl Wish<'_, '_> {
 #[async_trait]
 impl Desire for Wish<'_, '_> {
     fn marks(&mut self) -> Result<Marks, Verdict> {
-        self.item.marks(self.eval).map_err(|error| self.eval.faults.verdict(error))
+        self.item
+            .marks(self.eval)
+            .map_err(|error| self.eval.faults.verdict(error))
     }
 
     fn may_create(&mut self) -> Result<bool, Verdict> {
@@ -112,6 +128,8 @@ impl Desire for Wish<'_, '_> {
         if let Some(live) = live {
             self.eval.faults.notice(live);
         }
-        self.try_render(live).await.map_err(|error| self.eval.faults.verdict(error))
+        self.try_render(live)
+            .await
+            .map_err(|error| self.eval.faults.verdict(error))
     }
 }

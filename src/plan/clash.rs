@@ -42,7 +42,9 @@ fn restore_list(list: &str, field: &str, body: &Json, live: &Json) -> Option<Vec
     let pointer = path::pointer(&location);
     let mut operations = Vec::new();
     for (index, item) in json::items(path::get(live, &location)?).iter().enumerate() {
-        let Some(namesake) = rendered.get(&item[field]) else { continue };
+        let Some(namesake) = rendered.get(&item[field]) else {
+            continue;
+        };
         let mut restored = item.clone();
         json::merge_patch(&mut restored, namesake);
         if restored != *item {
@@ -59,7 +61,11 @@ mod tests {
     fn patch(rendered: Json) -> Option<Json> {
         let ports = json!([{"name": "theirs", "port": 9}, {"name": "web", "port": 1, "nodePort": 30000}]);
         let live = Object::new(json!({"metadata": {"resourceVersion": "7"}, "spec": {"ports": ports}}));
-        restore_items(["spec.ports[2].name"].into_iter(), &json!({"spec": {"ports": rendered}}), &live)
+        restore_items(
+            ["spec.ports[2].name"].into_iter(),
+            &json!({"spec": {"ports": rendered}}),
+            &live,
+        )
     }
 
     #[test]
@@ -73,6 +79,9 @@ mod tests {
 
     #[test]
     fn a_render_that_repeats_a_name_changes_nothing() {
-        assert_eq!(patch(json!([{"name": "web", "port": 80}, {"name": "web", "port": 81}])), None);
+        assert_eq!(
+            patch(json!([{"name": "web", "port": 80}, {"name": "web", "port": 81}])),
+            None
+        );
     }
 }

@@ -36,7 +36,9 @@ pub enum Decision {
 /// `desired` is `None` for a child that is never updated, and so was not rendered.
 pub fn decide(policy: &Policy, desired: Option<&Desired>, marks: &Marks, live: &Object) -> Decision {
     let is_marked = marks.are_on(live);
-    let Some(desired) = desired else { return if is_marked { Decision::Settled } else { Decision::Update } };
+    let Some(desired) = desired else {
+        return if is_marked { Decision::Settled } else { Decision::Update };
+    };
     let stored = live.annotation(HASH).unwrap_or_default();
     if policy.update == Update::Recreate && has_new_fixed_part(policy, desired, stored) {
         return Decision::Suspect;
@@ -77,7 +79,12 @@ fn kept_up_to_date(policy: &Policy, desired: &Desired, live: &Object) -> Json {
         _ => in_place(policy, Some(desired), live, cut_down(live)),
     };
     path::cut(&policy.create_only, &mut kept);
-    for identity in [&["apiVersion"][..], &["kind"], &["metadata", "name"], &["metadata", "namespace"]] {
+    for identity in [
+        &["apiVersion"][..],
+        &["kind"],
+        &["metadata", "name"],
+        &["metadata", "namespace"],
+    ] {
         json::remove(&mut kept, identity);
     }
     kept
@@ -86,7 +93,10 @@ fn kept_up_to_date(policy: &Policy, desired: &Desired, live: &Object) -> Json {
 /// Whether someone has applied another value to a Secret's key through `stringData`. The server records them as the
 /// owner of that, and leaves the key in `data` ours.
 fn has_overwritten_key(kept: &Json, live: &Object, others: &[&Json]) -> bool {
-    let applied = others.iter().filter_map(|set| fields::field(set, "stringData")).flat_map(json::entries);
+    let applied = others
+        .iter()
+        .filter_map(|set| fields::field(set, "stringData"))
+        .flat_map(json::entries);
     let mut keys = applied.filter_map(|(name, _)| name.strip_prefix("f:"));
     keys.any(|key| kept["data"].get(key).is_some_and(|value| *value != live["data"][key]))
 }
@@ -94,7 +104,11 @@ fn has_overwritten_key(kept: &Json, live: &Object, others: &[&Json]) -> bool {
 /// The part of `live` that we gave and still own.
 fn cut_down(live: &Object) -> Json {
     let set = managers::given_set(live);
-    if json::is_empty(&set) { json!({}) } else { fields::extract(live, &set) }
+    if json::is_empty(&set) {
+        json!({})
+    } else {
+        fields::extract(live, &set)
+    }
 }
 
 /// `base` with what is kept up to date in place laid over it.
@@ -176,7 +190,10 @@ pub fn guard(live: &Object) -> Json {
 /// A JSON patch that replaces the maps around `forbidden` fields with their render. An apply cannot clear a field that
 /// we do not own, such as a defaulted `rollingUpdate` beside `type: Recreate`.
 pub fn clear_siblings<'a>(forbidden: impl Iterator<Item = &'a str>, body: &Json, live: &Object) -> Option<Json> {
-    let maps: BTreeSet<&str> = forbidden.filter_map(|field| field.rsplit_once('.')).map(|(map, _)| map).collect();
+    let maps: BTreeSet<&str> = forbidden
+        .filter_map(|field| field.rsplit_once('.'))
+        .map(|(map, _)| map)
+        .collect();
     let replacement = |map: &str| {
         let location = path::find(live, map).filter(|location| location.len() > 1)?;
         let rendered = path::get(body, &location).filter(|rendered| rendered.is_object())?;

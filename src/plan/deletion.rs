@@ -100,14 +100,23 @@ impl Sheltered {
     }
 
     fn inside(&self, object: &Object) -> Option<&(Keep, Key)> {
-        if object.kind().is("", "Namespace") { self.0.get(object.name()) } else { None }
+        if object.kind().is("", "Namespace") {
+            self.0.get(object.name())
+        } else {
+            None
+        }
     }
 }
 
 pub fn decide(object: &Object, case: Case<'_>, sheltered: &Sheltered) -> Result<Deletion, Kept> {
     let respect = |rule_says: Option<Keep>, from: Keep| respect_keep(object, rule_says, from, sheltered);
     let (cause, propagation) = match case {
-        Case::Change { cause, evidence, keep, doubt } => {
+        Case::Change {
+            cause,
+            evidence,
+            keep,
+            doubt,
+        } => {
             respect(keep, Keep::Unwanted)?;
             if object.uid() == evidence.parent.uid() || contains(object, evidence.parent) {
                 return Err(Kept::HoldsParent);
@@ -120,7 +129,14 @@ pub fn decide(object: &Object, case: Case<'_>, sheltered: &Sheltered) -> Result<
             }
             trust(&evidence)?;
             let is_replaced = matches!(cause, Cause::Replaced { .. });
-            (cause, if is_replaced { Propagation::Foreground } else { Propagation::Background })
+            (
+                cause,
+                if is_replaced {
+                    Propagation::Foreground
+                } else {
+                    Propagation::Background
+                },
+            )
         }
         Case::Due { evidence } => {
             trust(&evidence)?;
@@ -133,7 +149,11 @@ pub fn decide(object: &Object, case: Case<'_>, sheltered: &Sheltered) -> Result<
             }
             (Cause::ParentDeleted, Propagation::Foreground)
         }
-        Case::LeftBehind { keep, was_seen_with_parent, is_cleanup } => {
+        Case::LeftBehind {
+            keep,
+            was_seen_with_parent,
+            is_cleanup,
+        } => {
             respect(keep, Keep::Always)?;
             if !was_seen_with_parent && !is_cleanup {
                 return Err(Kept::NoEvidence);
@@ -147,7 +167,11 @@ pub fn decide(object: &Object, case: Case<'_>, sheltered: &Sheltered) -> Result<
             (Cause::Requested, Propagation::Background)
         }
     };
-    Ok(Deletion { object: object.clone(), cause, propagation })
+    Ok(Deletion {
+        object: object.clone(),
+        cause,
+        propagation,
+    })
 }
 
 /// `from` is the weakest `keep` that holds in this case.
@@ -191,7 +215,11 @@ pub fn contains(object: &Object, parent: &Object) -> bool {
 impl Deletion {
     /// Only for a scenario, which plays a user or the garbage collector in a cluster of its own.
     pub fn scripted(object: &Object, propagation: Propagation) -> Self {
-        Self { object: object.clone(), cause: Cause::Scripted, propagation }
+        Self {
+            object: object.clone(),
+            cause: Cause::Scripted,
+            propagation,
+        }
     }
 
     pub fn object(&self) -> &Object {

@@ -48,14 +48,19 @@ impl Desired {
         values: &[GeneratedValue],
     ) -> Result<Self, Fault> {
         if !body.is_object() {
-            return Err(Fault { path: Vec::new(), message: "the template gives no object".to_owned() });
+            return Err(Fault {
+                path: Vec::new(),
+                message: "the template gives no object".to_owned(),
+            });
         }
         normalise(&mut body, kind, key)?;
         json::merge_patch(&mut body, &identity(kind, key));
         let is_given = |key: &str| body["data"].get(key).is_some() || body["binaryData"].get(key).is_some();
         let wanted = || values.iter().filter(|value| !is_given(&value.key));
         Ok(Self {
-            generated: wanted().map(|value| (value.key.clone(), value.stored.clone().into())).collect(),
+            generated: wanted()
+                .map(|value| (value.key.clone(), value.stored.clone().into()))
+                .collect(),
             has_new_values: wanted().any(|value| value.is_new),
             hash: RenderHash::of(policy, &body),
             body,
@@ -93,7 +98,10 @@ pub struct Fault {
 fn normalise(body: &mut Json, kind: &Kind, key: &Key) -> Result<(), Fault> {
     json::drop_nulls(body);
     if body.get("metadata").is_some_and(|metadata| !metadata.is_object()) {
-        return Err(Fault { path: vec!["metadata"], message: "`metadata` must be a map".to_owned() });
+        return Err(Fault {
+            path: vec!["metadata"],
+            message: "`metadata` must be a map".to_owned(),
+        });
     }
     let fixed: [(&[&str], &str); 4] = [
         (&["apiVersion"], &kind.api_version),
@@ -104,7 +112,10 @@ fn normalise(body: &mut Json, kind: &Kind, key: &Key) -> Result<(), Fault> {
     for (path, wanted) in fixed {
         if json::remove(body, path).is_some_and(|given| json::scalar_text(&given).as_deref() != Some(wanted)) {
             let message = format!("`{}` contradicts the rule, which gives {wanted:?}", path.join("."));
-            return Err(Fault { path: path.to_vec(), message });
+            return Err(Fault {
+                path: path.to_vec(),
+                message,
+            });
         }
     }
     json::remove(body, &["status"]);
@@ -129,8 +140,13 @@ fn normalise(body: &mut Json, kind: &Kind, key: &Key) -> Result<(), Fault> {
 }
 
 fn take_texts(body: &mut Json, path: &[&'static str]) -> Result<Vec<(String, String)>, Fault> {
-    let Some(map) = json::remove(body, path) else { return Ok(Vec::new()) };
-    let fault = || Fault { path: path.to_vec(), message: format!("`{}` must be a map of text values", path.join(".")) };
+    let Some(map) = json::remove(body, path) else {
+        return Ok(Vec::new());
+    };
+    let fault = || Fault {
+        path: path.to_vec(),
+        message: format!("`{}` must be a map of text values", path.join(".")),
+    };
     let Json::Object(map) = map else { return Err(fault()) };
     let mut texts = Vec::new();
     for (key, value) in map {

@@ -38,21 +38,37 @@ fn assert_linear<Input, Output>(what: &str, make: impl Fn(usize) -> Input, work:
 }
 
 fn env(count: usize) -> Vec<Json> {
-    (0..count).map(|number| json!({"name": format!("E{number}"), "value": (number % 2).to_string()})).collect()
+    (0..count)
+        .map(|number| json!({"name": format!("E{number}"), "value": (number % 2).to_string()}))
+        .collect()
 }
 
 /// An object with a long keyed list, and the set that holds all of it.
 fn owned_list(count: usize) -> (Json, Json) {
-    let member = |number| (format!(r#"k:{{"name":"E{number}"}}"#), json!({".": {}, "f:name": {}, "f:value": {}}));
+    let member = |number| {
+        (
+            format!(r#"k:{{"name":"E{number}"}}"#),
+            json!({".": {}, "f:name": {}, "f:value": {}}),
+        )
+    };
     let members: Json = (0..count).map(member).collect();
-    (json!({"spec": {"env": env(count)}}), json!({"f:spec": {"f:env": members}}))
+    (
+        json!({"spec": {"env": env(count)}}),
+        json!({"f:spec": {"f:env": members}}),
+    )
 }
 
 #[test]
 fn field_sets_are_read_in_linear_time() {
-    assert_linear("drift", owned_list, |(live, set)| assert!(!fields::has_drifted(live, live, Some(set), &[set])));
-    assert_linear("extract", owned_list, |(live, set)| assert_eq!(fields::extract(live, set), *live));
-    assert_linear("repeats", owned_list, |(live, set)| assert!(!fields::has_repeats(live, set)));
+    assert_linear("drift", owned_list, |(live, set)| {
+        assert!(!fields::has_drifted(live, live, Some(set), &[set]))
+    });
+    assert_linear("extract", owned_list, |(live, set)| {
+        assert_eq!(fields::extract(live, set), *live)
+    });
+    assert_linear("repeats", owned_list, |(live, set)| {
+        assert!(!fields::has_repeats(live, set))
+    });
     assert_linear("release", owned_list, |(live, set)| {
         fields::remove_released(&mut live.clone(), set, &json!({}));
     });
@@ -66,9 +82,13 @@ fn fields_are_taken_over_in_linear_time() {
             let entry = json!({"manager": manager, "operation": "Update", "fieldsV1": set});
             (Object::new(json!({"metadata": {"managedFields": [entry]}})), render)
         };
-        assert_linear(manager, adopted, |(live, render)| managers::transfer(live, render, &[]).unwrap());
+        assert_linear(manager, adopted, |(live, render)| {
+            managers::transfer(live, render, &[]).unwrap()
+        });
     }
-    assert_linear("post", owned_list, |(body, _)| post::body(&Kind::new("v1", "Pod"), body));
+    assert_linear("post", owned_list, |(body, _)| {
+        post::body(&Kind::new("v1", "Pod"), body)
+    });
 }
 
 #[test]
@@ -95,13 +115,20 @@ fn a_refusal_of_every_item_is_answered_in_linear_time() {
     };
     assert_linear("refusal", refused, |(live, fields)| {
         let fields = fields.iter().map(String::as_str);
-        (clash::restore_items(fields.clone(), live, live), decide::clear_siblings(fields, live, live))
+        (
+            clash::restore_items(fields.clone(), live, live),
+            decide::clear_siblings(fields, live, live),
+        )
     });
 }
 
 #[test]
 fn a_message_for_each_secret_is_redacted_in_linear_time() {
-    let passwords = |count| (0..count).map(|number| format!("password-{number}")).collect::<Vec<_>>();
+    let passwords = |count| {
+        (0..count)
+            .map(|number| format!("password-{number}"))
+            .collect::<Vec<_>>()
+    };
     assert_linear("redact", passwords, |passwords| {
         let mut redactor = Redactor::default();
         for password in passwords {

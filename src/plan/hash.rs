@@ -68,7 +68,10 @@ fn digest(value: &Json) -> String {
 /// A list of `[place, value]`, one for each match, ordered by key and index.
 fn matches(paths: &[JsonPath], body: &Json) -> Json {
     let locations = path::locate(paths, body);
-    locations.iter().map(|location| json!([place(location), path::get(body, location)])).collect()
+    locations
+        .iter()
+        .map(|location| json!([place(location), path::get(body, location)]))
+        .collect()
 }
 
 /// Such as `spec.ports[0].name`.
@@ -101,11 +104,23 @@ mod tests {
         let hash = |update, in_place: &[&str]| {
             let in_place = in_place.iter().map(|path| JsonPath::parse(path).unwrap()).collect();
             let create_only = vec![JsonPath::parse("$.spec.size").unwrap()];
-            RenderHash::of(&Policy { update, in_place, create_only, ..Policy::default() }, &body).to_string()
+            RenderHash::of(
+                &Policy {
+                    update,
+                    in_place,
+                    create_only,
+                    ..Policy::default()
+                },
+                &body,
+            )
+            .to_string()
         };
         let in_place = ["$.spec.ports[*].port", "$.spec.Z"];
         assert_eq!(hash(Update::Apply, &[]), "8bbb09bbaa2e79c3534b7534");
         assert_eq!(hash(Update::Never, &in_place), "019567dd65f43430e60665e7");
-        assert_eq!(hash(Update::Recreate, &in_place), "53ade4fc96850eb2d8e74548.ee46d48575125d77357d275a");
+        assert_eq!(
+            hash(Update::Recreate, &in_place),
+            "53ade4fc96850eb2d8e74548.ee46d48575125d77357d275a"
+        );
     }
 }

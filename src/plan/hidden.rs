@@ -13,9 +13,19 @@ use crate::object::{Object, fields, json};
 /// too, so only the API server can confirm one.
 pub fn suspects(parent: &Object, schema: &Json) -> BTreeSet<Vec<String>> {
     let mut found = BTreeSet::new();
-    for entry in parent.managed_fields().iter().filter(|entry| entry["apiVersion"] == parent["apiVersion"]) {
+    for entry in parent
+        .managed_fields()
+        .iter()
+        .filter(|entry| entry["apiVersion"] == parent["apiVersion"])
+    {
         if let Some(set) = fields::field(&entry["fieldsV1"], "spec") {
-            collect(set, &parent["spec"], &schema["properties"]["spec"], &["spec"], &mut found);
+            collect(
+                set,
+                &parent["spec"],
+                &schema["properties"]["spec"],
+                &["spec"],
+                &mut found,
+            );
         }
     }
     found

@@ -55,8 +55,20 @@ const ASSIGNED: &[&[&str]] = &[
     &["spec", "nodeName"],
     &["spec", "preemptionPolicy"],
     &["spec", "storageClassName"],
-    &["spec", "template", "metadata", "annotations", "kubectl.kubernetes.io/restartedAt"],
-    &["spec", "template", "metadata", "labels", "batch.kubernetes.io/controller-uid"],
+    &[
+        "spec",
+        "template",
+        "metadata",
+        "annotations",
+        "kubectl.kubernetes.io/restartedAt",
+    ],
+    &[
+        "spec",
+        "template",
+        "metadata",
+        "labels",
+        "batch.kubernetes.io/controller-uid",
+    ],
     &["spec", "volumeName"],
 ];
 
@@ -85,7 +97,11 @@ fn is_ours(entry: &Json) -> bool {
 
 /// The fields that we own.
 pub fn our_set(live: &Object) -> Option<Cow<'_, Json>> {
-    let mut sets = live.managed_fields().iter().filter(|entry| is_ours(entry)).map(|entry| &entry["fieldsV1"]);
+    let mut sets = live
+        .managed_fields()
+        .iter()
+        .filter(|entry| is_ours(entry))
+        .map(|entry| &entry["fieldsV1"]);
     let mut set = Cow::Borrowed(sets.next()?);
     for other in sets {
         fields::unite(set.to_mut(), other);
@@ -99,7 +115,10 @@ fn is_applied(entry: &Json) -> bool {
 
 /// The fields of our last apply.
 pub fn applied_set(live: &Object) -> &Json {
-    live.managed_fields().iter().find(|entry| is_applied(entry)).map_or(&Json::Null, |entry| &entry["fieldsV1"])
+    live.managed_fields()
+        .iter()
+        .find(|entry| is_applied(entry))
+        .map_or(&Json::Null, |entry| &entry["fieldsV1"])
 }
 
 /// The fields that we own, but for the defaults that came with a POST.
@@ -128,7 +147,9 @@ pub fn drops_nothing_posted(live: &Object, body: &Json) -> bool {
         return false;
     }
     // A field that we applied later may be shared with another writer.
-    let has_other_writer = entries.iter().any(|entry| !is_ours(entry) && is_on_main_resource(entry));
+    let has_other_writer = entries
+        .iter()
+        .any(|entry| !is_ours(entry) && is_on_main_resource(entry));
     let applied = applied_set(live);
     !has_other_writer || fields::contains(&fields::rendered_part(applied, body), applied)
 }
@@ -144,13 +165,22 @@ pub fn has_manager_of_other_version(live: &Object) -> bool {
 }
 
 pub fn other_sets(live: &Object) -> Vec<&Json> {
-    live.managed_fields().iter().filter(|entry| !is_ours(entry)).map(|entry| &entry["fieldsV1"]).collect()
+    live.managed_fields()
+        .iter()
+        .filter(|entry| !is_ours(entry))
+        .map(|entry| &entry["fieldsV1"])
+        .collect()
 }
 
 /// The manager other than us that wrote last.
 pub fn last_other_writer(live: &Object) -> Option<&str> {
-    let others = live.managed_fields().iter().filter(|entry| !is_ours(entry) && entry["subresource"] != "status");
-    others.max_by_key(|entry| json::text(&entry["time"])).map(|entry| json::text(&entry["manager"]))
+    let others = live
+        .managed_fields()
+        .iter()
+        .filter(|entry| !is_ours(entry) && entry["subresource"] != "status");
+    others
+        .max_by_key(|entry| json::text(&entry["time"]))
+        .map(|entry| json::text(&entry["manager"]))
 }
 
 /// What a manager's entry is to us.
@@ -190,16 +220,23 @@ fn roles(live: &Object, render: &Json) -> Vec<Role> {
 
 /// The index of the entry that holds most of the rendered fields.
 fn main_writer(entries: &[Json], render: &Json) -> Option<usize> {
-    let candidates = entries.iter().enumerate().filter(|(_, entry)| is_on_main_resource(entry));
-    let (count, index) =
-        candidates.map(|(index, entry)| (fields::coverage(render, &entry["fieldsV1"]), index)).max()?;
+    let candidates = entries
+        .iter()
+        .enumerate()
+        .filter(|(_, entry)| is_on_main_resource(entry));
+    let (count, index) = candidates
+        .map(|(index, entry)| (fields::coverage(render, &entry["fieldsV1"]), index))
+        .max()?;
     (count > 0).then_some(index)
 }
 
 fn owns_assigned_field(set: &Json, render: &Json) -> bool {
     // A restore brings no owner references, so whoever set one is an operator.
     let has_owner = fields::field_at(set, &["metadata", "ownerReferences"]).is_some();
-    !has_owner && ASSIGNED.iter().any(|path| fields::field_at(set, path).is_some() && json::at(render, path).is_null())
+    !has_owner
+        && ASSIGNED
+            .iter()
+            .any(|path| fields::field_at(set, path).is_some() && json::at(render, path).is_null())
 }
 
 /// Whether `set` holds an owner reference to one of these UIDs, as an operator of the same parent's does.
@@ -279,7 +316,11 @@ fn release_defaults(set: &mut Json, render: &Json) {
 fn end_sharing(others: &mut Vec<Json>, ours: &Json, render: &Json, our_owners: &[&str]) -> bool {
     let mut staying = fields::rendered_part(ours, render);
     // The marks are in no render, and always stay.
-    for path in [["metadata", "labels", LABEL], ["metadata", "annotations", SEAL], ["metadata", "annotations", HASH]] {
+    for path in [
+        ["metadata", "labels", LABEL],
+        ["metadata", "annotations", SEAL],
+        ["metadata", "annotations", HASH],
+    ] {
         let path = path.map(|name| format!("f:{name}"));
         *json::slot(&mut staying, &path.each_ref().map(String::as_str)) = json!({});
     }
@@ -307,7 +348,11 @@ fn split_off_lifecycle(set: &mut Json, our_owners: &[&str]) -> Json {
     }
     let references = fields::take_metadata(set, "ownerReferences").unwrap_or_default();
     for (member, below) in json::entries(&references).filter(|(member, _)| *member != ".") {
-        let side = if names_one_of(member, our_owners) { &mut *set } else { &mut left };
+        let side = if names_one_of(member, our_owners) {
+            &mut *set
+        } else {
+            &mut left
+        };
         json::slot(side, &["f:metadata", "f:ownerReferences", member]).clone_from(below);
     }
     left
@@ -319,7 +364,11 @@ fn split_off_unrendered_metadata(set: &mut Json, render: &Json, left: &mut Json)
         let owned = fields::take_metadata(set, map).unwrap_or_default();
         for (name, below) in json::entries(&owned) {
             let Some(key) = name.strip_prefix("f:") else { continue };
-            let side = if render["metadata"][map].get(key).is_some() { &mut *set } else { &mut *left };
+            let side = if render["metadata"][map].get(key).is_some() {
+                &mut *set
+            } else {
+                &mut *left
+            };
             json::slot(side, &["f:metadata", &format!("f:{map}"), name]).clone_from(below);
         }
     }
@@ -345,10 +394,19 @@ mod tests {
     fn the_main_writer_is_taken_over_but_for_its_finalizers_and_only_once() {
         let (spec, finalizers) = (json!({"f:a": {}, "f:b": {}}), json!({"f:finalizers": {"v:\"x\"": {}}}));
         let edit = entry("kubectl", "Update", json!({"f:spec": {"f:a": {}}}));
-        let after =
-            transferred(json!([entry("go", "Update", json!({"f:spec": spec, "f:metadata": finalizers})), edit]));
+        let after = transferred(json!([
+            entry("go", "Update", json!({"f:spec": spec, "f:metadata": finalizers})),
+            edit
+        ]));
         let ours = entry("operule", "Apply", json!({"f:spec": spec}));
-        assert_eq!(after, Some(json!([ours, entry("go", "Update", json!({"f:metadata": finalizers})), edit])));
+        assert_eq!(
+            after,
+            Some(json!([
+                ours,
+                entry("go", "Update", json!({"f:metadata": finalizers})),
+                edit
+            ]))
+        );
         assert_eq!(transferred(after.unwrap()), None);
     }
 
@@ -383,7 +441,10 @@ mod tests {
     fn a_dropped_field_is_taken_from_a_plain_writer_and_left_to_an_applier() {
         let ours = entry("operule", "Apply", json!({"f:spec": {"f:a": {}, "f:dropped": {}}}));
         let shared = json!({"f:spec": {"f:dropped": {}}});
-        assert_eq!(transferred(json!([ours, entry("go", "Update", shared.clone())])), Some(json!([ours])));
+        assert_eq!(
+            transferred(json!([ours, entry("go", "Update", shared.clone())])),
+            Some(json!([ours]))
+        );
         assert_eq!(transferred(json!([ours, entry("gitops", "Apply", shared)])), None);
     }
 }

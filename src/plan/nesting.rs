@@ -13,6 +13,9 @@ pub fn depth_below(parent: &Object) -> u32 {
     if Seal::of(parent).is_none() {
         return 1;
     }
-    let own: u32 = parent.annotation(DEPTH).and_then(|depth| depth.parse().ok()).unwrap_or(1);
+    let own: u32 = parent
+        .annotation(DEPTH)
+        .and_then(|depth| depth.parse().ok())
+        .unwrap_or(1);
     own.saturating_add(1)
 }

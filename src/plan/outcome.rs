@@ -21,7 +21,10 @@ pub struct Verdict {
 
 impl Verdict {
     pub fn new(state: State, message: impl Into<String>) -> Self {
-        Self { state, message: message.into() }
+        Self {
+            state,
+            message: message.into(),
+        }
     }
 }
 
@@ -40,12 +43,24 @@ pub struct Instance {
 
 impl Instance {
     pub fn new(key: Option<Key>, verdict: Verdict) -> Self {
-        Self { key, verdict, live: None, is_ours: false, is_written: false }
+        Self {
+            key,
+            verdict,
+            live: None,
+            is_ours: false,
+            is_written: false,
+        }
     }
 
     /// For an object of ours that this pass has not brought up to date.
     pub fn existing(live: Object, verdict: Verdict) -> Self {
-        Self { key: Some(live.key()), verdict, live: Some(live), is_ours: true, is_written: false }
+        Self {
+            key: Some(live.key()),
+            verdict,
+            live: Some(live),
+            is_ours: true,
+            is_written: false,
+        }
     }
 
     pub fn state(&self) -> State {
@@ -92,11 +107,17 @@ impl Outcome<'_> {
 
     /// The same, unless it is someone else's.
     pub fn own_live(&self) -> Option<&Object> {
-        self.instances.first().filter(|instance| instance.is_ours)?.live.as_ref()
+        self.instances
+            .first()
+            .filter(|instance| instance.is_ours)?
+            .live
+            .as_ref()
     }
 
     /// Whether one of its objects could not be named, rendered or written.
     pub fn has_failed_write(&self) -> bool {
-        self.instances.iter().any(|instance| instance.state().is_error() && !instance.is_written)
+        self.instances
+            .iter()
+            .any(|instance| instance.state().is_error() && !instance.is_written)
     }
 }

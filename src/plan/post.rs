@@ -15,7 +15,16 @@ use crate::{
 };
 
 /// What identifies an item in the keyed lists of the built-in kinds: the first of these that it has.
-const LIST_KEYS: &[&str] = &["containerPort", "port", "mountPath", "devicePath", "ip", "topologyKey", "uid", "name"];
+const LIST_KEYS: &[&str] = &[
+    "containerPort",
+    "port",
+    "mountPath",
+    "devicePath",
+    "ip",
+    "topologyKey",
+    "uid",
+    "name",
+];
 
 /// A short hash of the way to a field. It is stored on children, so it must be the same in every release.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,8 +42,15 @@ impl Path {
 /// The same for a list item and for its key in a field set.
 fn item_step(item: &Json) -> Option<String> {
     let (key, value) = LIST_KEYS.iter().find_map(|key| Some((key, item.get(key)?)))?;
-    let second = item.get("protocol").filter(|protocol| *protocol != "TCP").or_else(|| item.get("whenUnsatisfiable"));
-    Some(format!("{key}={},{}", canonical::text(value), second.map_or("", json::text)))
+    let second = item
+        .get("protocol")
+        .filter(|protocol| *protocol != "TCP")
+        .or_else(|| item.get("whenUnsatisfiable"));
+    Some(format!(
+        "{key}={},{}",
+        canonical::text(value),
+        second.map_or("", json::text)
+    ))
 }
 
 /// Adds the paths below `value`. False if a POST would not record them as an apply does: it may leave a zero or empty
@@ -143,7 +159,14 @@ mod tests {
         let plain = with_env(json!([{"name": "A", "value": "1"}, {"name": "B", "value": "1"}]));
         assert!(posted(&plain).is_some() && body(&Kind::new("example.com/v1", "Pod"), &plain).is_none());
         let repeats = json!([{"name": "A", "value": "1"}, {"name": "A", "value": "2"}]);
-        for env in [repeats, json!(0), json!(""), json!(false), json!([]), json!([{"name": "A", "valueFrom": {}}])] {
+        for env in [
+            repeats,
+            json!(0),
+            json!(""),
+            json!(false),
+            json!([]),
+            json!([{"name": "A", "valueFrom": {}}]),
+        ] {
             assert!(posted(&with_env(env.clone())).is_none(), "{env}");
         }
     }
@@ -152,7 +175,10 @@ mod tests {
     fn a_new_value_or_field_drops_nothing_but_a_new_list_key_does() {
         let with = |image: &str, port: Json| pod(json!({"name": "a", "image": image, "ports": [port]}));
         let sent = Sent::of(&posted(&with("a", json!({"containerPort": 53}))).unwrap()).unwrap();
-        assert!(sent.are_all_in(&with("b", json!({"containerPort": 53, "protocol": "TCP", "hostPort": 0}))));
+        assert!(sent.are_all_in(&with(
+            "b",
+            json!({"containerPort": 53, "protocol": "TCP", "hostPort": 0})
+        )));
         assert!(!sent.are_all_in(&with("a", json!({"containerPort": 54}))));
         assert!(!sent.are_all_in(&with("a", json!({"containerPort": 53, "protocol": "UDP"}))));
         assert!(!sent.are_all_in(&pod(json!({"name": "a", "ports": [{"containerPort": 53}]}))));
@@ -161,7 +187,10 @@ mod tests {
     #[test]
     fn the_stored_form_is_pinned_and_tells_what_was_sent_from_defaults() {
         let live = posted(&pod(json!({"name": "a", "ports": [{"containerPort": 53}]}))).unwrap();
-        assert_eq!(live.annotation("operule.dev/fields"), Some("HecMIN2ILEkFOV4XUb7qj2tO7Ey9"));
+        assert_eq!(
+            live.annotation("operule.dev/fields"),
+            Some("HecMIN2ILEkFOV4XUb7qj2tO7Ey9")
+        );
         let set = |port: Json, resources: Option<Json>| {
             let ports = json!({r#"k:{"containerPort":53,"protocol":"TCP"}"#: port});
             let mut container = json!({".": {}, "f:name": {}, "f:ports": ports, "f:resources": resources});

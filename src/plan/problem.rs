@@ -30,11 +30,18 @@ pub enum Reason {
 
 impl Problem {
     pub fn new(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, child: None, message: message.into() }
+        Self {
+            reason,
+            child: None,
+            message: message.into(),
+        }
     }
 
     pub fn of_child(self, id: &str) -> Self {
-        Self { child: Some(id.to_owned()), ..self }
+        Self {
+            child: Some(id.to_owned()),
+            ..self
+        }
     }
 }
 

@@ -14,24 +14,37 @@ use crate::object::{
 /// version than `owner` has. `owner` is the object that the seal names as such, where that is known.
 pub fn stronger_marks(sealed: &Sealed, rule_says: Option<Keep>, owner: Option<&Object>) -> Option<Marks> {
     let Sealed { seal, object } = sealed;
-    let reference = object.owners().iter().find(|reference| reference["uid"].as_str() == seal.owner_uid.as_deref());
-    let names_other_version =
-        reference.zip(owner).is_some_and(|(reference, owner)| reference["apiVersion"] != owner["apiVersion"]);
+    let reference = object
+        .owners()
+        .iter()
+        .find(|reference| reference["uid"].as_str() == seal.owner_uid.as_deref());
+    let names_other_version = reference
+        .zip(owner)
+        .is_some_and(|(reference, owner)| reference["apiVersion"] != owner["apiVersion"]);
     if rule_says <= seal.keep && !names_other_version {
         return None;
     }
-    let seal = Seal { keep: seal.keep.max(rule_says), ..seal.clone() };
+    let seal = Seal {
+        keep: seal.keep.max(rule_says),
+        ..seal.clone()
+    };
     Some(match owner {
         _ if seal.keep == Some(Keep::Always) => Marks::new(seal, None),
         Some(owner) => Marks::new(seal, Some(owner)),
-        None => Marks { seal, owner_reference: reference.cloned() },
+        None => Marks {
+            seal,
+            owner_reference: reference.cloned(),
+        },
     })
 }
 
 /// The marks that make `parent` itself the owner of an object, where Kubernetes allows that.
 pub fn handed_to(parent: &Object, seal: &Seal) -> Marks {
     let may_own = marks::can_own(parent, &seal.object) && seal.keep != Some(Keep::Always);
-    let seal = Seal { parent_uid: parent.uid().to_owned(), ..seal.clone() };
+    let seal = Seal {
+        parent_uid: parent.uid().to_owned(),
+        ..seal.clone()
+    };
     Marks::new(seal, may_own.then_some(parent))
 }
 

@@ -37,8 +37,12 @@ pub struct Superseded<'a> {
 /// `ours` are the objects that this rule's seal still binds.
 pub fn candidates(outcomes: &[Outcome<'_>], ours: &[&Sealed], superseded: &[Superseded<'_>]) -> Vec<Candidate> {
     let named: HashSet<&Key> = outcomes.iter().flat_map(Outcome::keys).collect();
-    let sealed = ours.iter().map(|sealed| (sealed.seal.id.as_str(), &sealed.object, Origin::Sealed));
-    let unmarked = superseded.iter().map(|old| (old.child, &old.object, Origin::Superseded));
+    let sealed = ours
+        .iter()
+        .map(|sealed| (sealed.seal.id.as_str(), &sealed.object, Origin::Sealed));
+    let unmarked = superseded
+        .iter()
+        .map(|old| (old.child, &old.object, Origin::Superseded));
     // Working a doubt out takes a look at every object, so it is done once for each child and kind.
     let mut doubts = HashMap::new();
     let mut found = Vec::new();
@@ -89,7 +93,9 @@ fn unknown_names(outcomes: &[Outcome<'_>], ours: &[&Sealed], key: &Key) -> Optio
         let waits_with_its_own = !outcome.is_open && ours.iter().any(|sealed| sealed.seal.id == outcome.id);
         key.is_of(outcome.kind) && !outcome.knows_all_names() && !waits_with_its_own
     };
-    outcomes.iter().find(may_be_it).map(|outcome| Kept::NamesUnknown { child: outcome.id.to_owned() })
+    outcomes.iter().find(may_be_it).map(|outcome| Kept::NamesUnknown {
+        child: outcome.id.to_owned(),
+    })
 }
 
 fn doubt_about_child(outcomes: &[Outcome<'_>], position: usize) -> Option<Kept> {
@@ -116,7 +122,13 @@ fn doubt_about_child(outcomes: &[Outcome<'_>], position: usize) -> Option<Kept> 
 /// Any child may have taken the place of one that has left the rule.
 fn doubt_about_departed(outcomes: &[Outcome<'_>]) -> Option<Kept> {
     outcomes.iter().find_map(|outcome| {
-        if outcome.is_open { unfinished(outcome) } else { Some(Kept::Waiting { child: outcome.id.to_owned() }) }
+        if outcome.is_open {
+            unfinished(outcome)
+        } else {
+            Some(Kept::Waiting {
+                child: outcome.id.to_owned(),
+            })
+        }
     })
 }
 
@@ -126,7 +138,9 @@ fn unfinished(outcome: &Outcome<'_>) -> Option<Kept> {
     if outcome.instances.iter().all(is_finished) {
         return None;
     }
-    Some(Kept::NotWritten { child: outcome.id.to_owned() })
+    Some(Kept::NotWritten {
+        child: outcome.id.to_owned(),
+    })
 }
 
 #[cfg(test)]
@@ -164,11 +178,22 @@ mod tests {
             ..Instance::new(Some(KIND.key("", name)), Verdict::new(*state, ""))
         };
         let instances = instances.iter().map(instance).collect();
-        Outcome { id: "c", kind: &KIND, policy: &POLICY, has_each: true, needs: Vec::new(), instances, is_open: true }
+        Outcome {
+            id: "c",
+            kind: &KIND,
+            policy: &POLICY,
+            has_each: true,
+            needs: Vec::new(),
+            instances,
+            is_open: true,
+        }
     }
 
     fn doubts(outcome: Outcome<'_>, id: &str) -> Vec<Option<Kept>> {
-        candidates(&[outcome], &[&old(id)], &[]).into_iter().map(|candidate| candidate.doubt).collect()
+        candidates(&[outcome], &[&old(id)], &[])
+            .into_iter()
+            .map(|candidate| candidate.doubt)
+            .collect()
     }
 
     #[test]
@@ -180,7 +205,11 @@ mod tests {
     fn an_item_stays_until_every_possible_successor_exists() {
         for state in [State::Invalid, State::Failed, State::Conflict, State::Held] {
             let outcome = items(&[("a", State::Ready, true), ("b", state, false)]);
-            assert_eq!(doubts(outcome, "c"), [Some(Kept::NotWritten { child: "c".into() })], "{state}");
+            assert_eq!(
+                doubts(outcome, "c"),
+                [Some(Kept::NotWritten { child: "c".into() })],
+                "{state}"
+            );
         }
     }
 
@@ -188,6 +217,9 @@ mod tests {
     fn a_job_that_failed_holds_up_only_what_has_left_the_rule() {
         let failed = || items(&[("a", State::Failed, true)]);
         assert_eq!(doubts(failed(), "c"), [None]);
-        assert_eq!(doubts(failed(), "departed"), [Some(Kept::NotWritten { child: "c".into() })]);
+        assert_eq!(
+            doubts(failed(), "departed"),
+            [Some(Kept::NotWritten { child: "c".into() })]
+        );
     }
 }

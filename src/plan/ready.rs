@@ -12,9 +12,15 @@ pub fn by_kind(live: &Object, resource: &Resource) -> (State, String) {
     let has_conditions = resource.has_conditions || !json::items(&live["status"]["conditions"]).is_empty();
     let waits_for = match (kind.group(), kind.kind.as_str()) {
         ("apps", "Deployment" | "StatefulSet" | "DaemonSet") => rollout(live),
-        ("batch", "Job") => match live.condition("Failed").filter(|condition| condition["status"] == "True") {
+        ("batch", "Job") => match live
+            .condition("Failed")
+            .filter(|condition| condition["status"] == "True")
+        {
             Some(failed) => {
-                return (State::Failed, format!("Job {} failed: {}", live.name(), json::text(&failed["message"])));
+                return (
+                    State::Failed,
+                    format!("Job {} failed: {}", live.name(), json::text(&failed["message"])),
+                );
             }
             None => condition(live, "Complete"),
         },
@@ -27,9 +33,15 @@ pub fn by_kind(live: &Object, resource: &Resource) -> (State, String) {
 
 fn condition(live: &Object, kind: &str) -> Option<String> {
     let not_yet = format!("not {} yet", kind.to_lowercase());
-    let Some(condition) = live.condition(kind) else { return Some(not_yet) };
-    let observed = condition["observedGeneration"].as_i64().or(live["status"]["observedGeneration"].as_i64());
-    let is_current = observed.zip(live.generation()).is_none_or(|(observed, generation)| observed >= generation);
+    let Some(condition) = live.condition(kind) else {
+        return Some(not_yet);
+    };
+    let observed = condition["observedGeneration"]
+        .as_i64()
+        .or(live["status"]["observedGeneration"].as_i64());
+    let is_current = observed
+        .zip(live.generation())
+        .is_none_or(|(observed, generation)| observed >= generation);
     if condition["status"] == "True" {
         return if is_current { None } else { Some(not_yet) };
     }
@@ -51,7 +63,12 @@ fn rollout(live: &Object) -> Option<String> {
     let count = |field: &str| live["status"][field].as_i64().unwrap_or(0);
     let replicas = live["spec"]["replicas"].as_i64().unwrap_or(1);
     let strategy = &live["spec"]["updateStrategy"];
-    let Replicas { wanted, updated, available, old } = match json::text(&live["kind"]) {
+    let Replicas {
+        wanted,
+        updated,
+        available,
+        old,
+    } = match json::text(&live["kind"]) {
         "DaemonSet" => Replicas {
             wanted: count("desiredNumberScheduled"),
             updated: count("updatedNumberScheduled"),
@@ -61,7 +78,12 @@ fn rollout(live: &Object) -> Option<String> {
         "StatefulSet" => {
             let held_back = strategy["rollingUpdate"]["partition"].as_i64().unwrap_or(0);
             let updated = count("updatedReplicas").saturating_add(held_back);
-            Replicas { wanted: replicas, updated, available: count("readyReplicas"), old: 0 }
+            Replicas {
+                wanted: replicas,
+                updated,
+                available: count("readyReplicas"),
+                old: 0,
+            }
         }
         _ => Replicas {
             wanted: replicas,
@@ -92,7 +114,17 @@ mod tests {
         let live = Object::new(live);
         let plural = String::new();
         let has_conditions = kind == "Custom";
-        by_kind(&live, &Resource { kind: live.kind(), plural, namespaced: true, has_status: true, has_conditions }).0
+        by_kind(
+            &live,
+            &Resource {
+                kind: live.kind(),
+                plural,
+                namespaced: true,
+                has_status: true,
+                has_conditions,
+            },
+        )
+        .0
     }
 
     #[test]

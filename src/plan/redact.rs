@@ -79,11 +79,18 @@ impl Known {
         let mut text = &text[..text.floor_char_boundary(LONGEST)];
         while text.len() >= SHORTEST {
             // A form that starts the text is this one, or starts this one too.
-            let nearest = self.forms.range::<str, _>((Bound::Unbounded, Bound::Included(text))).next_back()?;
+            let nearest = self
+                .forms
+                .range::<str, _>((Bound::Unbounded, Bound::Included(text)))
+                .next_back()?;
             if text.starts_with(nearest) {
                 return Some(nearest.len());
             }
-            let common = text.bytes().zip(nearest.bytes()).take_while(|(left, right)| left == right).count();
+            let common = text
+                .bytes()
+                .zip(nearest.bytes())
+                .take_while(|(left, right)| left == right)
+                .count();
             text = &text[..text.floor_char_boundary(common)];
         }
         None
@@ -128,8 +135,17 @@ impl Redactor {
 fn spellings(text: &str) -> [String; 5] {
     let unquoted = |quoted: String| quoted[1..quoted.len() - 1].to_owned();
     let json = unquoted(Json::from(text).to_string());
-    let go_json = json.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026");
-    [text.to_owned(), json, go_json, text.chars().map(go_escape).collect(), unquoted(format!("{text:?}"))]
+    let go_json = json
+        .replace('<', "\\u003c")
+        .replace('>', "\\u003e")
+        .replace('&', "\\u0026");
+    [
+        text.to_owned(),
+        json,
+        go_json,
+        text.chars().map(go_escape).collect(),
+        unquoted(format!("{text:?}")),
+    ]
 }
 
 /// As Go's `%q` does.
@@ -157,7 +173,9 @@ mod tests {
     fn every_form_of_a_value_is_masked() {
         let mut redactor = Redactor::default();
         let stored = BASE64_STANDARD.encode("canary\"1\nsecond line");
-        redactor.note(&Object::new(json!({"apiVersion": "v1", "kind": "Secret", "data": {"k": stored}})));
+        redactor.note(&Object::new(
+            json!({"apiVersion": "v1", "kind": "Secret", "data": {"k": stored}}),
+        ));
         let message = format!("a {stored} b canary\\\"1\\nsecond line c second line d");
         assert_eq!(redactor.redact(&message), "a [redacted] b [redacted] c [redacted] d");
         redactor.note_text("hunter2\n");
@@ -169,7 +187,10 @@ mod tests {
         let mut redactor = Redactor::default();
         assert_eq!(redactor.redact("canary"), "canary");
         redactor.note_text("canary<&\u{1}");
-        assert_eq!(redactor.redact(r"canary\u003c\u0026\u0001 canary<&\x01"), "[redacted] [redacted]");
+        assert_eq!(
+            redactor.redact(r"canary\u003c\u0026\u0001 canary<&\x01"),
+            "[redacted] [redacted]"
+        );
     }
 
     #[test]

@@ -89,14 +89,24 @@ impl Wanted {
         if !self.is_complete {
             return Vec::new();
         }
-        let entries = parent.managed_fields().iter().filter(|entry| entry["manager"] == manager);
-        let owned = entries.filter_map(|entry| fields::field(&entry["fieldsV1"], "status")).flat_map(json::entries);
+        let entries = parent
+            .managed_fields()
+            .iter()
+            .filter(|entry| entry["manager"] == manager);
+        let owned = entries
+            .filter_map(|entry| fields::field(&entry["fieldsV1"], "status"))
+            .flat_map(json::entries);
         let names = owned.filter_map(|(name, _)| name.strip_prefix("f:"));
-        names.filter(|name| *name != "conditions" && !self.fields.contains_key(*name)).collect()
+        names
+            .filter(|name| *name != "conditions" && !self.fields.contains_key(*name))
+            .collect()
     }
 
     fn changed_fields(&self, parent: &Object, manager: &str, generations: Generations) -> Map<String, Json> {
-        let departed = self.departed(parent, manager).into_iter().map(|name| (name, &Field::Remove));
+        let departed = self
+            .departed(parent, manager)
+            .into_iter()
+            .map(|name| (name, &Field::Remove));
         let given = self.fields.iter().map(|(name, field)| (name.as_str(), field));
         let mut patch = Map::new();
         for (name, field) in departed.chain(given) {
@@ -124,13 +134,25 @@ impl Wanted {
         let mut conditions = json::items(&parent["status"]["conditions"]).to_vec();
         let mut has_changed = false;
         for wanted in &self.conditions {
-            let position = conditions.iter().position(|condition| condition["type"] == *wanted.kind);
+            let position = conditions
+                .iter()
+                .position(|condition| condition["type"] == *wanted.kind);
             let old = position.map_or(&Json::Null, |position| &conditions[position]);
             let mut new = old.clone();
-            let Condition { kind, status, reason, message } = wanted;
-            json::merge_patch(&mut new, &json!({"type": kind, "status": status, "reason": reason, "message": message}));
+            let Condition {
+                kind,
+                status,
+                reason,
+                message,
+            } = wanted;
+            json::merge_patch(
+                &mut new,
+                &json!({"type": kind, "status": status, "reason": reason, "message": message}),
+            );
             // A schema without `observedGeneration` drops it, so it counts only where the live condition has it.
-            let is_outdated = old["observedGeneration"].as_i64().is_some_and(|old| Some(old) != recorded);
+            let is_outdated = old["observedGeneration"]
+                .as_i64()
+                .is_some_and(|old| Some(old) != recorded);
             has_changed |= is_outdated || !is_stored_as(parent, old, &new);
             json::merge_patch(&mut new, &json!({"observedGeneration": recorded}));
             if old["status"] != wanted.status || old["lastTransitionTime"].is_null() {
@@ -175,8 +197,16 @@ mod tests {
 
     #[test]
     fn fields_are_owned_whole_and_those_of_others_stay() {
-        let fields = [("map".to_owned(), Field::Set(json!({"a": 1}))), ("stuck".to_owned(), Field::Leave)].into();
-        let wanted = Wanted { fields, is_complete: true, conditions: Vec::new() };
+        let fields = [
+            ("map".to_owned(), Field::Set(json!({"a": 1}))),
+            ("stuck".to_owned(), Field::Leave),
+        ]
+        .into();
+        let wanted = Wanted {
+            fields,
+            is_complete: true,
+            conditions: Vec::new(),
+        };
         let live = json!({"map": {"a": 1, "b": 1}, "old": 1, "stuck": 1, "theirs": 1});
         assert_eq!(patch(&wanted, live), Some(json!({"map": {"b": null}, "old": null})));
         assert_eq!(patch(&wanted, json!({"map": {"a": 1}})), None);
@@ -184,8 +214,16 @@ mod tests {
 
     #[test]
     fn a_condition_keeps_its_time_until_its_status_changes() {
-        let ready = Condition { kind: "Ready".into(), status: "True", reason: "New".into(), message: String::new() };
-        let wanted = Wanted { conditions: vec![ready], ..Wanted::default() };
+        let ready = Condition {
+            kind: "Ready".into(),
+            status: "True",
+            reason: "New".into(),
+            message: String::new(),
+        };
+        let wanted = Wanted {
+            conditions: vec![ready],
+            ..Wanted::default()
+        };
         let live = |status, reason| {
             let ours =
                 json!({"type": "Ready", "status": status, "reason": reason, "message": "", "lastTransitionTime": "t"});

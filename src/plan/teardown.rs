@@ -11,7 +11,10 @@ use crate::object::{
 /// Whether the parent is being deleted with `--cascade=orphan`. The garbage collector takes its `orphan` finalizer off
 /// within moments, so every trace of it counts.
 pub fn is_orphaning(parent: &Object, family: &[Sealed]) -> bool {
-    let mut owned = family.iter().filter(|sealed| sealed.seal.owner_uid.as_deref() == Some(parent.uid())).peekable();
+    let mut owned = family
+        .iter()
+        .filter(|sealed| sealed.seal.owner_uid.as_deref() == Some(parent.uid()))
+        .peekable();
     let were_all_cut_loose = owned.peek().is_some() && owned.all(|sealed| !sealed.seal.still_binds(&sealed.object));
     parent.is_being_orphaned() || parent.annotation(ORPHANING).is_some() || were_all_cut_loose
 }

@@ -56,7 +56,10 @@ impl Compiler<'_> {
             policy: self.policy(id, child),
             states_keep: child.keep.is_some(),
             generate,
-            owner: child.owner.as_ref().and_then(|owner| self.earlier(owner, earlier, &at("owner"))),
+            owner: child
+                .owner
+                .as_ref()
+                .and_then(|owner| self.earlier(owner, earlier, &at("owner"))),
             adopt: self.optional_expr(child.adopt.as_ref(), &at("adopt")),
             supersedes: None,
         }
@@ -66,7 +69,11 @@ impl Compiler<'_> {
         let at = |field| ["children", id, field];
         let mut policy = Policy {
             // A clean-up runs once, and what it was rendered from may be gone by its next pass.
-            update: if child.cleanup.is_some() { Update::Never } else { child.update.unwrap_or_default() },
+            update: if child.cleanup.is_some() {
+                Update::Never
+            } else {
+                child.update.unwrap_or_default()
+            },
             in_place: self.json_paths(&child.in_place, &at("inPlace")),
             create_only: self.json_paths(&child.create_only, &at("createOnly")),
             foreign: child.foreign.unwrap_or_default(),
@@ -91,13 +98,18 @@ impl Compiler<'_> {
         let files = self.context.templates;
         match (&child.template, &child.inline) {
             (Some(name), None) => {
-                let body = self.library.add_file(name, &self.document.place(&at("template")), files);
+                let body = self
+                    .library
+                    .add_file(name, &self.document.place(&at("template")), files);
                 if !self.library.is_yaml(body) && files(name).is_ok() {
                     self.error(&at("template"), "this template gives text", "name the file *.yaml.j2");
                 }
                 Some(body)
             }
-            (None, Some(text)) => Some(self.library.add(text, self.document.place(&at("inline")), Mode::Yaml, files)),
+            (None, Some(text)) => Some(
+                self.library
+                    .add(text, self.document.place(&at("inline")), Mode::Yaml, files),
+            ),
             (None, None) => {
                 if child.generate.is_empty() {
                     let help = "give `template` or `inline`; for an object that has only a name, `inline: \"{}\"`";
@@ -116,7 +128,10 @@ impl Compiler<'_> {
         if let Some(position) = earlier.get_index_of(id) {
             return Some(position);
         }
-        let error = self.document.place(path).error(format!("`{id}` is not an earlier child"));
+        let error = self
+            .document
+            .place(path)
+            .error(format!("`{id}` is not an earlier child"));
         self.errors.push(match self.document.value["children"].get(id) {
             Some(_) => error.help("children are made in file order: move it up"),
             None => error.suggest(id, earlier.keys()),
@@ -133,7 +148,8 @@ impl Compiler<'_> {
         let of_its_kind = inputs.iter().filter(|(_, input)| input.kind() == Some(&child.kind));
         let place = self.document.place(&["children", &child.id, "supersedes"]);
         let error = place.error(format!("this is not an input of {}", child.kind));
-        self.errors.push(error.suggest(given, of_its_kind.map(|(name, _)| name)));
+        self.errors
+            .push(error.suggest(given, of_its_kind.map(|(name, _)| name)));
         None
     }
 
@@ -172,32 +188,54 @@ impl Compiler<'_> {
             self.errors.push(error.suggest(hook, self.context.generators.names()));
             return None;
         };
-        for name in arguments.keys().filter(|name| !generator.arguments().contains(&name.as_str())) {
+        for name in arguments
+            .keys()
+            .filter(|name| !generator.arguments().contains(&name.as_str()))
+        {
             let error = place(name).error(format!("the hook `{hook}` has no argument `{name}`"));
             self.errors.push(error.suggest(name, generator.arguments()));
         }
-        Some(Generate { generator, arguments: self.value(&arguments.into(), path) })
+        Some(Generate {
+            generator,
+            arguments: self.value(&arguments.into(), path),
+        })
     }
 
     fn check_combinations(&mut self, child: &Child, written: &format::Child, earlier: &Earlier) {
         let mut refuse = |field, message: &str, help: &str| self.error(&["children", &child.id, field], message, help);
         let policy = &child.policy;
         if !policy.in_place.is_empty() && policy.update == Update::Apply {
-            refuse("inPlace", "under `update: apply` every field is updated in place", "remove it, or set `update`");
+            refuse(
+                "inPlace",
+                "under `update: apply` every field is updated in place",
+                "remove it, or set `update`",
+            );
         }
         if policy.generates && !child.kind.is_secret() && !child.kind.is("", "ConfigMap") {
             let message = "only a Secret or a ConfigMap can hold generated values";
             refuse("generate", message, "give them a child of their own");
         }
         if policy.generates && policy.update == Update::Recreate {
-            refuse("update", "recreating this child would lose its generated values", "use `apply` or `never`");
+            refuse(
+                "update",
+                "recreating this child would lose its generated values",
+                "use `apply` or `never`",
+            );
         }
         let renews = written.generate.iter().any(|entry| entry.contains_key("renewBefore"));
         if renews && policy.update == Update::Never {
-            refuse("update", "a child that is never updated cannot be renewed", "use `apply`, or remove `renewBefore`");
+            refuse(
+                "update",
+                "a child that is never updated cannot be renewed",
+                "use `apply`, or remove `renewBefore`",
+            );
         }
         if child.each.is_some() && child.name.is_none() && child.namespace.is_none() {
-            refuse("each", "every item would get the parent's name", "give a `name` or `namespace` that uses `item`");
+            refuse(
+                "each",
+                "every item would get the parent's name",
+                "give a `name` or `namespace` that uses `item`",
+            );
         }
         if let Some(owner) = child.owner {
             if earlier[owner].each.is_some() {
@@ -211,7 +249,10 @@ impl Compiler<'_> {
         if is_cleanup && written.update.is_some_and(|update| update != Update::Never) {
             refuse("update", "a `cleanup` child is never updated", "remove `update`");
         }
-        if child.needs().any(|other| earlier[other].policy.cleanup.is_some() != is_cleanup) {
+        if child
+            .needs()
+            .any(|other| earlier[other].policy.cleanup.is_some() != is_cleanup)
+        {
             let message = "`cleanup` children and the others cannot wait for each other";
             refuse("after", message, "use `when` and `children`");
         }

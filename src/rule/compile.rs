@@ -37,9 +37,16 @@ pub(super) struct Compiler<'a> {
 pub fn compile(document: &Document, context: &Context<'_>, drafts: &mut Vec<Rule>) -> Result<Rule, Vec<Diagnostic>> {
     if document.value["kind"] != "Rule" || document.value["apiVersion"] != "operule.dev/v1" {
         let error = document.place(&["kind"]).error("this is not a rule");
-        return Err(vec![error.help("a rule starts with `apiVersion: operule.dev/v1` and `kind: Rule`")]);
+        return Err(vec![
+            error.help("a rule starts with `apiVersion: operule.dev/v1` and `kind: Rule`"),
+        ]);
     }
-    let mut compiler = Compiler { document, context, library: library(context.generators), errors: Vec::new() };
+    let mut compiler = Compiler {
+        document,
+        context,
+        library: library(context.generators),
+        errors: Vec::new(),
+    };
     let Some(written) = shape::read::<format::Rule>(document, &format::SCHEMA, &mut compiler.errors) else {
         return Err(compiler.errors);
     };
@@ -92,7 +99,11 @@ fn schemas(rule: &Rule, crds: &[Document]) -> BTreeMap<Kind, Json> {
 fn revision(rule: &Rule) -> String {
     // The document's value has its keys sorted, so it does not show the order of the children.
     let order: Vec<&String> = rule.children.iter().map(|child| &child.id).collect();
-    let templates: BTreeMap<_, _> = rule.library.sources().map(|source| (&source.name, &source.text)).collect();
+    let templates: BTreeMap<_, _> = rule
+        .library
+        .sources()
+        .map(|source| (&source.name, &source.text))
+        .collect();
     let schemas: Vec<&Json> = rule.schemas.values().collect();
     let content = serde_json::json!([rule.document.value, order, templates, *rule.params, schemas]);
     json::sha256(content.to_string().as_bytes())[..12].to_owned()
@@ -101,11 +112,18 @@ fn revision(rule: &Rule) -> String {
 fn finalizer_name(rule: &Rule, template: &ValueTemplate) -> Result<Option<String>, Diagnostic> {
     let scope = Scope::new(rule.library.clone(), rule.lets.clone(), jiff::Timestamp::UNIX_EPOCH);
     scope.set("params", from_shared(rule.params.clone()));
-    match template.json(&scope).map_err(template::Error::into_diagnostic)?.unwrap_or_default() {
+    match template
+        .json(&scope)
+        .map_err(template::Error::into_diagnostic)?
+        .unwrap_or_default()
+    {
         Json::Null => Ok(None),
         Json::String(name) if name.is_empty() => Ok(None),
         Json::String(name) if selector::is_qualified_name(&name) && name.contains(['.', '/']) => Ok(Some(name)),
-        _ => Err(template.place.error("this is not a finalizer's name").help("write it like example.com/cleanup")),
+        _ => Err(template
+            .place
+            .error("this is not a finalizer's name")
+            .help("write it like example.com/cleanup")),
     }
 }
 
@@ -115,12 +133,14 @@ fn is_identifier(name: &str) -> bool {
 
 impl Compiler<'_> {
     pub fn error(&mut self, path: &[&str], message: impl Into<String>, help: &str) {
-        self.errors.push(self.document.key_place(path).error(message).help(help));
+        self.errors
+            .push(self.document.key_place(path).error(message).help(help));
     }
 
     pub fn expr(&mut self, expr: &format::Expr, path: &[&str]) -> PieceId {
         let text = expr.0.as_str().map_or_else(|| expr.0.to_string(), str::to_owned);
-        self.library.add_expression(&text, self.document.place(path), self.context.templates)
+        self.library
+            .add_expression(&text, self.document.place(path), self.context.templates)
     }
 
     pub fn optional_expr(&mut self, expr: Option<&format::Expr>, path: &[&str]) -> Option<PieceId> {
@@ -149,7 +169,11 @@ impl Compiler<'_> {
             );
         }
         if !is_word(kind, "-") {
-            self.error(&[path, &["kind"]].concat(), "this is not a kind", "write fixed text, like Deployment");
+            self.error(
+                &[path, &["kind"]].concat(),
+                "this is not a kind",
+                "write fixed text, like Deployment",
+            );
         }
         Kind::new(api_version, kind)
     }
@@ -183,7 +207,11 @@ impl Compiler<'_> {
                     "quote the name",
                 );
             } else if !is_identifier(id) {
-                self.error(&[section, id], format!("`{id}` is not an identifier"), "use letters, digits and `_`");
+                self.error(
+                    &[section, id],
+                    format!("`{id}` is not an identifier"),
+                    "use letters, digits and `_`",
+                );
             }
         }
     }
@@ -192,10 +220,20 @@ impl Compiler<'_> {
     fn rule(&mut self, written: &format::Rule) -> Rule {
         let name = &written.metadata.name;
         if !selector::is_qualified_name(name) || name.contains(|c: char| c.is_ascii_uppercase() || "._/".contains(c)) {
-            self.error(&["metadata", "name"], "this is not a rule's name", "use up to 63 of a-z, 0-9 and `-`");
+            self.error(
+                &["metadata", "name"],
+                "this is not a rule's name",
+                "use up to 63 of a-z, 0-9 and `-`",
+            );
         }
         self.check_ids("params", &written.params);
-        let params = params::resolve(name, &written.params, self.context.settings, self.document, &mut self.errors);
+        let params = params::resolve(
+            name,
+            &written.params,
+            self.context.settings,
+            self.document,
+            &mut self.errors,
+        );
         let inputs = self.inputs(&written.inputs);
         Rule {
             name: name.as_str().into(),
@@ -239,7 +277,8 @@ impl Compiler<'_> {
         };
         for finding in findings {
             let finding = finding.within(&["parent", "schema"]);
-            self.errors.push(finding.to_diagnostic(&self.document.key_place(&finding.path)));
+            self.errors
+                .push(finding.to_diagnostic(&self.document.key_place(&finding.path)));
         }
         None
     }
@@ -259,10 +298,18 @@ impl Compiler<'_> {
     fn status(&mut self, written: &format::Rule) -> Option<ValueTemplate> {
         let status = written.status.as_ref()?;
         if status.get("conditions").is_some() && (!written.conditions.is_empty() || written.parent.schema.is_some()) {
-            self.error(&["status", "conditions"], "conditions are given twice", "use only the rule's `conditions`");
+            self.error(
+                &["status", "conditions"],
+                "conditions are given twice",
+                "use only the rule's `conditions`",
+            );
         }
         if !status.is_object() && !json::text(status).contains("{{") {
-            self.error(&["status"], "`status` must be a map", "list the fields that this rule owns");
+            self.error(
+                &["status"],
+                "`status` must be a map",
+                "list the fields that this rule owns",
+            );
         }
         Some(self.value(status, &["status"]))
     }
@@ -270,7 +317,10 @@ impl Compiler<'_> {
     fn conditions(&mut self, written: &IndexMap<String, Vec<format::Case>>) -> Vec<(String, Vec<Case>)> {
         let mut conditions = Vec::new();
         for (condition, cases) in self.in_order("conditions", written) {
-            let cases = cases.iter().enumerate().map(|(index, case)| self.case(condition, index, case));
+            let cases = cases
+                .iter()
+                .enumerate()
+                .map(|(index, case)| self.case(condition, index, case));
             conditions.push((condition.to_owned(), cases.collect()));
         }
         conditions

@@ -20,11 +20,23 @@ impl Compiler<'_> {
         for (id, input) in self.by_id("inputs", written) {
             let Some(source) = self.source(id, input) else {
                 let forms = "give {apiVersion, kind, name}, {apiVersion, kind, selector} or {http, every, timeout}";
-                self.error(&["inputs", id], format!("the input `{id}` has none of the three forms"), forms);
+                self.error(
+                    &["inputs", id],
+                    format!("the input `{id}` has none of the three forms"),
+                    forms,
+                );
                 continue;
             };
             let when = self.optional_expr(input.when.as_ref(), &["inputs", id, "when"]);
-            inputs.insert(format!("inputs.{id}"), Input { id: id.to_owned(), when, source, is_late: false });
+            inputs.insert(
+                format!("inputs.{id}"),
+                Input {
+                    id: id.to_owned(),
+                    when,
+                    source,
+                    is_late: false,
+                },
+            );
         }
         inputs
     }
@@ -43,9 +55,12 @@ impl Compiler<'_> {
         let has_times = every.is_some() || timeout.is_some();
         match (&input.http, kind, name, selector) {
             (None, Some(kind), Some(name), None) if !has_times => Some(InputSource::Object { kind, name, namespace }),
-            (None, Some(kind), None, Some(selector)) if !has_times => {
-                Some(InputSource::List { kind, fixed_labels: fixed_labels(&selector), selector, namespace })
-            }
+            (None, Some(kind), None, Some(selector)) if !has_times => Some(InputSource::List {
+                kind,
+                fixed_labels: fixed_labels(&selector),
+                selector,
+                namespace,
+            }),
             (Some(url), None, None, None) if namespace.is_none() => {
                 let place = self.document.place(&at("http"));
                 let url = self.library.add(url, place, Mode::Url, self.context.templates);

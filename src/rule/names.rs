@@ -13,8 +13,9 @@ use crate::{
     template::{PieceId, ValueTemplate},
 };
 
-const EVERYWHERE: &[&str] =
-    &["parent", "meta", "spec", "status", "params", "inputs", "children", "outcome", "problem", "deleting"];
+const EVERYWHERE: &[&str] = &[
+    "parent", "meta", "spec", "status", "params", "inputs", "children", "outcome", "problem", "deleting",
+];
 const META: &[&str] = &[
     "name",
     "namespace",
@@ -62,9 +63,14 @@ fn pieces<'a>(values: impl IntoIterator<Item = &'a Option<ValueTemplate>>) -> im
 
 fn input_pieces(input: &Input) -> Vec<PieceId> {
     let own: Vec<PieceId> = match &input.source {
-        InputSource::Object { name: which, namespace, .. } | InputSource::List { selector: which, namespace, .. } => {
-            pieces([namespace]).chain(which.pieces()).collect()
+        InputSource::Object {
+            name: which, namespace, ..
         }
+        | InputSource::List {
+            selector: which,
+            namespace,
+            ..
+        } => pieces([namespace]).chain(which.pieces()).collect(),
         InputSource::Http { url, every, timeout } => pieces([every, timeout]).chain([*url]).collect(),
     };
     own.into_iter().chain(input.when).collect()
@@ -75,10 +81,23 @@ pub fn check(rule: &mut Rule, finalizer: Option<&ValueTemplate>) -> Vec<Diagnost
     let mut checker = Checker::new(rule);
     checker.check_all(finalizer);
 
-    let when_reads_live: Vec<bool> = rule.children.iter().map(|child| checker.reads(child.when, "live")).collect();
-    let is_late: Vec<bool> = rule.inputs.iter().map(|input| checker.late_inputs.contains(input.id.as_str())).collect();
-    let reads = Reads { inputs_in_when: checker.reads(rule.when, "inputs"), own_writes: checker.reads_own_writes };
-    let Checker { errors, fields_read, .. } = checker;
+    let when_reads_live: Vec<bool> = rule
+        .children
+        .iter()
+        .map(|child| checker.reads(child.when, "live"))
+        .collect();
+    let is_late: Vec<bool> = rule
+        .inputs
+        .iter()
+        .map(|input| checker.late_inputs.contains(input.id.as_str()))
+        .collect();
+    let reads = Reads {
+        inputs_in_when: checker.reads(rule.when, "inputs"),
+        own_writes: checker.reads_own_writes,
+    };
+    let Checker {
+        errors, fields_read, ..
+    } = checker;
 
     for (child, when_reads_live) in rule.children.iter_mut().zip(when_reads_live) {
         child.when_reads_live = when_reads_live;
@@ -107,11 +126,17 @@ impl<'a> Checker<'a> {
     }
 
     fn reads(&self, piece: Option<PieceId>, name: &str) -> bool {
-        self.uses.reachable(piece).iter().any(|used| used.reference.name() == name)
+        self.uses
+            .reachable(piece)
+            .iter()
+            .any(|used| used.reference.name() == name)
     }
 
     fn error(&self, used: &Use<'_>, message: impl Into<String>) -> Diagnostic {
-        self.rule.library.locate(used.piece, &used.reference.range).error(message)
+        self.rule
+            .library
+            .locate(used.piece, &used.reference.range)
+            .error(message)
     }
 
     fn check_all(&mut self, finalizer: Option<&ValueTemplate>) {
@@ -121,17 +146,29 @@ impl<'a> Checker<'a> {
             self.check_input(input, position);
         }
         for check in &rule.validate {
-            self.check(check.message.pieces().into_iter().chain([check.test]), Moment::Turn(0), &[]);
+            self.check(
+                check.message.pieces().into_iter().chain([check.test]),
+                Moment::Turn(0),
+                &[],
+            );
         }
         self.check(rule.when, Moment::Turn(0), &[]);
         for (position, child) in rule.children.iter().enumerate() {
             self.check_child(child, Moment::Turn(position));
         }
         for patch in &rule.patches {
-            self.check(patch.merge.pieces().into_iter().chain(patch.when), Moment::End, &["item", "live"]);
+            self.check(
+                patch.merge.pieces().into_iter().chain(patch.when),
+                Moment::End,
+                &["item", "live"],
+            );
         }
         for case in rule.conditions.iter().flat_map(|(_, cases)| cases) {
-            self.check(pieces([&case.status, &case.reason, &case.message]).chain(case.when), Moment::End, &[]);
+            self.check(
+                pieces([&case.status, &case.reason, &case.message]).chain(case.when),
+                Moment::End,
+                &[],
+            );
         }
         self.check(pieces([&rule.status]).chain(rule.delete_when), Moment::End, &[]);
         if let Some(finalizer) = finalizer {
@@ -142,8 +179,12 @@ impl<'a> Checker<'a> {
     fn check_lets(&mut self) {
         let rule = self.rule;
         for name in self.uses.circular_lets() {
-            let error = rule.document.key_place(&["let", name]).error(format!("`{name}` depends on itself"));
-            self.errors.push(error.help("break the cycle; a `let` cannot read the built-in name that it shadows"));
+            let error = rule
+                .document
+                .key_place(&["let", name])
+                .error(format!("`{name}` depends on itself"));
+            self.errors
+                .push(error.help("break the cycle; a `let` cannot read the built-in name that it shadows"));
         }
         let uses = self.uses.direct(rule.lets.values().flat_map(ValueTemplate::pieces));
         self.check_uses(&uses, Moment::End, &[]);
@@ -175,14 +216,17 @@ impl<'a> Checker<'a> {
             let id = self.rule.inputs[position].id.as_str();
             if self.late_inputs.contains(id) {
                 let place = self.rule.document.place(&["children", &child.id, "supersedes"]);
-                self.errors.push(place.error(format!("the input `{id}` is read after the children")));
+                self.errors
+                    .push(place.error(format!("the input `{id}` is read after the children")));
             }
         }
         self.live = Some(&child.kind);
         self.check(child.each, moment, &[]);
         self.check(pieces([&child.name, &child.namespace]), moment, &["item"]);
         let generators = child.generate.iter().flat_map(|generate| generate.arguments.pieces());
-        let tests = [child.when, child.create_when, child.ready, child.adopt].into_iter().flatten();
+        let tests = [child.when, child.create_when, child.ready, child.adopt]
+            .into_iter()
+            .flatten();
         self.check(generators.chain(tests), moment, &["item", "live"]);
         self.check(child.body, moment, IN_CHILD);
         self.live = None;
@@ -217,9 +261,9 @@ impl<'a> Checker<'a> {
             "params" => self.check_entry(used, "params", "parameter"),
             _ if moment == Moment::Load => Err(self.error(used, "a finalizer's name can use only `params`")),
             "meta" => match used.reference.step(1) {
-                Some(field) if !META.contains(&field) => {
-                    Err(self.error(used, format!("metadata has no field `{field}`")).suggest(field, META))
-                }
+                Some(field) if !META.contains(&field) => Err(self
+                    .error(used, format!("metadata has no field `{field}`"))
+                    .suggest(field, META)),
                 _ => Ok(()),
             },
             "problem" | "deleting" => Ok(()),
@@ -232,7 +276,9 @@ impl<'a> Checker<'a> {
             }
             _ => {
                 let built_in = EVERYWHERE.iter().chain(locals).copied();
-                let known = built_in.chain(rule.lets.keys().map(String::as_str)).chain(rule.library.globals());
+                let known = built_in
+                    .chain(rule.lets.keys().map(String::as_str))
+                    .chain(rule.library.globals());
                 Err(self.error(used, format!("unknown name `{name}`")).suggest(name, known))
             }
         }
@@ -274,7 +320,9 @@ impl<'a> Checker<'a> {
         let is_before_its_turn = matches!(moment, Moment::Turn(done) if position >= done);
         self.reads_own_writes |= is_before_its_turn;
         if is_before_its_turn && used.reference.name() == "outcome" {
-            return Err(self.error(used, "this child has not had its turn yet").help("move it up, or use `children`"));
+            return Err(self
+                .error(used, "this child has not had its turn yet")
+                .help("move it up, or use `children`"));
         }
         Ok(())
     }
@@ -289,7 +337,10 @@ impl<'a> Checker<'a> {
             && let Err(finding) = schema::check_path(schema, path)
         {
             let message = format!("{} has no field `{}`", parent.kind, path.join("."));
-            return Err(Diagnostic { help: finding.help, ..self.error(used, message) });
+            return Err(Diagnostic {
+                help: finding.help,
+                ..self.error(used, message)
+            });
         }
         Ok(())
     }

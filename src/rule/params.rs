@@ -30,16 +30,29 @@ impl std::str::FromStr for Setting {
         const FORM: &str = "expected RULE.NAME=VALUE";
         let (target, text) = argument.split_once('=').ok_or(FORM)?;
         let (rule, name) = target.split_once('.').ok_or(FORM)?;
-        let value = yaml::from_str(text).ok().filter(|value| !value.is_null()).unwrap_or_else(|| text.into());
-        Ok(Self { rule: rule.into(), name: name.into(), text: Some(text.into()), value, place: None })
+        let value = yaml::from_str(text)
+            .ok()
+            .filter(|value| !value.is_null())
+            .unwrap_or_else(|| text.into());
+        Ok(Self {
+            rule: rule.into(),
+            name: name.into(),
+            text: Some(text.into()),
+            value,
+            place: None,
+        })
     }
 }
 
 impl Setting {
     /// The settings in a document of the form `{RULE: {NAME: VALUE}}`.
     pub fn read(document: &Document) -> Result<Vec<Self>, Diagnostic> {
-        let misshapen =
-            |path: &[&str]| document.place(path).error("expected a map").help("write `RULE: {NAME: VALUE}`");
+        let misshapen = |path: &[&str]| {
+            document
+                .place(path)
+                .error("expected a map")
+                .help("write `RULE: {NAME: VALUE}`")
+        };
         let mut settings = Vec::new();
         for (rule, values) in document.value.as_object().ok_or_else(|| misshapen(&[]))? {
             for (name, value) in values.as_object().ok_or_else(|| misshapen(&[rule]))? {
@@ -49,7 +62,13 @@ impl Setting {
                     _ => None,
                 };
                 let place = Some(document.key_place(&[rule, name]));
-                settings.push(Self { rule: rule.clone(), name: name.clone(), text, value: value.clone(), place });
+                settings.push(Self {
+                    rule: rule.clone(),
+                    name: name.clone(),
+                    text,
+                    value: value.clone(),
+                    place,
+                });
             }
         }
         Ok(settings)
@@ -57,7 +76,10 @@ impl Setting {
 
     pub fn error(&self, cause: &str) -> Diagnostic {
         let message = format!("the setting `{}.{}` {cause}", self.rule, self.name);
-        Diagnostic { place: self.place.clone(), ..Diagnostic::new(message) }
+        Diagnostic {
+            place: self.place.clone(),
+            ..Diagnostic::new(message)
+        }
     }
 }
 
@@ -82,7 +104,11 @@ pub fn resolve(
     let mut latest: HashMap<&str, &Setting> = HashMap::new();
     for setting in settings.iter().filter(|setting| setting.rule == rule) {
         if !params.contains_key(&setting.name) {
-            errors.push(setting.error("names no parameter").suggest(&setting.name, params.keys()));
+            errors.push(
+                setting
+                    .error("names no parameter")
+                    .suggest(&setting.name, params.keys()),
+            );
         }
         latest.insert(&setting.name, setting);
     }
@@ -103,11 +129,17 @@ pub fn resolve(
 
 fn default_value(param: &Param, rule: &str, name: &str, place: &Place) -> Result<Json, Diagnostic> {
     let Some(default) = param.default.clone() else {
-        let purpose = param.description.as_ref().map(|text| format!(": {text}")).unwrap_or_default();
+        let purpose = param
+            .description
+            .as_ref()
+            .map(|text| format!(": {text}"))
+            .unwrap_or_default();
         let error = place.error(format!("the parameter `{name}` has no value{purpose}"));
         return Err(error.help(format!("use --set {rule}.{name}=VALUE")));
     };
-    check_enum(param, default, || place.error(format!("the default of `{name}` is not in its enum")))
+    check_enum(param, default, || {
+        place.error(format!("the default of `{name}` is not in its enum"))
+    })
 }
 
 /// The type is that of the default, or else of the first allowed value.

@@ -14,7 +14,12 @@ use crate::{
 /// document can still be checked.
 pub fn read<T: DeserializeOwned>(document: &Document, schema: &Json, errors: &mut Vec<Diagnostic>) -> Option<T> {
     let mut value = document.value.clone();
-    let mut checker = Checker { document, errors, path: Vec::new(), lacks_a_required_field: false };
+    let mut checker = Checker {
+        document,
+        errors,
+        path: Vec::new(),
+        lacks_a_required_field: false,
+    };
     checker.check(&mut value, schema);
     if checker.lacks_a_required_field {
         return None;
@@ -35,7 +40,11 @@ fn wrong_type(document: &Document, schema: &Json, error: &serde_path_to_error::E
     };
     let path: Vec<String> = error.path().iter().map(step).collect();
     // serde speaks of Rust's types, and the manual of lists and maps.
-    let cause = error.inner().to_string().replace("sequence", "list").replace("struct ", "a map of ");
+    let cause = error
+        .inner()
+        .to_string()
+        .replace("sequence", "list")
+        .replace("struct ", "a map of ");
     let diagnostic = document.place(&path).error(format!("`{}`: {cause}", error.path()));
     if path.last().is_some_and(|field| field == "inline") {
         return diagnostic.help("write the body as a block of text, after `inline: |`");

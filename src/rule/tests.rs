@@ -8,7 +8,9 @@ const HEAD: &str = "apiVersion: operule.dev/v1\nkind: Rule\nmetadata: {name: r}\
 const MAP: &str = "apiVersion: v1, kind: ConfigMap, inline: '{}'";
 
 fn load(rest: &str, settings: &[&str]) -> Result<Rule, Vec<String>> {
-    let document = yaml::documents(&Source::new("r.yaml", format!("{HEAD}{rest}"))).unwrap().remove(0);
+    let document = yaml::documents(&Source::new("r.yaml", format!("{HEAD}{rest}")))
+        .unwrap()
+        .remove(0);
     let settings: Vec<Setting> = settings.iter().map(|setting| setting.parse().unwrap()).collect();
     let templates = &|name: &str| {
         let text = match name {
@@ -19,7 +21,12 @@ fn load(rest: &str, settings: &[&str]) -> Result<Rule, Vec<String>> {
         };
         Ok(Source::new(name, text))
     };
-    let context = Context { templates, crds: &[], settings: &settings, generators: &Generators::default() };
+    let context = Context {
+        templates,
+        crds: &[],
+        settings: &settings,
+        generators: &Generators::default(),
+    };
     compile(&document, &context, &mut Vec::new()).map_err(|errors| errors.iter().map(ToString::to_string).collect())
 }
 
@@ -30,7 +37,10 @@ fn errors(rest: &str) -> Vec<String> {
 #[test]
 fn children_keep_their_file_order() {
     let rule = load(&format!("children:\n  z: {{{MAP}}}\n  a: {{{MAP}, after: [z]}}"), &[]).unwrap();
-    assert_eq!(rule.children.iter().map(|child| child.id.as_str()).collect::<Vec<_>>(), ["z", "a"]);
+    assert_eq!(
+        rule.children.iter().map(|child| child.id.as_str()).collect::<Vec<_>>(),
+        ["z", "a"]
+    );
 }
 
 #[test]
@@ -57,28 +67,49 @@ fn each_kind_of_mistake_is_a_load_error() {
     let child = |fields: &str| format!("children:\n  a: {{{MAP}, {fields}}}\n  b: {{{MAP}}}");
     for (rest, wanted) in [
         ("children:".to_owned(), "`children` has no value"),
-        ("children: {a: {kind: Pod}}".to_owned(), "the field `apiVersion` is missing"),
+        (
+            "children: {a: {kind: Pod}}".to_owned(),
+            "the field `apiVersion` is missing",
+        ),
         ("children: {a: {apiVersion: v1, kind: Pod}}".to_owned(), "has no body"),
-        ("children: {a: {apiVersion: v1, kind: Pod, inline: {a: 1}}}".to_owned(), "inline: |"),
+        (
+            "children: {a: {apiVersion: v1, kind: Pod, inline: {a: 1}}}".to_owned(),
+            "inline: |",
+        ),
         (format!("children: {{my-db: {{{MAP}}}}}"), "not an identifier"),
         (child("after: [b]"), "move it up"),
         (child("supersedes: inputs.i"), "not an input of v1 ConfigMap"),
         (child("when: meta.nmae"), "did you mean `name`?"),
-        ("conditions: {Ready: [{when: a, reason: B}]}".to_owned(), "`status` is missing"),
+        (
+            "conditions: {Ready: [{when: a, reason: B}]}".to_owned(),
+            "`status` is missing",
+        ),
         (child("after: b"), "[brackets]"),
         (child("when: outcome.b.state"), "has not had its turn"),
         (child("when: children.c"), "unknown child `c`"),
         (child("update: sometimes"), "expected one of"),
         (child("createOnly: [.spec]"), "not a JSONPath"),
         (child("generate: [{hook: pasword}]"), "did you mean `password`?"),
-        (child("generate: [{hook: password, lenght: 3}]"), "did you mean `length`?"),
+        (
+            child("generate: [{hook: password, lenght: 3}]"),
+            "did you mean `length`?",
+        ),
         (child("name: '{{ live.a }}'"), "not in scope"),
-        (child("when: inputs.i") + "\ninputs: {i: {http: 'http://{{ children.b.a }}'}}", "read after the children"),
+        (
+            child("when: inputs.i") + "\ninputs: {i: {http: 'http://{{ children.b.a }}'}}",
+            "read after the children",
+        ),
         (child("when: l") + "\nlet: {l: '{{ item }}'}", "not in scope"),
         ("let: {a: '{{ b }}', b: ['{{ a }}']}".to_owned(), "depends on itself"),
-        ("inputs: {i: {kind: Pod, name: a}}".to_owned(), "none of the three forms"),
+        (
+            "inputs: {i: {kind: Pod, name: a}}".to_owned(),
+            "none of the three forms",
+        ),
         ("inputs: {i: {http: u, every: soon}}".to_owned(), "expected a duration"),
-        ("patches: {p: {target: parnet, merge: {}}}".to_owned(), "did you mean `parent`?"),
+        (
+            "patches: {p: {target: parnet, merge: {}}}".to_owned(),
+            "did you mean `parent`?",
+        ),
         ("finalizer: 'a.b/{{ meta.name }}'".to_owned(), "only `params`"),
         ("when: params.a".to_owned(), "unknown parameter"),
         ("params: {a: {}}".to_owned(), "--set r.a=VALUE"),
@@ -93,9 +124,11 @@ fn settings_are_typed_by_the_default() {
     let params = "params: {s: {default: a, enum: [a, '2023']}, i: {default: 1}, l: {default: []}}";
     let rule = load(params, &["r.s=2023", "r.i=5", "r.l=[--a, b]"]).unwrap();
     assert_eq!(*rule.params, json!({"s": "2023", "i": 5, "l": ["--a", "b"]}));
-    for (setting, wanted) in
-        [("r.i=x", "must be a number"), ("r.s=b", "not an allowed value"), ("r.x=1", "no parameter")]
-    {
+    for (setting, wanted) in [
+        ("r.i=x", "must be a number"),
+        ("r.s=b", "not an allowed value"),
+        ("r.x=1", "no parameter"),
+    ] {
         assert!(load(params, &[setting]).err().unwrap()[0].contains(wanted));
     }
 }
@@ -109,7 +142,11 @@ fn a_finalizer_is_needed_only_beyond_the_reach_of_garbage_collection() {
     assert_eq!(needed("namespace: x", true).as_deref(), Some("operule.dev/r"));
     assert_eq!(needed("cleanup: {}", false).as_deref(), Some("operule.dev/r"));
     assert_eq!(
-        [needed("", true), needed("namespace: x", false), needed("namespace: x, keep: always", true)],
+        [
+            needed("", true),
+            needed("namespace: x", false),
+            needed("namespace: x, keep: always", true)
+        ],
         [None, None, None]
     );
 }
@@ -117,7 +154,9 @@ fn a_finalizer_is_needed_only_beyond_the_reach_of_garbage_collection() {
 #[test]
 fn comments_do_not_change_the_revision_and_settings_do() {
     let revision = |rest: &str, settings: &[&str]| {
-        load(&format!("params: {{a: {{default: 1}}}}{rest}"), settings).unwrap().revision
+        load(&format!("params: {{a: {{default: 1}}}}{rest}"), settings)
+            .unwrap()
+            .revision
     };
     assert_eq!(revision("", &[]), revision("\n# note", &[]));
     assert_ne!(revision("", &[]), revision("", &["r.a=2"]));
@@ -129,9 +168,18 @@ fn a_value_reads_only_params_if_no_parent_can_reach_it() {
         let params = "params: {a: {default: x}}";
         let rule = format!("{params}\nlet: {{{lets}}}\nchildren: {{a: {{{MAP}, namespace: \"{namespace}\"}}}}");
         let rule = load(&rule, &[]).unwrap();
-        rule.children[0].namespace.as_ref().unwrap().reads_only_params(&rule.library)
+        rule.children[0]
+            .namespace
+            .as_ref()
+            .unwrap()
+            .reads_only_params(&rule.library)
     };
-    for fixed in ["x", "{{ 'x' }}", "{{ params.a }}-{{ params.a | lower }}", "{% set b = params.a %}{{ b }}"] {
+    for fixed in [
+        "x",
+        "{{ 'x' }}",
+        "{{ params.a }}-{{ params.a | lower }}",
+        "{% set b = params.a %}{{ b }}",
+    ] {
         assert!(reads_only_params(fixed, ""), "{fixed}");
     }
     for open in [
@@ -149,7 +197,11 @@ fn a_value_reads_only_params_if_no_parent_can_reach_it() {
 #[test]
 fn keep_never_is_the_default_stated() {
     let rule = load(&format!("children: {{a: {{{MAP}, keep: never}}, b: {{{MAP}}}}}"), &[]).unwrap();
-    let compiled: Vec<_> = rule.children.iter().map(|child| (child.policy.keep, child.states_keep)).collect();
+    let compiled: Vec<_> = rule
+        .children
+        .iter()
+        .map(|child| (child.policy.keep, child.states_keep))
+        .collect();
     assert_eq!(compiled, [(None, true), (None, false)]);
 }
 

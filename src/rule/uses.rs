@@ -31,14 +31,21 @@ impl<'a> Uses<'a> {
         let mut arguments: HashMap<PieceId, HashSet<&str>> = HashMap::new();
         for dependency in library.usages().flat_map(|usage| &usage.dependencies) {
             if let Some(id) = library.file(&dependency.name) {
-                arguments.entry(id).or_default().extend(dependency.arguments.iter().map(String::as_str));
+                arguments
+                    .entry(id)
+                    .or_default()
+                    .extend(dependency.arguments.iter().map(String::as_str));
             }
         }
         // An included template also sees what the one that includes it was given.
         let mut pending: Vec<PieceId> = arguments.keys().copied().collect();
         while let Some(outer) = pending.pop() {
             let given = arguments.get(&outer).cloned().unwrap_or_default();
-            let spliced = library.usage(outer).dependencies.iter().filter(|used| used.link == Link::Splice);
+            let spliced = library
+                .usage(outer)
+                .dependencies
+                .iter()
+                .filter(|used| used.link == Link::Splice);
             for inner in spliced.filter_map(|used| library.file(&used.name)) {
                 let seen = arguments.entry(inner).or_default();
                 if !given.is_subset(seen) {
@@ -85,14 +92,20 @@ impl<'a> Uses<'a> {
                 {
                     pending.extend(value.pieces().into_iter().map(|piece| (piece, true)));
                 }
-                found.push(Use { piece, reference, is_in_let });
+                found.push(Use {
+                    piece,
+                    reference,
+                    is_in_let,
+                });
             }
         }
         found
     }
 
     fn is_argument(&self, piece: PieceId, name: &str) -> bool {
-        self.arguments.get(&piece).is_some_and(|arguments| arguments.contains(name))
+        self.arguments
+            .get(&piece)
+            .is_some_and(|arguments| arguments.contains(name))
     }
 
     /// The `let` values that read themselves, at any remove.
@@ -102,8 +115,10 @@ impl<'a> Uses<'a> {
         let mut readers: Vec<Vec<usize>> = vec![Vec::new(); lets.len()];
         for (reader, value) in lets.values().enumerate() {
             let uses = self.direct(value.pieces());
-            let read: HashSet<usize> =
-                uses.iter().filter_map(|used| lets.get_index_of(used.reference.name())).collect();
+            let read: HashSet<usize> = uses
+                .iter()
+                .filter_map(|used| lets.get_index_of(used.reference.name()))
+                .collect();
             for other in &read {
                 readers[*other].push(reader);
             }
@@ -120,7 +135,10 @@ impl<'a> Uses<'a> {
             }
         }
         let names = lets.keys().enumerate();
-        names.filter(|(at, _)| leads_back(*at, &reads)).map(|(_, name)| name.as_str()).collect()
+        names
+            .filter(|(at, _)| leads_back(*at, &reads))
+            .map(|(_, name)| name.as_str())
+            .collect()
     }
 }
 

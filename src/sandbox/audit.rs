@@ -56,7 +56,12 @@ pub(super) struct AuditLog {
 
 impl AuditLog {
     pub(super) fn new(path: PathBuf) -> AuditLog {
-        AuditLog { path, bytes_read: 0, open: HashSet::new(), by_user: HashMap::new() }
+        AuditLog {
+            path,
+            bytes_read: 0,
+            open: HashSet::new(),
+            by_user: HashMap::new(),
+        }
     }
 
     pub(super) fn requests_by(&mut self, user: &str) -> Result<Vec<Request>, Error> {
@@ -97,7 +102,10 @@ impl AuditLog {
             namespace: text(&object["namespace"]),
             name: text(&object["name"]),
             uri,
-            code: event["responseStatus"]["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or_default(),
+            code: event["responseStatus"]["code"]
+                .as_u64()
+                .and_then(|code| code.try_into().ok())
+                .unwrap_or_default(),
             dry_run,
         });
     }
@@ -111,8 +119,11 @@ mod tests {
 
     #[test]
     fn each_request_counts_once_wherever_the_reads_cut_the_log() {
-        let events =
-            [("1", "ResponseStarted", "watch"), ("2", "ResponseComplete", "get"), ("1", "ResponseComplete", "watch")];
+        let events = [
+            ("1", "ResponseStarted", "watch"),
+            ("2", "ResponseComplete", "get"),
+            ("1", "ResponseComplete", "watch"),
+        ];
         let lines = events.map(|(id, stage, verb)| {
             json!({"auditID": id, "stage": stage, "verb": verb, "user": {"username": "zoë"}}).to_string() + "\n"
         });
@@ -123,7 +134,12 @@ mod tests {
                 file.write_all(piece).unwrap();
                 assert_eq!(log.requests_by("another").unwrap(), []);
             }
-            let verbs: Vec<_> = log.requests_by("zoë").unwrap().into_iter().map(|request| request.verb).collect();
+            let verbs: Vec<_> = log
+                .requests_by("zoë")
+                .unwrap()
+                .into_iter()
+                .map(|request| request.verb)
+                .collect();
             assert_eq!(verbs, ["watch", "get"], "pieces of {size} bytes");
         }
     }

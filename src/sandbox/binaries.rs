@@ -60,7 +60,12 @@ mod tests {
         let controller_manager = add(1, CONTROLLER_MANAGER, 0o755);
         assert_eq!(
             Binaries::find(&directories),
-            Some(Binaries { etcd, api_server, controller_manager, kubectl: None })
+            Some(Binaries {
+                etcd,
+                api_server,
+                controller_manager,
+                kubectl: None
+            })
         );
     }
 }

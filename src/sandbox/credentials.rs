@@ -35,7 +35,9 @@ impl Credentials {
     /// Makes new credentials, and writes those that the servers read into `directory`.
     pub(super) fn generate(directory: &Path) -> Result<Credentials, Error> {
         let mut authority = CertificateParams::default();
-        authority.distinguished_name.push(DnType::CommonName, "operule-sandbox-ca");
+        authority
+            .distinguished_name
+            .push(DnType::CommonName, "operule-sandbox-ca");
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         authority.key_usages = vec![KeyUsagePurpose::KeyCertSign];
         let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
@@ -54,7 +56,10 @@ impl Credentials {
         let ca_file = directory.join("ca.crt");
         for (path, content) in [
             (ca_file.clone(), authority.pem()),
-            (directory.join(SERVING_CERTIFICATE), serving.signed_by(&serving_key, &authority)?.pem()),
+            (
+                directory.join(SERVING_CERTIFICATE),
+                serving.signed_by(&serving_key, &authority)?.pem(),
+            ),
             (directory.join(SERVING_KEY), serving_key.serialize_pem()),
             (directory.join(ACCOUNT_SIGNING_KEY), account_key.serialize_pem()),
             (directory.join(ACCOUNT_PUBLIC_KEY), account_key.public_key_pem()),
@@ -77,7 +82,12 @@ impl Credentials {
     }
 
     pub(super) fn controller_kubeconfig(&self, url: &str) -> Result<PathBuf, Error> {
-        self.write_kubeconfig(CONTROLLER_KUBECONFIG, url, json!({"token": self.controller_token}), "default")
+        self.write_kubeconfig(
+            CONTROLLER_KUBECONFIG,
+            url,
+            json!({"token": self.controller_token}),
+            "default",
+        )
     }
 
     pub(super) fn impersonating_kubeconfig(
@@ -114,8 +124,10 @@ impl Credentials {
         let path = self.directory.join(name);
         // A temporary file has mode 0600 from the start.
         let mut file = tempfile::NamedTempFile::new_in(&self.directory).map_err(Error::io("create", &path))?;
-        file.write_all(format!("{kubeconfig:#}\n").as_bytes()).map_err(Error::io("write", &path))?;
-        file.persist(&path).map_err(|failure| Error::io("create", &path)(failure.error))?;
+        file.write_all(format!("{kubeconfig:#}\n").as_bytes())
+            .map_err(Error::io("write", &path))?;
+        file.persist(&path)
+            .map_err(|failure| Error::io("create", &path)(failure.error))?;
         Ok(path)
     }
 }

@@ -44,7 +44,9 @@ impl Releases {
             url: self.kubernetes_url.clone(),
             cause: format!("Kubernetes publishes no servers for {OS} on {ARCH}"),
         })?;
-        let builder = reqwest::Client::builder().connect_timeout(STALL_TIMEOUT).read_timeout(STALL_TIMEOUT);
+        let builder = reqwest::Client::builder()
+            .connect_timeout(STALL_TIMEOUT)
+            .read_timeout(STALL_TIMEOUT);
         let builder = if self.use_proxy { builder } else { builder.no_proxy() };
         let client = builder.build().map_err(failed(&self.kubernetes_url))?;
         fs::create_dir_all(bin).map_err(Error::io("create", bin))?;
@@ -79,7 +81,12 @@ pub(super) fn architecture() -> Option<&'static str> {
 }
 
 async fn get(client: &reqwest::Client, url: &str) -> Result<reqwest::Response, Error> {
-    client.get(url).send().await.and_then(reqwest::Response::error_for_status).map_err(failed(url))
+    client
+        .get(url)
+        .send()
+        .await
+        .and_then(reqwest::Response::error_for_status)
+        .map_err(failed(url))
 }
 
 /// Reads a file that holds either a bare checksum or lines of `CHECKSUM NAME`.
@@ -94,7 +101,10 @@ async fn published_checksum(client: &reqwest::Client, url: &str, name: &str) -> 
             return Ok(checksum.to_lowercase());
         }
     }
-    Err(Error::Download { url: url.into(), cause: format!("it holds no SHA-256 checksum for {name}") })
+    Err(Error::Download {
+        url: url.into(),
+        cause: format!("it holds no SHA-256 checksum for {name}"),
+    })
 }
 
 async fn fetch(client: &reqwest::Client, url: &str, checksum: &str, path: &Path) -> Result<(), Error> {

@@ -56,7 +56,10 @@ pub enum Error {
 impl Error {
     /// For `map_err`: says that `verb` failed on `path`.
     pub(super) fn io(verb: &str, path: &Path) -> impl Fn(io::Error) -> Error {
-        move |cause| Error::Io { action: format!("{verb} {}", path.display()), cause }
+        move |cause| Error::Io {
+            action: format!("{verb} {}", path.display()),
+            cause,
+        }
     }
 
     /// Quotes the end of a program's output.
@@ -65,7 +68,11 @@ impl Error {
         let output = String::from_utf8_lossy(output);
         let lines: Vec<_> = output.trim_end().lines().collect();
         let log = lines[lines.len().saturating_sub(QUOTED_LINES)..].join("\n");
-        Error::Program { program: program.to_owned(), outcome, log }
+        Error::Program {
+            program: program.to_owned(),
+            outcome,
+            log,
+        }
     }
 }
 

@@ -39,11 +39,19 @@ impl Installer {
         let cache = env::var_os("XDG_CACHE_HOME")
             .map(PathBuf::from)
             .filter(|path| path.is_absolute())
-            .or_else(|| env::home_dir().filter(|home| home.is_absolute()).map(|home| home.join(".cache")))
+            .or_else(|| {
+                env::home_dir()
+                    .filter(|home| home.is_absolute())
+                    .map(|home| home.join(".cache"))
+            })
             .ok_or_else(|| Error::NotInstalled(vec!["neither XDG_CACHE_HOME nor HOME is an absolute path".into()]))?;
         Ok(Installer {
             cache: cache.join("operule"),
-            version: parse_version(&env::var_os("OPERULE_KUBERNETES_VERSION").unwrap_or_default().to_string_lossy())?,
+            version: parse_version(
+                &env::var_os("OPERULE_KUBERNETES_VERSION")
+                    .unwrap_or_default()
+                    .to_string_lossy(),
+            )?,
             package_managers: ["micromamba", "mamba", "conda"].iter().flat_map(which::which).collect(),
             releases: Releases::official(),
         })
@@ -57,7 +65,11 @@ impl Installer {
         if let Some(binaries) = self.cached() {
             return Ok(binaries);
         }
-        tracing::info!("installing Kubernetes {} and etcd into {}", self.version, self.prefix().display());
+        tracing::info!(
+            "installing Kubernetes {} and etcd into {}",
+            self.version,
+            self.prefix().display()
+        );
         let mut failures = Vec::new();
         for manager in &self.package_managers {
             match self.attempt(self.install_from_conda_forge(manager, &lock)).await {
@@ -68,14 +80,21 @@ impl Installer {
         if self.package_managers.is_empty() {
             failures.push("none of micromamba, mamba and conda is on PATH".into());
         }
-        self.attempt(self.releases.download(&self.version, &self.bin())).await.map_err(|error| {
-            failures.push(error.to_string());
-            Error::NotInstalled(failures)
-        })
+        self.attempt(self.releases.download(&self.version, &self.bin()))
+            .await
+            .map_err(|error| {
+                failures.push(error.to_string());
+                Error::NotInstalled(failures)
+            })
     }
 
     fn prefix(&self) -> PathBuf {
-        self.cache.join(format!("kubernetes-{}-{}-{}", self.version, env::consts::OS, env::consts::ARCH))
+        self.cache.join(format!(
+            "kubernetes-{}-{}-{}",
+            self.version,
+            env::consts::OS,
+            env::consts::ARCH
+        ))
     }
 
     fn bin(&self) -> PathBuf {
@@ -93,8 +112,12 @@ impl Installer {
     async fn lock(&self) -> Result<File, Error> {
         fs::create_dir_all(&self.cache).map_err(Error::io("create", &self.cache))?;
         let path = self.cache.join("install.lock");
-        let file =
-            File::options().read(true).append(true).create(true).open(&path).map_err(Error::io("open", &path))?;
+        let file = File::options()
+            .read(true)
+            .append(true)
+            .create(true)
+            .open(&path)
+            .map_err(Error::io("open", &path))?;
         loop {
             match file.try_lock() {
                 Ok(()) => return Ok(file),
@@ -132,12 +155,23 @@ impl Installer {
 
     async fn install_from_conda_forge(&self, manager: &Path, lock: &File) -> Result<(), Error> {
         let output = tokio::process::Command::new(manager)
-            .args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"])
+            .args([
+                "create",
+                "--yes",
+                "--quiet",
+                "--override-channels",
+                "--channel",
+                "conda-forge",
+                "--prefix",
+            ])
             .arg(self.prefix())
             .args(["kubernetes-server", "kubernetes-client"].map(|package| format!("{package}=={}", self.version)))
             .arg("etcd")
             // The lock file is empty. As its input, it stays locked for as long as the manager outlives us.
-            .stdin(lock.try_clone().map_err(Error::io("pass the install lock to", manager))?)
+            .stdin(
+                lock.try_clone()
+                    .map_err(Error::io("pass the install lock to", manager))?,
+            )
             .kill_on_drop(true)
             .output()
             .await
@@ -146,7 +180,11 @@ impl Installer {
             return Ok(());
         }
         let log = [output.stdout, output.stderr].concat();
-        Err(Error::program(&manager.to_string_lossy(), format!("failed ({})", output.status), &log))
+        Err(Error::program(
+            &manager.to_string_lossy(),
+            format!("failed ({})", output.status),
+            &log,
+        ))
     }
 }
 

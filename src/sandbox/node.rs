@@ -31,12 +31,16 @@ pub async fn simulate(client: Client) {
         .default_backoff()
         .applied_objects()
         .filter_map(|event| {
-            let pod = event.inspect_err(|error| tracing::debug!(%error, "the simulated node lost its watch")).ok();
+            let pod = event
+                .inspect_err(|error| tracing::debug!(%error, "the simulated node lost its watch"))
+                .ok();
             std::future::ready(pod.and_then(|pod| next_step(&pod).map(|step| (pod, step))))
         })
         .boxed()
         .enumerate()
-        .for_each_concurrent(CONCURRENT_PODS, |(serial, (pod, step))| take_step(client, pod, step, serial))
+        .for_each_concurrent(CONCURRENT_PODS, |(serial, (pod, step))| {
+            take_step(client, pod, step, serial)
+        })
         .await;
 }
 
@@ -48,7 +52,11 @@ enum Step {
 }
 
 fn next_step(pod: &Pod) -> Option<Step> {
-    let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref()).unwrap_or("Pending");
+    let phase = pod
+        .status
+        .as_ref()
+        .and_then(|status| status.phase.as_deref())
+        .unwrap_or("Pending");
     let ended = matches!(phase, "Succeeded" | "Failed");
     if pod.metadata.deletion_timestamp.is_some() {
         // A Job waits for its deleted pods to end, and a pod with a `nodeName` waits for that node to remove it.
@@ -60,7 +68,12 @@ fn next_step(pod: &Pod) -> Option<Step> {
         }
         return Some(Step::Remove);
     }
-    let gated = pod.spec.as_ref()?.scheduling_gates.as_ref().is_some_and(|gates| !gates.is_empty());
+    let gated = pod
+        .spec
+        .as_ref()?
+        .scheduling_gates
+        .as_ref()
+        .is_some_and(|gates| !gates.is_empty());
     if ended || gated {
         return None;
     }
@@ -77,7 +90,11 @@ fn requested_exit_code(pod: &Pod) -> Option<u8> {
     if code.is_none() {
         let namespace = pod.namespace();
         let pod = pod.name_any();
-        tracing::warn!(namespace, pod, "ignoring {EXIT_CODE_ANNOTATION}: {value:?} is not a number from 0 to 255");
+        tracing::warn!(
+            namespace,
+            pod,
+            "ignoring {EXIT_CODE_ANNOTATION}: {value:?} is not a number from 0 to 255"
+        );
     }
     code
 }
@@ -90,7 +107,10 @@ async fn take_step(client: &Client, pod: Pod, step: Step, serial: usize) {
         // The version keeps a stale event from overwriting a newer status, or that of a new pod of the same name.
         let metadata = json!({"resourceVersion": pod.resource_version()});
         let patch = Patch::Strategic(json!({"metadata": metadata, "status": status(&pod, exit_code, serial)}));
-        let params = PatchParams { field_manager: Some("operule-simulated-node".into()), ..Default::default() };
+        let params = PatchParams {
+            field_manager: Some("operule-simulated-node".into()),
+            ..Default::default()
+        };
         pods.patch_status(&name, &params, &patch).await.map(drop)
     };
     loop {
@@ -98,8 +118,13 @@ async fn take_step(client: &Client, pod: Pod, step: Step, serial: usize) {
             Step::Run => write_status(None).await,
             Step::Exit(code) => write_status(Some(code)).await,
             Step::Remove => {
-                let same_pod = Preconditions { uid: pod.uid(), resource_version: None };
-                pods.delete(&name, &DeleteParams::default().grace_period(0).preconditions(same_pod)).await.map(drop)
+                let same_pod = Preconditions {
+                    uid: pod.uid(),
+                    resource_version: None,
+                };
+                pods.delete(&name, &DeleteParams::default().grace_period(0).preconditions(same_pod))
+                    .await
+                    .map(drop)
             }
         };
         match outcome {
@@ -107,7 +132,12 @@ async fn take_step(client: &Client, pod: Pod, step: Step, serial: usize) {
             // The pod is gone or has changed, and the watch brings the news.
             Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => return,
             Err(kube::Error::Api(status)) if matches!(status.code, 400 | 403 | 422) => {
-                tracing::warn!(namespace, pod = name, "the simulated node was refused: {}", status.message);
+                tracing::warn!(
+                    namespace,
+                    pod = name,
+                    "the simulated node was refused: {}",
+                    status.message
+                );
                 return;
             }
             Err(error) => tracing::debug!(namespace, pod = name, %error, "the simulated node will try again"),
@@ -121,7 +151,9 @@ fn status(pod: &Pod, exit_code: Option<u8>, serial: usize) -> Value {
     let now = Time(Timestamp::now());
     let before = pod.status.as_ref();
     let started = before.and_then(|status| status.start_time.as_ref()).unwrap_or(&now);
-    let ip = before.and_then(|status| status.pod_ip.clone()).unwrap_or_else(|| documentation_address(serial));
+    let ip = before
+        .and_then(|status| status.pod_ip.clone())
+        .unwrap_or_else(|| documentation_address(serial));
 
     let condition = |kind: &str, holds: bool, since: &Time| {
         let status = if holds { "True" } else { "False" };

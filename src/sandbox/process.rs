@@ -74,7 +74,11 @@ impl Directory {
             .stderr(Stdio::null())
             .spawn()
             .map_err(Error::io("run", Path::new(SHELL)))?;
-        Ok(Directory { path: directory.keep(), in_use, _guard: Guard(guard) })
+        Ok(Directory {
+            path: directory.keep(),
+            in_use,
+            _guard: Guard(guard),
+        })
     }
 
     pub(super) fn path(&self) -> &Path {
@@ -125,7 +129,10 @@ impl Server {
     }
 
     pub(super) fn exit_status(&mut self) -> Result<Option<ExitStatus>, Error> {
-        self.guard.0.try_wait().map_err(|cause| Error::Io { action: format!("check on {}", self.name), cause })
+        self.guard.0.try_wait().map_err(|cause| Error::Io {
+            action: format!("check on {}", self.name),
+            cause,
+        })
     }
 
     /// An error that says what became of the server and quotes its log.

@@ -57,7 +57,12 @@ impl Launcher {
             let policy = directory.path().join(AUDIT_POLICY);
             fs::write(&policy, audit::policy().to_string()).map_err(Error::io("write", &policy))?;
         }
-        Ok(Launcher { binaries, credentials, options, directory })
+        Ok(Launcher {
+            binaries,
+            credentials,
+            options,
+            directory,
+        })
     }
 
     pub(super) fn audit_log(&self) -> Option<PathBuf> {
@@ -73,14 +78,17 @@ impl Launcher {
     }
 
     pub(super) async fn save_snapshot(&self, etcd_port: u16) -> Result<(), Error> {
-        self.snapshot("save", &[format!("--endpoints=http://127.0.0.1:{etcd_port}")]).await
+        self.snapshot("save", &[format!("--endpoints=http://127.0.0.1:{etcd_port}")])
+            .await
     }
 
     /// Runs `etcdctl snapshot` to its end.
     async fn snapshot(&self, command: &str, flags: &[String]) -> Result<(), Error> {
         let mut args = vec!["snapshot".to_owned(), command.to_owned(), SNAPSHOT.to_owned()];
         args.extend_from_slice(flags);
-        let mut process = self.directory.spawn(ETCDCTL, &self.binaries.etcd.with_file_name(ETCDCTL), &args, 0)?;
+        let mut process = self
+            .directory
+            .spawn(ETCDCTL, &self.binaries.etcd.with_file_name(ETCDCTL), &args, 0)?;
         let deadline = Instant::now() + START_TIMEOUT;
         while Instant::now() < deadline {
             match process.exit_status()? {
@@ -115,7 +123,8 @@ impl Launcher {
             ]);
             let server = self.directory.spawn(ETCD, &self.binaries.etcd, &args, port)?;
             // etcd answers once it holds both ports; the name shows that it is not another sandbox's etcd.
-            self.until_ready(server, &[format!("{peers}/members")], |body| body.contains(&member)).await
+            self.until_ready(server, &[format!("{peers}/members")], |body| body.contains(&member))
+                .await
         })
         .await
     }
@@ -125,7 +134,9 @@ impl Launcher {
         retry_if_port_taken(|| async {
             let port = port.map_or_else(free_port, Ok)?;
             let args = self.api_server_args(etcd_port, port);
-            let server = self.directory.spawn(API_SERVER, &self.binaries.api_server, &args, port)?;
+            let server = self
+                .directory
+                .spawn(API_SERVER, &self.binaries.api_server, &args, port)?;
             let probes = ["readyz", "api/v1/namespaces/default"].map(|path| format!("{}/{path}", url(port)));
             self.until_ready(server, &probes, |_| true).await
         })
@@ -148,7 +159,11 @@ impl Launcher {
             "--allow-privileged".into(),
         ]);
         let plugins = &self.options.admission_plugins;
-        args.extend(plugins.iter().map(|plugin| format!("--enable-admission-plugins={plugin}")));
+        args.extend(
+            plugins
+                .iter()
+                .map(|plugin| format!("--enable-admission-plugins={plugin}")),
+        );
         if !plugins.iter().any(|plugin| plugin == "ServiceAccount") {
             args.push("--disable-admission-plugins=ServiceAccount".into());
         }
@@ -179,10 +194,13 @@ impl Launcher {
                 // Else it creates the default one, under /usr.
                 "--flex-volume-plugin-dir=volume-plugins".into(),
             ]);
-            let server = self.directory.spawn(CONTROLLER_MANAGER, &self.binaries.controller_manager, &args, port)?;
+            let server = self
+                .directory
+                .spawn(CONTROLLER_MANAGER, &self.binaries.controller_manager, &args, port)?;
             // The only check is `ping` until the controllers have started and added theirs.
             let started = |body: &str| body.lines().any(|line| line.starts_with("[+]") && line != "[+]ping ok");
-            self.until_ready(server, &[format!("{}/healthz?verbose", url(port))], started).await
+            self.until_ready(server, &[format!("{}/healthz?verbose", url(port))], started)
+                .await
         })
         .await
     }
@@ -213,7 +231,9 @@ impl Launcher {
     /// A client that trusts only this sandbox, and so cannot take another's server for ours.
     fn probe_client(&self) -> reqwest::Result<reqwest::Client> {
         let authority = reqwest::Certificate::from_der(&self.credentials.ca_der)?;
-        let builder = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
+        let builder = reqwest::Client::builder()
+            .no_proxy()
+            .redirect(reqwest::redirect::Policy::none());
         builder.tls_certs_only([authority]).timeout(PROBE_TIMEOUT).build()
     }
 
@@ -243,7 +263,10 @@ fn free_port() -> Result<u16, Error> {
         .find_map(|_| bind(fastrand::u16(PORTS)).ok())
         .map_or_else(|| bind(0), Ok)
         .and_then(|listener| Ok(listener.local_addr()?.port()))
-        .map_err(|cause| Error::Io { action: "find a free port on 127.0.0.1".into(), cause })
+        .map_err(|cause| Error::Io {
+            action: "find a free port on 127.0.0.1".into(),
+            cause,
+        })
 }
 
 async fn retry_if_port_taken<F: Future<Output = Result<Server, Error>>>(
@@ -266,8 +289,11 @@ mod tests {
 
     #[tokio::test]
     async fn a_server_whose_port_was_taken_is_started_again() {
-        let launcher =
-            Launcher::new(crate::sandbox::install::find_or_install().await.unwrap(), Options::default()).unwrap();
+        let launcher = Launcher::new(
+            crate::sandbox::install::find_or_install().await.unwrap(),
+            Options::default(),
+        )
+        .unwrap();
         let holder = launcher.etcd().await.unwrap();
         let attempts = AtomicUsize::new(0);
         let server = retry_if_port_taken(|| async {
@@ -275,7 +301,9 @@ mod tests {
                 return launcher.etcd().await;
             }
             let args = launcher.api_server_args(holder.port(), holder.port());
-            let server = launcher.directory.spawn(API_SERVER, &launcher.binaries.api_server, &args, holder.port())?;
+            let server = launcher
+                .directory
+                .spawn(API_SERVER, &launcher.binaries.api_server, &args, holder.port())?;
             launcher.until_ready(server, &[url(holder.port())], |_| true).await
         })
         .await

@@ -34,7 +34,11 @@ impl From<Halt> for Fault {
         match halt {
             Halt::Mistake(fault) => fault,
             Halt::Refused(place, key, error) => {
-                let cause = if key.kind == "Secret" { error.without_data() } else { error.message };
+                let cause = if key.kind == "Secret" {
+                    error.without_data()
+                } else {
+                    error.message
+                };
                 place.error(format!("cannot write {key}: {cause}")).into()
             }
         }
@@ -68,7 +72,12 @@ impl Run<'_> {
         Ok(())
     }
 
-    async fn send_all(&self, LoadedStep { written: step, objects, .. }: &LoadedStep) -> Result<(), Halt> {
+    async fn send_all(
+        &self,
+        LoadedStep {
+            written: step, objects, ..
+        }: &LoadedStep,
+    ) -> Result<(), Halt> {
         self.apply_all(objects).await?;
         for (object, patch) in entries(&step.patch) {
             self.patch("patch", object, Change::Merge(patch.clone().into())).await?;
@@ -76,24 +85,36 @@ impl Run<'_> {
         for object in items(&step.make_ready) {
             let live = self.find("makeReady", object)?;
             let change = self.status_change(&live, ready::status(&live, self.stage.now())).await;
-            self.send(self.place(&["makeReady"]), &live.kind(), &live.key(), change).await?;
+            self.send(self.place(&["makeReady"]), &live.kind(), &live.key(), change)
+                .await?;
         }
         for (object, status) in entries(&step.status) {
-            let change = self.status_change(&self.find("status", object)?, status.clone().into()).await;
+            let change = self
+                .status_change(&self.find("status", object)?, status.clone().into())
+                .await;
             self.patch("status", object, change).await?;
         }
         for object in items(&step.delete) {
             let live = self.find("delete", object)?;
             let change = Change::Delete(Deletion::scripted(&live, Propagation::Background));
-            self.send(self.place(&["delete"]), &live.kind(), &live.key(), change).await?;
+            self.send(self.place(&["delete"]), &live.kind(), &live.key(), change)
+                .await?;
         }
         Ok(())
     }
 
     async fn status_change(&self, live: &Object, status: Json) -> Change {
         let patch = json!({"status": status});
-        let has_subresource = self.stage.resource(&live.kind()).await.is_ok_and(|resource| resource.has_status);
-        if has_subresource { Change::MergeStatus(patch) } else { Change::Merge(patch) }
+        let has_subresource = self
+            .stage
+            .resource(&live.kind())
+            .await
+            .is_ok_and(|resource| resource.has_status);
+        if has_subresource {
+            Change::MergeStatus(patch)
+        } else {
+            Change::Merge(patch)
+        }
     }
 
     /// The API server drops a misspelt field from a patch in silence, after which `writes: none` would prove nothing.
@@ -117,7 +138,11 @@ impl Run<'_> {
             let refused = |error| Halt::Refused(place.clone(), object.key(), error);
             let mut namespace = None;
             if self.stage.resource(&kind).await.map_err(refused)?.namespaced {
-                let name = if object.namespace().is_empty() { "default" } else { object.namespace() };
+                let name = if object.namespace().is_empty() {
+                    "default"
+                } else {
+                    object.namespace()
+                };
                 self.provide_namespace(name).await.map_err(refused)?;
                 namespace = Some(name);
             }
@@ -134,13 +159,30 @@ impl Run<'_> {
         let key = &kind.key("", name);
         if self.stage.track(kind, key).await?.is_none() {
             let change = Change::Post(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
-            self.stage.write(Write { kind, key, change, manager: MANAGER, dry_run: false }).await?;
+            self.stage
+                .write(Write {
+                    kind,
+                    key,
+                    change,
+                    manager: MANAGER,
+                    dry_run: false,
+                })
+                .await?;
         }
         Ok(())
     }
 
     async fn send(&self, place: Place, kind: &Kind, key: &Key, change: Change) -> Result<Option<Object>, Halt> {
-        let reply = self.stage.write(Write { kind, key, change, manager: MANAGER, dry_run: false }).await;
+        let reply = self
+            .stage
+            .write(Write {
+                kind,
+                key,
+                change,
+                manager: MANAGER,
+                dry_run: false,
+            })
+            .await;
         reply.map_err(|error| Halt::Refused(place, key.clone(), error))
     }
 }

@@ -36,7 +36,14 @@ pub fn parse_write(text: &str) -> Option<(Verb, Reference)> {
 }
 
 fn compare(error: Diagnostic, expected: &Json, found: &Json) -> Checked {
-    if expected == found { Ok(()) } else { Err(Fault { error, diff: matching::diff(expected, found) }) }
+    if expected == found {
+        Ok(())
+    } else {
+        Err(Fault {
+            error,
+            diff: matching::diff(expected, found),
+        })
+    }
 }
 
 impl Run<'_> {
@@ -67,15 +74,25 @@ impl Run<'_> {
     pub(super) fn find(&self, field: &str, reference: &Reference) -> Result<Object, Fault> {
         let mut objects = self.stage.objects();
         objects.retain(|object| reference.is_of(object.kind().group(), &object.kind().kind));
-        let names: Vec<String> = objects.iter().map(|object| Reference::to(&object.key()).to_string()).collect();
+        let names: Vec<String> = objects
+            .iter()
+            .map(|object| Reference::to(&object.key()).to_string())
+            .collect();
         objects.retain(|object| reference.matches(&object.key()));
         let message = match objects.as_slice() {
             [object] => return Ok(object.clone()),
             [] => format!("{reference} does not exist"),
             _ => format!("{reference} is more than one object"),
         };
-        let help = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
-        Err(self.error(field, reference, message).help(format!("of its kind: {help}")).into())
+        let help = if names.is_empty() {
+            "none".to_owned()
+        } else {
+            names.join(", ")
+        };
+        Err(self
+            .error(field, reference, message)
+            .help(format!("of its kind: {help}"))
+            .into())
     }
 
     fn is_present(&self, reference: &Reference) -> Checked {
@@ -84,7 +101,12 @@ impl Run<'_> {
     }
 
     fn is_absent(&self, reference: &Reference) -> Checked {
-        let Some(object) = self.stage.objects().into_iter().find(|object| reference.matches(&object.key())) else {
+        let Some(object) = self
+            .stage
+            .objects()
+            .into_iter()
+            .find(|object| reference.matches(&object.key()))
+        else {
             return Ok(());
         };
         let finalizers = object.finalizers().collect::<Vec<_>>().join(", ");
@@ -134,7 +156,9 @@ impl Run<'_> {
         let key = self.find(field, parent)?.key();
         let findings = self.operator.journal().findings(&key);
         if findings.is_empty() {
-            return Err(self.error(field, parent, format!("{parent} is no rule's parent")).into());
+            return Err(self
+                .error(field, parent, format!("{parent} is no rule's parent"))
+                .into());
         }
         Ok(findings)
     }
@@ -142,11 +166,19 @@ impl Run<'_> {
     fn has_state(&self, parent: &Reference, id: &str, expected: State) -> Checked {
         let findings = self.findings("children", parent)?;
         let children: Vec<&(String, State)> = findings.iter().flat_map(|findings| &findings.children).collect();
-        let worst = children.iter().filter(|(child, _)| child == id).map(|(_, state)| *state).min();
+        let worst = children
+            .iter()
+            .filter(|(child, _)| child == id)
+            .map(|(_, state)| *state)
+            .min();
         let place = self.place(&["children", parent.as_str(), id]);
         let error = match worst {
             Some(state) if state == expected => return Ok(()),
-            Some(state) => place.error(format!("`{id}` of {parent} is {}, not {}", state.as_str(), expected.as_str())),
+            Some(state) => place.error(format!(
+                "`{id}` of {parent} is {}, not {}",
+                state.as_str(),
+                expected.as_str()
+            )),
             None => {
                 let ids: BTreeSet<&String> = children.iter().map(|(child, _)| child).collect();
                 place.error(format!("{parent} has no child `{id}`")).suggest(id, ids)
@@ -162,7 +194,9 @@ impl Run<'_> {
             return Err(self.error("problem", parent, format!("{parent} has a problem")).into());
         }
         if text != NONE && !problems.iter().any(|problem| problem.contains(text)) {
-            return Err(self.error("problem", parent, format!("{parent} has no problem that says `{text}`")).into());
+            return Err(self
+                .error("problem", parent, format!("{parent} has no problem that says `{text}`"))
+                .into());
         }
         Ok(())
     }
@@ -173,10 +207,16 @@ impl Run<'_> {
         let show = |(verb, key): &(Verb, Key)| {
             let is_it =
                 |text: &&String| parse_write(text).is_some_and(|write| write.0 == *verb && write.1.matches(key));
-            expected.iter().find(is_it).cloned().unwrap_or_else(|| format!("{verb} {}", Reference::to(key)))
+            expected
+                .iter()
+                .find(is_it)
+                .cloned()
+                .unwrap_or_else(|| format!("{verb} {}", Reference::to(key)))
         };
         let found: BTreeSet<String> = self.operator.journal().writes.iter().map(show).collect();
-        let error = self.place(&["writes"]).error("the operator's writes are not as expected");
+        let error = self
+            .place(&["writes"])
+            .error("the operator's writes are not as expected");
         compare(error, &json!(expected), &json!(found))
     }
 
@@ -186,7 +226,10 @@ impl Run<'_> {
         let mut faults = Vec::new();
         for (at, step) in self.scenario.steps.iter().enumerate() {
             for (url, _) in entries(&step.written.reply).filter(|(url, _)| !asked.contains(*url)) {
-                let error = self.scenario.place(at, &["reply", url]).error(format!("no input ever asked for {url}"));
+                let error = self
+                    .scenario
+                    .place(at, &["reply", url])
+                    .error(format!("no input ever asked for {url}"));
                 faults.push(error.suggest(url, &asked).into());
             }
         }

@@ -94,7 +94,9 @@ impl Step {
     }
 
     pub fn expects(&self) -> bool {
-        let of_objects = [&self.present, &self.absent, &self.same, &self.replaced].iter().any(|list| list.is_some());
+        let of_objects = [&self.present, &self.absent, &self.same, &self.replaced]
+            .iter()
+            .any(|list| list.is_some());
         let of_operator = self.writes.is_some() || self.children.is_some() || self.problem.is_some();
         of_objects || of_operator || self.expect.is_some() || self.refused.is_some()
     }
@@ -114,7 +116,10 @@ impl Step {
             ("children", entries(&self.children).map(|(object, _)| object).collect()),
             ("problem", entries(&self.problem).map(|(object, _)| object).collect()),
         ];
-        fields.into_iter().flat_map(|(field, all)| all.into_iter().map(move |object| (field, object))).collect()
+        fields
+            .into_iter()
+            .flat_map(|(field, all)| all.into_iter().map(move |object| (field, object)))
+            .collect()
     }
 }
 

@@ -43,7 +43,10 @@ pub fn next_chore<'a>(objects: &'a [Object], seen: &HashSet<String>) -> Option<(
 fn spent_finalizer(object: &Object, objects: &[Object]) -> Option<&'static str> {
     let has = |name: &str| object.finalizers().any(|given| given == name);
     let blocks = |other: &Object| {
-        other.owners().iter().any(|owner| owner["uid"] == object.uid() && owner["blockOwnerDeletion"] == true)
+        other
+            .owners()
+            .iter()
+            .any(|owner| owner["uid"] == object.uid() && owner["blockOwnerDeletion"] == true)
     };
     if has(FOREGROUND) && !objects.iter().any(blocks) {
         return Some(FOREGROUND);
@@ -59,7 +62,10 @@ fn spent_finalizer(object: &Object, objects: &[Object]) -> Option<&'static str> 
 /// How the object is to be deleted, if its owners or its namespace are going or gone.
 fn due_deletion(object: &Object, objects: &[Object], seen: &HashSet<String>) -> Option<Propagation> {
     let owners: Vec<&Object> = objects.iter().filter(|other| object.is_owned_by(other.uid())).collect();
-    let knows_owners = object.owners().iter().all(|owner| seen.contains(json::text(&owner["uid"])));
+    let knows_owners = object
+        .owners()
+        .iter()
+        .all(|owner| seen.contains(json::text(&owner["uid"])));
     if !object.owners().is_empty() && knows_owners {
         if owners.is_empty() {
             return Some(Propagation::Background);

@@ -32,8 +32,16 @@ impl Findings {
             remarks.push(format!("left alone because {reason}"));
         }
         remarks.extend(report.notes.iter().cloned());
-        let children = report.children.iter().map(|child| (child.id.clone(), child.state)).collect();
-        Self { children, problems, remarks }
+        let children = report
+            .children
+            .iter()
+            .map(|child| (child.id.clone(), child.state))
+            .collect();
+        Self {
+            children,
+            problems,
+            remarks,
+        }
     }
 }
 
@@ -56,7 +64,8 @@ impl Journal {
     }
 
     pub fn note_writes<'a>(&mut self, writes: impl IntoIterator<Item = &'a Written>) {
-        self.writes.extend(writes.into_iter().map(|written| (written.verb, written.key.clone())));
+        self.writes
+            .extend(writes.into_iter().map(|written| (written.verb, written.key.clone())));
     }
 
     pub fn forget_findings(&mut self) {

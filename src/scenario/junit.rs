@@ -3,11 +3,19 @@
 use super::{Outcome, Verdict};
 
 pub fn report(outcomes: &[Outcome<'_>]) -> String {
-    let mut xml = format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {}>\n", totals(outcomes));
+    let mut xml = format!(
+        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {}>\n",
+        totals(outcomes)
+    );
     for suite in outcomes.chunk_by(|a, b| a.scenario.file() == b.scenario.file()) {
         let file = escape(suite.first().map_or("", |outcome| outcome.scenario.file()));
         xml += &format!("  <testsuite name=\"{file}\" {}>\n", totals(suite));
-        for Outcome { scenario, verdict, took } in suite {
+        for Outcome {
+            scenario,
+            verdict,
+            took,
+        } in suite
+        {
             let content = match verdict {
                 Verdict::Passed => String::new(),
                 Verdict::Skipped => "<skipped message=\"needs --sandbox\"/>".to_owned(),
@@ -29,15 +37,27 @@ pub fn report(outcomes: &[Outcome<'_>]) -> String {
 }
 
 fn totals(outcomes: &[Outcome<'_>]) -> String {
-    let failures = outcomes.iter().filter(|outcome| matches!(outcome.verdict, Verdict::Failed { .. })).count();
-    let skipped = outcomes.iter().filter(|outcome| matches!(outcome.verdict, Verdict::Skipped)).count();
+    let failures = outcomes
+        .iter()
+        .filter(|outcome| matches!(outcome.verdict, Verdict::Failed { .. }))
+        .count();
+    let skipped = outcomes
+        .iter()
+        .filter(|outcome| matches!(outcome.verdict, Verdict::Skipped))
+        .count();
     let time: f64 = outcomes.iter().map(|outcome| outcome.took.as_secs_f64()).sum();
-    format!("tests=\"{}\" failures=\"{failures}\" skipped=\"{skipped}\" time=\"{time:.3}\"", outcomes.len())
+    format!(
+        "tests=\"{}\" failures=\"{failures}\" skipped=\"{skipped}\" time=\"{time:.3}\"",
+        outcomes.len()
+    )
 }
 
 fn escape(text: &str) -> String {
     // XML has no way at all to write these.
     let is_forbidden = |c: char| (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{fffe}' | '\u{ffff}');
     let text = text.replace(is_forbidden, "\u{fffd}");
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace('"', "&quot;")
 }

@@ -44,11 +44,19 @@ pub fn find(loader: &Loader, selected: &Directory, filters: &[String]) -> Result
         }
         for document in documents {
             let name = json::text(&document.value["name"]);
-            let is_asked_for = filters.iter().any(|filter| file.contains(filter) || name.contains(filter));
+            let is_asked_for = filters
+                .iter()
+                .any(|filter| file.contains(filter) || name.contains(filter));
             if !filters.is_empty() && !is_asked_for {
                 continue;
             }
-            match load(document, Loader { only: only.clone(), ..loader.clone() }) {
+            match load(
+                document,
+                Loader {
+                    only: only.clone(),
+                    ..loader.clone()
+                },
+            ) {
                 Ok(scenario) => scenarios.push(scenario),
                 Err(mut found) => {
                     // A broken rule is reported once, however many scenarios need it.
@@ -93,8 +101,13 @@ fn none_found(loader: &Loader, filters: &[String]) -> Diagnostic {
     if !filters.is_empty() || !loader.only.is_empty() {
         return Diagnostic::new(format!("no scenario in {FOLDER} is among those asked for"));
     }
-    Diagnostic::new(format!("there is no scenario in {}", loader.root.join(FOLDER).display()))
-        .help(format!("write one as {FOLDER}/RULE/NAME.yaml; `operule init` in an empty folder shows how"))
+    Diagnostic::new(format!(
+        "there is no scenario in {}",
+        loader.root.join(FOLDER).display()
+    ))
+    .help(format!(
+        "write one as {FOLDER}/RULE/NAME.yaml; `operule init` in an empty folder shows how"
+    ))
 }
 
 /// `a` for `tests/rules/a/b.yaml` and for `tests/rules/a.yaml`.
@@ -113,7 +126,9 @@ fn load(document: Document, mut loader: Loader) -> Result<Scenario, Errors> {
         loader.only = written.rules;
     }
     if written.params.is_some() {
-        loader.settings.extend(Setting::read(&part(&document, &["params"])).map_err(|error| vec![error])?);
+        loader
+            .settings
+            .extend(Setting::read(&part(&document, &["params"])).map_err(|error| vec![error])?);
     }
     let directory = load_rules(&loader, &document)?;
     let (installed, mut errors) = loader.objects("install", &directory.rules);
@@ -138,7 +153,11 @@ fn load(document: Document, mut loader: Loader) -> Result<Scenario, Errors> {
         if step.restart.is_some() {
             restarted = Some((latest.clone(), load_rules(&latest, &document)?));
         }
-        steps.push(LoadedStep { written: step, objects, restarted });
+        steps.push(LoadedStep {
+            written: step,
+            objects,
+            restarted,
+        });
     }
     let steps_error = |message: &str| document.key_place(&["steps"]).error(message);
     if !steps.iter().any(|step| step.written.expects()) {
@@ -164,21 +183,34 @@ fn load(document: Document, mut loader: Loader) -> Result<Scenario, Errors> {
 fn load_rules(loader: &Loader, scenario: &Document) -> Result<Directory, Errors> {
     let directory = loader.load().map_err(|error| vec![error])?;
     let place = |error: &Diagnostic| error.place.clone().or_else(|| Some(scenario.place(&["rules"])));
-    let strays = directory.strays.iter().map(|error| Diagnostic { place: place(error), ..error.clone() });
+    let strays = directory.strays.iter().map(|error| Diagnostic {
+        place: place(error),
+        ..error.clone()
+    });
     let errors: Errors = strays.chain(directory.errors().cloned()).collect();
     if errors.is_empty() { Ok(directory) } else { Err(errors) }
 }
 
 /// What stands at `path`, as a document of its own.
 fn part(document: &Document, path: &[&str]) -> Document {
-    let value = document.value.pointer(&format!("/{}", path.join("/"))).cloned().unwrap_or_default();
-    Document { source: document.source.clone(), node: document.node.find(path).1.clone(), value }
+    let value = document
+        .value
+        .pointer(&format!("/{}", path.join("/")))
+        .cloned()
+        .unwrap_or_default();
+    Document {
+        source: document.source.clone(),
+        node: document.node.find(path).1.clone(),
+        value,
+    }
 }
 
 fn objects_of(step: &Document, root: &Path) -> Result<Vec<Document>, Diagnostic> {
     let given = match &step.value["apply"] {
         Json::Null => Vec::new(),
-        Json::Array(list) => (0..list.len()).map(|at| part(step, &["apply", &at.to_string()])).collect(),
+        Json::Array(list) => (0..list.len())
+            .map(|at| part(step, &["apply", &at.to_string()]))
+            .collect(),
         _ => vec![part(step, &["apply"])],
     };
     let mut objects = Vec::new();
@@ -189,7 +221,10 @@ fn objects_of(step: &Document, root: &Path) -> Result<Vec<Document>, Diagnostic>
             continue;
         };
         let sources = files::read_folder(root, Path::new(path), files::is_data).into_values();
-        let found = sources.map(|source| directory::read_objects(&source?)).collect::<Result<Vec<_>, _>>()?.concat();
+        let found = sources
+            .map(|source| directory::read_objects(&source?))
+            .collect::<Result<Vec<_>, _>>()?
+            .concat();
         if found.is_empty() {
             let error = item.place::<&str>(&[]).error(format!("there is no object in `{path}`"));
             return Err(error.help("give a path from the folder that holds rules/, such as examples/NAME/a.yaml"));
@@ -206,7 +241,11 @@ fn mistakes(step: &Step, document: &Document) -> Errors {
     };
     let is_blank = |value: &Json| json::is_empty(value) || value == "";
     if is_blank(&document.value) {
-        report(&[], "this step is empty".to_owned(), "give it an action or an expectation");
+        report(
+            &[],
+            "this step is empty".to_owned(),
+            "give it an action or an expectation",
+        );
     }
     for (field, value) in json::entries(&document.value) {
         let help = match field.as_str() {
@@ -228,18 +267,33 @@ fn mistakes(step: &Step, document: &Document) -> Errors {
         }
     }
     let writes: Vec<&String> = items(&step.writes).collect();
-    for write in writes.iter().filter(|write| writes != [NONE] && parse_write(write).is_none()) {
+    for write in writes
+        .iter()
+        .filter(|write| writes != [NONE] && parse_write(write).is_none())
+    {
         let help = "write `none` alone, or create, update, status or delete and then Kind/name";
         report(&["writes"], format!("`{write}` is not a write"), help);
     }
     if let Some(Err(cause)) = step.advance.as_deref().map(duration::parse) {
         report(&["advance"], cause, "give a number and its unit");
     }
-    if step.restart.as_ref().is_some_and(|restart| *restart != true && !restart.is_object()) {
-        report(&["restart"], "`restart` is neither true nor a map".to_owned(), "write true, or `RULE: {NAME: VALUE}`");
+    if step
+        .restart
+        .as_ref()
+        .is_some_and(|restart| *restart != true && !restart.is_object())
+    {
+        report(
+            &["restart"],
+            "`restart` is neither true nor a map".to_owned(),
+            "write true, or `RULE: {NAME: VALUE}`",
+        );
     }
     if step.refused.is_some() && !step.sends() {
-        report(&["refused"], "this step sends nothing".to_owned(), "put `refused` in the step that is to be refused");
+        report(
+            &["refused"],
+            "this step sends nothing".to_owned(),
+            "put `refused` in the step that is to be refused",
+        );
     }
     errors
 }
@@ -260,7 +314,9 @@ fn unknown_kinds(scenario: &Scenario) -> Errors {
             || kind.is("apiextensions.k8s.io", "CustomResourceDefinition")
             || crd::find(scenario.directory.all_crds(), &kind).is_some();
         if !is_defined && !kinds.contains(&kind) {
-            let error = document.place(&["kind"]).error(format!("neither Kubernetes nor the rules have `{kind}`"));
+            let error = document
+                .place(&["kind"])
+                .error(format!("neither Kubernetes nor the rules have `{kind}`"));
             errors.push(error.suggest(&kind.to_string(), kinds.iter().map(Kind::to_string)));
         }
         kinds.insert(kind);

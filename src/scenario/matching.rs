@@ -15,21 +15,26 @@ fn is_test(map: &Map<String, Json>) -> bool {
 /// Refuses a test that is unknown, or that anything would pass.
 pub fn check(expected: &Json) -> Result<(), String> {
     let Some(tests) = expected.as_object().filter(|map| is_test(map)) else {
-        return json::entries(expected).map(|(_, value)| value).chain(json::items(expected)).try_for_each(check);
+        return json::entries(expected)
+            .map(|(_, value)| value)
+            .chain(json::items(expected))
+            .try_for_each(check);
     };
-    tests.iter().try_for_each(|(name, argument)| match (name.as_str(), argument) {
-        ("$contains" | "$matches", _) if json::is_empty(argument) || argument == "" => {
-            Err(format!("`{name}` is empty, so it asserts nothing"))
-        }
-        ("$matches", Json::String(pattern)) => match Regex::new(pattern) {
-            Ok(_) => Ok(()),
-            Err(_) => Err(format!("`{pattern}` is not a regular expression")),
-        },
-        ("$matches", _) => Err("`$matches` takes a regular expression".to_owned()),
-        ("$contains" | "$not", _) => check(argument),
-        ("$exactly", _) => Ok(()),
-        _ => Err(format!("`{name}` is not a test")),
-    })
+    tests
+        .iter()
+        .try_for_each(|(name, argument)| match (name.as_str(), argument) {
+            ("$contains" | "$matches", _) if json::is_empty(argument) || argument == "" => {
+                Err(format!("`{name}` is empty, so it asserts nothing"))
+            }
+            ("$matches", Json::String(pattern)) => match Regex::new(pattern) {
+                Ok(_) => Ok(()),
+                Err(_) => Err(format!("`{pattern}` is not a regular expression")),
+            },
+            ("$matches", _) => Err("`$matches` takes a regular expression".to_owned()),
+            ("$contains" | "$not", _) => check(argument),
+            ("$exactly", _) => Ok(()),
+            _ => Err(format!("`{name}` is not a test")),
+        })
 }
 
 fn matches(expected: &Json, found: &Json) -> bool {
@@ -37,15 +42,19 @@ fn matches(expected: &Json, found: &Json) -> bool {
 }
 
 fn passes(test: &str, argument: &Json, found: &Json) -> bool {
-    let wanted = argument.as_array().map_or(std::slice::from_ref(argument), Vec::as_slice);
+    let wanted = argument
+        .as_array()
+        .map_or(std::slice::from_ref(argument), Vec::as_slice);
     match (test, found) {
         ("$exactly", _) => argument == found,
         ("$not", _) => !matches(argument, found),
         ("$matches", Json::String(text)) => Regex::new(json::text(argument)).is_ok_and(|regex| regex.is_match(text)),
-        ("$contains", Json::String(text)) => {
-            wanted.iter().all(|part| json::scalar_text(part).is_some_and(|part| text.contains(&part)))
-        }
-        ("$contains", Json::Array(list)) => wanted.iter().all(|wanted| list.iter().any(|item| matches(wanted, item))),
+        ("$contains", Json::String(text)) => wanted
+            .iter()
+            .all(|part| json::scalar_text(part).is_some_and(|part| text.contains(&part))),
+        ("$contains", Json::Array(list)) => wanted
+            .iter()
+            .all(|wanted| list.iter().any(|item| matches(wanted, item))),
         _ => false,
     }
 }
@@ -62,14 +71,18 @@ pub fn project(expected: &Json, found: &Json) -> Json {
             let passes_all = tests.iter().all(|(test, argument)| passes(test, argument, found));
             if passes_all { expected.clone() } else { found.clone() }
         }
-        (Json::Object(fields), Json::Object(_) | Json::Null) if !fields.is_empty() => {
-            fields.iter().map(|(name, value)| (name.clone(), project(value, &found[name]))).collect()
-        }
+        (Json::Object(fields), Json::Object(_) | Json::Null) if !fields.is_empty() => fields
+            .iter()
+            .map(|(name, value)| (name.clone(), project(value, &found[name])))
+            .collect(),
         (Json::Object(fields), Json::Array(list))
             if !fields.is_empty() && list.iter().all(|item| id_of(item).is_some()) =>
         {
             let item = |id: &str| list.iter().rfind(|item| id_of(item) == Some(id)).unwrap_or(&Json::Null);
-            fields.iter().map(|(id, value)| (id.clone(), project(value, item(id)))).collect()
+            fields
+                .iter()
+                .map(|(id, value)| (id.clone(), project(value, item(id))))
+                .collect()
         }
         (Json::Array(wanted), Json::Array(list)) => {
             let item = |(at, item): (usize, &Json)| wanted.get(at).map_or(item.clone(), |wanted| project(wanted, item));
@@ -84,7 +97,11 @@ pub fn project(expected: &Json, found: &Json) -> Json {
 pub fn diff(expected: &Json, found: &Json) -> String {
     let expected = yaml::to_string(expected);
     let found = yaml::to_string(found);
-    TextDiff::from_lines(&expected, &found).unified_diff().context_radius(8).header("expected", "found").to_string()
+    TextDiff::from_lines(&expected, &found)
+        .unified_diff()
+        .context_radius(8)
+        .header("expected", "found")
+        .to_string()
 }
 
 #[cfg(test)]
@@ -103,10 +120,26 @@ mod tests {
 
     #[test]
     fn maps_match_in_part_and_lists_in_whole() {
-        for good in ["a: 1", "b: null", "b: {c: null}", "none: {}", "b: []", "env: [{value: '1'}, {name: B}]"] {
+        for good in [
+            "a: 1",
+            "b: null",
+            "b: {c: null}",
+            "none: {}",
+            "b: []",
+            "env: [{value: '1'}, {name: B}]",
+        ] {
             assert!(holds(good), "{good}");
         }
-        for bad in ["a: '1'", "a: null", "b: {}", "env: {}", "a: {b: null}", "args: [x]", "args: [z, x]", "args: []"] {
+        for bad in [
+            "a: '1'",
+            "a: null",
+            "b: {}",
+            "env: {}",
+            "a: {b: null}",
+            "args: [x]",
+            "args: [z, x]",
+            "args: []",
+        ] {
             assert!(!holds(bad), "{bad}");
         }
     }
@@ -119,17 +152,30 @@ mod tests {
 
     #[test]
     fn tests_look_into_text_and_lists() {
-        for good in ["text: {$contains: [ell, lo], $matches: ^h}", "args: {$contains: z}", "a: {$not: null}"] {
+        for good in [
+            "text: {$contains: [ell, lo], $matches: ^h}",
+            "args: {$contains: z}",
+            "a: {$not: null}",
+        ] {
             assert!(holds(good), "{good}");
         }
-        for bad in ["text: {$matches: ^e}", "b: {$contains: x}", "env: {$exactly: [{name: A}, {name: B}]}"] {
+        for bad in [
+            "text: {$matches: ^e}",
+            "b: {$contains: x}",
+            "env: {$exactly: [{name: A}, {name: B}]}",
+        ] {
             assert!(!holds(bad), "{bad}");
         }
     }
 
     #[test]
     fn a_test_that_is_unknown_or_empty_is_refused() {
-        for bad in ["a: {$contain: x}", "a: [{$contains: []}]", "a: {$matches: '('}", "a: {$not: 1, b: 2}"] {
+        for bad in [
+            "a: {$contain: x}",
+            "a: [{$contains: []}]",
+            "a: {$matches: '('}",
+            "a: {$not: 1, b: 2}",
+        ] {
             assert!(check(&yaml::from_str(bad).unwrap()).is_err(), "{bad}");
         }
     }

@@ -75,7 +75,12 @@ pub struct Operator {
 
 impl Operator {
     pub fn new(stage: Arc<Stage>, server: Option<Api>) -> Self {
-        Self { stage, server, journal: Arc::default(), driver: None }
+        Self {
+            stage,
+            server,
+            journal: Arc::default(),
+            driver: None,
+        }
     }
 
     pub fn journal(&self) -> MutexGuard<'_, Journal> {

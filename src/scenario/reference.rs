@@ -27,7 +27,13 @@ impl TryFrom<String> for Reference {
 impl Reference {
     pub fn to(key: &Key) -> Self {
         let parts = [&key.kind, &key.namespace, &key.name].map(String::as_str);
-        Self(parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/"))
+        Self(
+            parts
+                .into_iter()
+                .filter(|part| !part.is_empty())
+                .collect::<Vec<_>>()
+                .join("/"),
+        )
     }
 
     pub fn as_str(&self) -> &str {
@@ -78,9 +84,16 @@ mod tests {
     #[test]
     fn the_namespace_and_the_group_count_only_where_they_are_given() {
         let key = Kind::new("a.io/v1", "Job").key("ns", "x.y");
-        let matches = |text: &str| Reference::try_from(text.to_owned()).map(|reference| reference.matches(&key)).ok();
+        let matches = |text: &str| {
+            Reference::try_from(text.to_owned())
+                .map(|reference| reference.matches(&key))
+                .ok()
+        };
         assert_eq!(["Job/x.y", "Job/ns/x.y", "Job.a.io/x.y"].map(matches), [Some(true); 3]);
-        assert_eq!(["Job/x", "Job/other/x.y", "Job.batch/x.y", "Job/ns"].map(matches), [Some(false); 4]);
+        assert_eq!(
+            ["Job/x", "Job/other/x.y", "Job.batch/x.y", "Job/ns"].map(matches),
+            [Some(false); 4]
+        );
         assert_eq!(["Job", "Job/", "/x", "Job/a/b/c"].map(matches), [None; 4]);
     }
 }

@@ -68,12 +68,21 @@ impl State {
 
 impl Stage {
     pub fn new(store: Store) -> Self {
-        Self { store, state: Mutex::new(State { now: START, ..State::default() }) }
+        Self {
+            store,
+            state: Mutex::new(State {
+                now: START,
+                ..State::default()
+            }),
+        }
     }
 
     pub fn advance(&self, duration: Duration) -> std::result::Result<(), String> {
         let mut state = self.state.lock();
-        state.now = state.now.checked_add(duration).map_err(|_| "the clock does not go that far")?;
+        state.now = state
+            .now
+            .checked_add(duration)
+            .map_err(|_| "the clock does not go that far")?;
         Ok(())
     }
 
@@ -102,7 +111,12 @@ impl Stage {
 
     /// The scenario's objects, as they were last read or written.
     pub fn objects(&self) -> Vec<Object> {
-        self.state.lock().tracked.values().filter_map(|tracked| tracked.live.clone()).collect()
+        self.state
+            .lock()
+            .tracked
+            .values()
+            .filter_map(|tracked| tracked.live.clone())
+            .collect()
     }
 
     /// Counts the object at `key` among the scenario's from now on.
@@ -111,7 +125,12 @@ impl Stage {
             return Ok(tracked.live.clone());
         }
         let original = self.store.get(kind, key).await?;
-        let tracked = Tracked { kind: kind.clone(), original: original.clone(), live: None, is_written: false };
+        let tracked = Tracked {
+            kind: kind.clone(),
+            original: original.clone(),
+            live: None,
+            is_written: false,
+        };
         self.state.lock().tracked.insert(key.clone(), tracked);
         Ok(self.note(key, original))
     }
@@ -185,7 +204,9 @@ impl Stage {
         written.retain(|(_, tracked)| tracked.is_written);
         written.sort_by_key(|(key, _)| key.namespace.is_empty());
         for (key, tracked) in written {
-            self.store.restore(&tracked.kind, &key, tracked.original.as_ref()).await?;
+            self.store
+                .restore(&tracked.kind, &key, tracked.original.as_ref())
+                .await?;
         }
         Ok(())
     }
@@ -202,7 +223,13 @@ impl Cluster for Stage {
     }
 
     fn labelled(&self, _: &Kind, key: &Key) -> Option<Object> {
-        self.state.lock().tracked.get(key)?.live.clone().filter(|object| object.label(LABEL).is_some())
+        self.state
+            .lock()
+            .tracked
+            .get(key)?
+            .live
+            .clone()
+            .filter(|object| object.label(LABEL).is_some())
     }
 
     fn sealed(&self, parent: &Key) -> Vec<Object> {
@@ -216,13 +243,20 @@ impl Cluster for Stage {
 
     async fn select(&self, selection: Selection<'_>) -> Result<Vec<Object>> {
         let objects = self.store.select(selection).await?;
-        Ok(objects.into_iter().filter_map(|object| self.note(&object.key(), Some(object))).collect())
+        Ok(objects
+            .into_iter()
+            .filter_map(|object| self.note(&object.key(), Some(object)))
+            .collect())
     }
 
     async fn poll(&self, poll: Poll) -> std::result::Result<Arc<Json>, String> {
         let mut state = self.state.lock();
         state.asked_urls.insert(poll.url.clone());
-        state.replies.get(&poll.url).cloned().ok_or_else(|| format!("the scenario gives no reply for {}", poll.url))
+        state
+            .replies
+            .get(&poll.url)
+            .cloned()
+            .ok_or_else(|| format!("the scenario gives no reply for {}", poll.url))
     }
 
     async fn write(&self, write: Write<'_>) -> Result<Option<Object>> {

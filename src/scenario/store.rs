@@ -29,7 +29,10 @@ pub enum Store {
 
 impl Store {
     pub fn in_memory(directory: &Directory) -> Self {
-        Self::Memory(Box::new(InMemory::new(directory.all_crds().cloned(), Timestamp::UNIX_EPOCH)))
+        Self::Memory(Box::new(InMemory::new(
+            directory.all_crds().cloned(),
+            Timestamp::UNIX_EPOCH,
+        )))
     }
 
     pub async fn resource(&self, kind: &Kind) -> Result<Resource> {
@@ -50,8 +53,13 @@ impl Store {
         match self {
             Self::Memory(memory) => memory.select(selection).await,
             Self::Server(api) => {
-                let all = api.list(selection.kind, selection.namespace.unwrap_or_default(), "").await?;
-                Ok(all.into_iter().filter(|object| selection.selector.matches(object)).collect())
+                let all = api
+                    .list(selection.kind, selection.namespace.unwrap_or_default(), "")
+                    .await?;
+                Ok(all
+                    .into_iter()
+                    .filter(|object| selection.selector.matches(object))
+                    .collect())
             }
         }
     }
@@ -64,7 +72,13 @@ impl Store {
     }
 
     async fn send(&self, object: &Object, change: Change) -> Result<()> {
-        let write = Write { kind: &object.kind(), key: &object.key(), change, manager: MANAGER, dry_run: false };
+        let write = Write {
+            kind: &object.kind(),
+            key: &object.key(),
+            change,
+            manager: MANAGER,
+            dry_run: false,
+        };
         self.write(write).await?;
         Ok(())
     }
@@ -112,8 +126,15 @@ impl Store {
         let mut body = original.to_json();
         // Custom resources and CRDs cannot be replaced without a version.
         let version = live.map(Object::resource_version);
-        json::merge_patch(&mut body, &json!({"metadata": {"uid": null, "resourceVersion": version}}));
-        let change = if live.is_some() { Change::Replace(body) } else { Change::Post(body) };
+        json::merge_patch(
+            &mut body,
+            &json!({"metadata": {"uid": null, "resourceVersion": version}}),
+        );
+        let change = if live.is_some() {
+            Change::Replace(body)
+        } else {
+            Change::Post(body)
+        };
         self.send(original, change).await
     }
 
@@ -122,15 +143,18 @@ impl Store {
         let url = |subresource| api::url(&resource, live.namespace(), live.name(), subresource, &[]);
         let options = json!({"gracePeriodSeconds": 0, "propagationPolicy": "Background"});
         if !live.is_terminating() || live.kind().is("", "Pod") {
-            api.request::<Json>(Method::DELETE, &url(""), api::JSON, Some((api::JSON, &options))).await?;
+            api.request::<Json>(Method::DELETE, &url(""), api::JSON, Some((api::JSON, &options)))
+                .await?;
         }
         if live.finalizers().next().is_some() {
-            self.send(live, Change::Merge(json!({"metadata": {"finalizers": null}}))).await?;
+            self.send(live, Change::Merge(json!({"metadata": {"finalizers": null}})))
+                .await?;
         } else if live.is_terminating() && live.kind().is("", "Namespace") {
             // It has been emptied, and its controller would take five seconds to agree.
             let mut body = live.to_json();
             body["spec"] = json!({});
-            api.request::<Json>(Method::PUT, &url("finalize"), api::JSON, Some((api::JSON, &body))).await?;
+            api.request::<Json>(Method::PUT, &url("finalize"), api::JSON, Some((api::JSON, &body)))
+                .await?;
         }
         Ok(())
     }
@@ -166,17 +190,39 @@ async fn admit<'a>(memory: &InMemory, mut write: Write<'a>) -> Result<Write<'a>>
         Change::Delete { .. } if kind.is("", "Namespace") => {
             let names: Vec<&str> = live.iter().flat_map(Object::finalizers).chain([EMPTYING]).collect();
             let change = Change::Merge(json!({"metadata": {"finalizers": names}, "spec": null}));
-            memory.write(Write { change, ..write.clone() }).await?;
+            memory
+                .write(Write {
+                    change,
+                    ..write.clone()
+                })
+                .await?;
         }
         _ => {}
     }
-    let Some(schema) = memory.schema(kind) else { return Ok(write) };
-    let Some(next) = memory.write(Write { dry_run: true, ..write.clone() }).await? else { return Ok(write) };
+    let Some(schema) = memory.schema(kind) else {
+        return Ok(write);
+    };
+    let Some(next) = memory
+        .write(Write {
+            dry_run: true,
+            ..write.clone()
+        })
+        .await?
+    else {
+        return Ok(write);
+    };
     let mut next = next.to_json();
     if !is_applied {
         schema::prune(&mut next, schema);
     }
     schema::apply_defaults(&mut next, schema);
-    let findings: Vec<String> = schema::validate(&next, schema).iter().map(ToString::to_string).collect();
-    if findings.is_empty() { Ok(write) } else { Err(ApiError::new(422, findings.join("; "))) }
+    let findings: Vec<String> = schema::validate(&next, schema)
+        .iter()
+        .map(ToString::to_string)
+        .collect();
+    if findings.is_empty() {
+        Ok(write)
+    } else {
+        Err(ApiError::new(422, findings.join("; ")))
+    }
 }

@@ -95,7 +95,10 @@ const KINDS: &[Builtin] = kinds! {
 
 /// Looks up a stable built-in kind.
 pub fn builtin(api_version: &str, kind: &str) -> Option<Builtin> {
-    KINDS.iter().find(|known| known.kind == kind && known.api_version == api_version).copied()
+    KINDS
+        .iter()
+        .find(|known| known.kind == kind && known.api_version == api_version)
+        .copied()
 }
 
 /// Whether `group` has stable built-in kinds. The core group is `""`.
@@ -145,7 +148,11 @@ mod tests {
     fn every_kind_accepts_its_own_sample() {
         for known in KINDS {
             let schema = known.schema();
-            assert!(schema["properties"]["metadata"]["properties"]["labels"].is_object(), "{}", known.kind);
+            assert!(
+                schema["properties"]["metadata"]["properties"]["labels"].is_object(),
+                "{}",
+                known.kind
+            );
             assert_eq!(validate(&sample(&schema), &schema), [], "{}", known.kind);
         }
     }
@@ -153,7 +160,9 @@ mod tests {
     #[test]
     fn the_recursive_schema_of_crds_accepts_a_crd() {
         let short: ShortSchema = serde_json::from_value(json!({"spec": {"a": "[]integer | default=[1]"}})).unwrap();
-        let schema = builtin("apiextensions.k8s.io/v1", "CustomResourceDefinition").unwrap().schema();
+        let schema = builtin("apiextensions.k8s.io/v1", "CustomResourceDefinition")
+            .unwrap()
+            .schema();
         assert_eq!(validate(&short.crd("a.io/v1", "A").unwrap(), &schema), []);
     }
 
@@ -165,12 +174,20 @@ mod tests {
             ("core/v1", "pods", Some("v1 Pod")),
             ("extensions/v1beta1", "Ingress", Some("networking.k8s.io/v1 Ingress")),
             ("networking.k8.io/v1", "Ingress", Some("networking.k8s.io/v1 Ingress")),
-            ("autoscaling/v2beta2", "HorizontalPodAutoscaler", Some("autoscaling/v2 HorizontalPodAutoscaler")),
+            (
+                "autoscaling/v2beta2",
+                "HorizontalPodAutoscaler",
+                Some("autoscaling/v2 HorizontalPodAutoscaler"),
+            ),
             ("serving.knative.dev/v1", "Service", None),
             ("apps/v1", "Deployment", None),
             ("v1", "Website", None),
         ] {
-            assert_eq!(suggest_builtin(api_version, kind).as_deref(), meant, "{api_version} {kind}");
+            assert_eq!(
+                suggest_builtin(api_version, kind).as_deref(),
+                meant,
+                "{api_version} {kind}"
+            );
         }
     }
 }

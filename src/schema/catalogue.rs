@@ -8,7 +8,11 @@ use crate::object::{Kind, Resource, crd};
 /// From Kubernetes' own kinds, or else from `crds`.
 pub fn describe<'a>(crds: impl IntoIterator<Item = &'a Json>, kind: &Kind) -> Option<Resource> {
     if let Some(builtin) = builtin(&kind.api_version, &kind.kind) {
-        return Some(Resource { plural: builtin.plural.to_owned(), namespaced: builtin.namespaced, ..guess(kind) });
+        return Some(Resource {
+            plural: builtin.plural.to_owned(),
+            namespaced: builtin.namespaced,
+            ..guess(kind)
+        });
     }
     let version = crd::find(crds, kind)?;
     Some(Resource {

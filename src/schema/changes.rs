@@ -23,21 +23,35 @@ pub fn breaking_changes(old_crd: &Value, new_crd: &Value) -> Vec<String> {
             continue;
         };
         let mut in_version = Vec::new();
-        compare(old.schema().unwrap_or(&Value::Null), new.schema().unwrap_or(&Value::Null), "", &mut in_version);
+        compare(
+            old.schema().unwrap_or(&Value::Null),
+            new.schema().unwrap_or(&Value::Null),
+            "",
+            &mut in_version,
+        );
         changes.extend(in_version.iter().map(|change| format!("in {version}, {change}")));
     }
     changes
 }
 
 fn subject(path: &str) -> String {
-    if path.is_empty() { "the object".to_owned() } else { format!("`{path}`") }
+    if path.is_empty() {
+        "the object".to_owned()
+    } else {
+        format!("`{path}`")
+    }
 }
 
 fn compare(old: &Value, new: &Value, path: &str, changes: &mut Vec<String>) {
     match (Type::of(old), Type::of(new)) {
         (_, Type::Any) => {}
         (was, is) if was != is => {
-            changes.push(format!("{} changes from {} to {}", subject(path), was.noun(), is.noun()));
+            changes.push(format!(
+                "{} changes from {} to {}",
+                subject(path),
+                was.noun(),
+                is.noun()
+            ));
         }
         (Type::List, _) => compare(&old["items"], &new["items"], &format!("{path}[*]"), changes),
         (Type::Object, _) => compare_fields(old, new, path, changes),
@@ -46,7 +60,13 @@ fn compare(old: &Value, new: &Value, path: &str, changes: &mut Vec<String>) {
 }
 
 fn compare_fields(old: &Value, new: &Value, path: &str, changes: &mut Vec<String>) {
-    let below = |name: &str| if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") };
+    let below = |name: &str| {
+        if path.is_empty() {
+            name.to_owned()
+        } else {
+            format!("{path}.{name}")
+        }
+    };
     let level = if path.is_empty() { Level::Root } else { Level::Nested };
     for (name, was) in node::properties(old) {
         if node::is_header(old, name, level) {
@@ -81,12 +101,18 @@ mod tests {
     use crate::schema::ShortSchema;
 
     fn crd(api_version: &str, schema: Value) -> Value {
-        serde_json::from_value::<ShortSchema>(schema).unwrap().crd(api_version, "Thing").unwrap()
+        serde_json::from_value::<ShortSchema>(schema)
+            .unwrap()
+            .crd(api_version, "Thing")
+            .unwrap()
     }
 
     #[test]
     fn adding_fields_and_opening_objects_breaks_nothing() {
-        let old = crd("a.io/v1", json!({"spec": {"a": "string", "b": {"c": "string"}, "d": {"e": "string"}}}));
+        let old = crd(
+            "a.io/v1",
+            json!({"spec": {"a": "string", "b": {"c": "string"}, "d": {"e": "string"}}}),
+        );
         let new = json!({"spec": {"a": "string | default=x", "b": "object", "d": "map[string]string", "f": "integer"}});
         assert!(breaking_changes(&old, &crd("a.io/v1", new)).is_empty());
     }
@@ -110,7 +136,10 @@ mod tests {
     fn a_dropped_version_and_a_changed_scope_are_named() {
         assert_eq!(
             breaking_changes(&crd("a.io/v1", json!({})), &crd("a.io/v2", json!({"scope": "Cluster"}))),
-            ["the scope changes from Namespaced to Cluster", "version v1 is no longer served"]
+            [
+                "the scope changes from Namespaced to Cluster",
+                "version v1 is no longer served"
+            ]
         );
     }
 }

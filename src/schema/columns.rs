@@ -55,7 +55,10 @@ pub(super) fn printer_columns(columns: &[Column], root: &Value, findings: &mut V
         let index = index.to_string();
         let is_new = headings.insert(column.name.to_ascii_lowercase());
         if !is_new || column.name.trim().is_empty() {
-            findings.push(Finding::new(&["columns", &index, "name"], "each column needs a name of its own"));
+            findings.push(Finding::new(
+                &["columns", &index, "name"],
+                "each column needs a name of its own",
+            ));
         }
         match column.to_printer_column(root) {
             Ok(column) => printed.push(column),
@@ -83,7 +86,10 @@ fn standard_columns() -> [Column; 4] {
         kind: Some(ColumnType::Date),
         wide: false,
     };
-    let message = Column { wide: true, ..of_ready("Message", "message") };
+    let message = Column {
+        wide: true,
+        ..of_ready("Message", "message")
+    };
     [of_ready("Ready", "status"), of_ready("Reason", "reason"), message, age]
 }
 
@@ -120,28 +126,50 @@ fn column_type(path: &str, root: &Value) -> Result<ColumnType, Finding> {
             None => steps.push(step),
         }
     }
-    Ok(match schema_at(root, &steps)?.map(|schema| (Type::of(schema), schema)) {
-        Some((Type::Integer, _)) => ColumnType::Integer,
-        Some((Type::Number, _)) => ColumnType::Number,
-        Some((Type::Boolean, _)) => ColumnType::Boolean,
-        Some((_, schema)) if schema["format"] == "date-time" => ColumnType::Date,
-        _ => match steps[..] {
-            ["metadata", "generation"] => ColumnType::Integer,
-            ["metadata", "creationTimestamp" | "deletionTimestamp"] => ColumnType::Date,
-            _ => ColumnType::String,
+    Ok(
+        match schema_at(root, &steps)?.map(|schema| (Type::of(schema), schema)) {
+            Some((Type::Integer, _)) => ColumnType::Integer,
+            Some((Type::Number, _)) => ColumnType::Number,
+            Some((Type::Boolean, _)) => ColumnType::Boolean,
+            Some((_, schema)) if schema["format"] == "date-time" => ColumnType::Date,
+            _ => match steps[..] {
+                ["metadata", "generation"] => ColumnType::Integer,
+                ["metadata", "creationTimestamp" | "deletionTimestamp"] => ColumnType::Date,
+                _ => ColumnType::String,
+            },
         },
-    })
+    )
 }
 
 impl Scale {
     pub(super) fn subresource(&self, root: &Value, findings: &mut Vec<Finding>) -> Value {
         let mut scale = json!({});
         for (field, path, keyword, parts, wanted) in [
-            ("spec", Some(&self.spec), "specReplicasPath", &["spec"][..], Type::Integer),
-            ("status", Some(&self.status), "statusReplicasPath", &["status"], Type::Integer),
-            ("selector", self.selector.as_ref(), "labelSelectorPath", &["status", "spec"], Type::String),
+            (
+                "spec",
+                Some(&self.spec),
+                "specReplicasPath",
+                &["spec"][..],
+                Type::Integer,
+            ),
+            (
+                "status",
+                Some(&self.status),
+                "statusReplicasPath",
+                &["status"],
+                Type::Integer,
+            ),
+            (
+                "selector",
+                self.selector.as_ref(),
+                "labelSelectorPath",
+                &["status", "spec"],
+                Type::String,
+            ),
         ] {
-            let Some(path) = path.map(|path| dotted(path)) else { continue };
+            let Some(path) = path.map(|path| dotted(path)) else {
+                continue;
+            };
             if let Err(finding) = check_scale_path(&path, parts, wanted, root) {
                 findings.push(finding.at(&["scale", field]));
             }
@@ -154,12 +182,18 @@ impl Scale {
 fn check_scale_path(path: &str, parts: &[&str], wanted: Type, root: &Value) -> Result<(), Finding> {
     let steps: Vec<_> = path.split('.').skip(1).collect();
     if !matches!(&steps[..], [part, _, ..] if parts.contains(part)) || path.contains('[') {
-        return Err(Finding::unplaced(format!("must be a dotted path below `{}`", parts.join("` or `"))));
+        return Err(Finding::unplaced(format!(
+            "must be a dotted path below `{}`",
+            parts.join("` or `")
+        )));
     }
     match schema_at(root, &steps)?.map(Type::of) {
-        Some(found) if found != wanted => {
-            Err(Finding::unplaced(format!("`{}` is {}, not {}", steps.join("."), found.noun(), wanted.noun())))
-        }
+        Some(found) if found != wanted => Err(Finding::unplaced(format!(
+            "`{}` is {}, not {}",
+            steps.join("."),
+            found.noun(),
+            wanted.noun()
+        ))),
         _ => Ok(()),
     }
 }

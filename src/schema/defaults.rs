@@ -24,7 +24,9 @@ pub fn apply_defaults(value: &mut Value, schema: &Value) {
                 }
             }
             fields.retain(|key, value| {
-                let Some(field) = node::field(schema, key) else { return true };
+                let Some(field) = node::field(schema, key) else {
+                    return true;
+                };
                 apply_defaults(value, field);
                 !is_unset(value, field)
             });
@@ -51,7 +53,11 @@ enum Unknown {
 
 /// The items of a list inherit its treatment of unknown fields; the fields of an object do not.
 fn prune_node(value: &mut Value, schema: &Value, level: Level, inherited: Unknown) {
-    let unknown = if node::is_open(schema) { Unknown::Kept } else { inherited };
+    let unknown = if node::is_open(schema) {
+        Unknown::Kept
+    } else {
+        inherited
+    };
     match value {
         Value::Array(items) => {
             for item in items {
@@ -62,7 +68,9 @@ fn prune_node(value: &mut Value, schema: &Value, level: Level, inherited: Unknow
             if node::is_header(schema, key, level) {
                 return true;
             }
-            let Some(field) = node::field(schema, key) else { return unknown == Unknown::Kept };
+            let Some(field) = node::field(schema, key) else {
+                return unknown == Unknown::Kept;
+            };
             prune_node(value, field, Level::Nested, Unknown::Dropped);
             true
         }),
@@ -100,7 +108,10 @@ mod tests {
     fn defaults_go_only_into_objects_that_are_present_or_defaulted() {
         assert_eq!(after(apply_defaults, json!({})), json!({"spec": {"size": 2}}));
         assert_eq!(
-            after(apply_defaults, json!({"spec": {"size": 0, "list": [{}], "map": {"a": {}}}})),
+            after(
+                apply_defaults,
+                json!({"spec": {"size": 0, "list": [{}], "map": {"a": {}}}})
+            ),
             json!({"spec": {"size": 0, "list": [{"port": 80}], "map": {"a": {"port": 80}}}})
         );
     }
@@ -118,7 +129,10 @@ mod tests {
     fn pruning_keeps_headers_and_preserved_fields() {
         let spec = json!({"kind": "K", "list": [{"x": 1}], "free": {"x": {"y": 1}, "known": {"x": 1}}});
         assert_eq!(
-            after(prune, json!({"kind": "K", "metadata": {"name": "a"}, "x": 1, "spec": spec})),
+            after(
+                prune,
+                json!({"kind": "K", "metadata": {"name": "a"}, "x": 1, "spec": spec})
+            ),
             json!({"kind": "K", "metadata": {"name": "a"}, "spec": {"list": [{}], "free": {"x": {"y": 1}, "known": {}}}})
         );
     }

@@ -35,6 +35,10 @@ pub(super) struct Field {
 
 impl From<Value> for Field {
     fn from(schema: Value) -> Self {
-        Self { schema, required: false, holds_immutable: false }
+        Self {
+            schema,
+            required: false,
+            holds_immutable: false,
+        }
     }
 }

@@ -45,13 +45,23 @@ pub(super) struct Builder<'a> {
 impl<'a> Builder<'a> {
     /// Builds every named type, so that an unused one is checked too.
     pub(super) fn new(types: &'a BTreeMap<String, Fields>) -> Self {
-        let mut builder = Self { types, built: BTreeMap::new(), open: vec![], expanded_bytes: 0, findings: vec![] };
+        let mut builder = Self {
+            types,
+            built: BTreeMap::new(),
+            open: vec![],
+            expanded_bytes: 0,
+            findings: vec![],
+        };
         for (name, fields) in types {
             let finding = |message| Finding::new(&["types", name], message);
             if PLAIN_TYPES.contains(&name.as_str()) {
-                builder.findings.push(finding(format!("`{name}` is a built-in type")).help("choose another name"));
+                builder
+                    .findings
+                    .push(finding(format!("`{name}` is a built-in type")).help("choose another name"));
             } else if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '-') {
-                builder.findings.push(finding(format!("`{name}` cannot name a type")).help("use letters and digits"));
+                builder
+                    .findings
+                    .push(finding(format!("`{name}` cannot name a type")).help("use letters and digits"));
             }
             builder.named(name, fields);
         }
@@ -83,7 +93,9 @@ impl<'a> Builder<'a> {
         let mut holds_immutable = false;
         // A field with a mistake does not stop the others from being checked.
         for (name, source) in fields {
-            let Some(field) = self.field(source, &below(path, name)) else { continue };
+            let Some(field) = self.field(source, &below(path, name)) else {
+                continue;
+            };
             if field.required {
                 required.push(name);
             }
@@ -100,7 +112,11 @@ impl<'a> Builder<'a> {
             schema["default"] = json!({});
         }
         schema["properties"] = properties.into();
-        Some(Field { schema, required: !required.is_empty(), holds_immutable })
+        Some(Field {
+            schema,
+            required: !required.is_empty(),
+            holds_immutable,
+        })
     }
 
     fn text(&mut self, text: &str, path: &[String]) -> Option<Field> {
@@ -110,8 +126,10 @@ impl<'a> Builder<'a> {
         };
         let mut field = self.resolve(parsed.type_name, path)?;
         if field.holds_immutable && !parsed.containers.is_empty() {
-            let message =
-                format!("`{}` has `immutable=true` in it, so it cannot be in a list or map", parsed.type_name);
+            let message = format!(
+                "`{}` has `immutable=true` in it, so it cannot be in a list or map",
+                parsed.type_name
+            );
             return self.fail(Finding::new(path, message).help("mark the whole list or map immutable instead"));
         }
         for container in parsed.containers.iter().rev() {
@@ -124,7 +142,8 @@ impl<'a> Builder<'a> {
         if findings.is_empty() {
             return Some(field);
         }
-        self.findings.extend(findings.into_iter().map(|finding| finding.at(path)));
+        self.findings
+            .extend(findings.into_iter().map(|finding| finding.at(path)));
         None
     }
 
@@ -135,12 +154,21 @@ impl<'a> Builder<'a> {
             ("object", _) => return Some(json!({"type": "object", PRESERVE_UNKNOWN: true}).into()),
             _ if self.expanded_bytes > EXPANSION_BUDGET => return None,
             (_, Some(_)) if self.open.contains(&name) => {
-                let cycle: Vec<_> = self.open.iter().copied().skip_while(|open| *open != name).chain([name]).collect();
+                let cycle: Vec<_> = self
+                    .open
+                    .iter()
+                    .copied()
+                    .skip_while(|open| *open != name)
+                    .chain([name])
+                    .collect();
                 let finding = Finding::new(path, format!("type `{name}` contains itself: {}", cycle.join(" -> ")));
                 return self.fail(finding.help("a CRD cannot be recursive; use `object` where it would repeat"));
             }
             (_, Some(_)) if self.open.len() >= LONGEST_TYPE_CHAIN => {
-                return self.fail(Finding::new(path, format!("types nest more than {LONGEST_TYPE_CHAIN} deep")));
+                return self.fail(Finding::new(
+                    path,
+                    format!("types nest more than {LONGEST_TYPE_CHAIN} deep"),
+                ));
             }
             (_, Some((name, fields))) => self.named(name, fields)?,
             (_, None) => match kubernetes::embedded(name) {
@@ -191,7 +219,10 @@ impl<'a> Builder<'a> {
         }
         let without_group = |name: &str| name.rsplit('.').next().unwrap_or(name).to_lowercase();
         let kubernetes = kubernetes::type_names();
-        let namesake = kubernetes.iter().copied().find(|known| without_group(known) == without_group(name));
+        let namesake = kubernetes
+            .iter()
+            .copied()
+            .find(|known| without_group(known) == without_group(name));
         namesake.or_else(|| nearest(name, kubernetes))
     }
 }
@@ -203,7 +234,9 @@ pub(super) fn too_large() -> Finding {
 /// JSON readers stop at 128 levels, and the CRD around the schema takes some.
 pub(super) fn is_too_deep(schema: &Value) -> bool {
     fn exceeds(value: &Value, levels: usize) -> bool {
-        let Some(levels) = levels.checked_sub(1) else { return true };
+        let Some(levels) = levels.checked_sub(1) else {
+            return true;
+        };
         match value {
             Value::Array(items) => items.iter().any(|item| exceeds(item, levels)),
             Value::Object(fields) => fields.values().any(|field| exceeds(field, levels)),

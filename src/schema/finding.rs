@@ -38,7 +38,12 @@ impl Finding {
 
     /// A finding about the whole of what was checked, until `at` places it.
     pub(super) fn unplaced(message: impl Into<String>) -> Self {
-        Self { kind: FindingKind::Invalid, path: Vec::new(), message: message.into(), help: None }
+        Self {
+            kind: FindingKind::Invalid,
+            path: Vec::new(),
+            message: message.into(),
+            help: None,
+        }
     }
 
     /// For the field at the end of `path`, which is none of `known`.
@@ -56,11 +61,17 @@ impl Finding {
     }
 
     pub(super) fn at(self, path: &[impl AsRef<str>]) -> Self {
-        Self { path: path.iter().map(|step| step.as_ref().to_owned()).collect(), ..self }
+        Self {
+            path: path.iter().map(|step| step.as_ref().to_owned()).collect(),
+            ..self
+        }
     }
 
     pub(super) fn help(self, help: impl Into<String>) -> Self {
-        Self { help: Some(help.into()), ..self }
+        Self {
+            help: Some(help.into()),
+            ..self
+        }
     }
 
     /// Suggests the choice that `word` misspells, or lists the choices if they are few.
@@ -86,7 +97,10 @@ impl Finding {
     }
 
     pub fn to_diagnostic(&self, place: &Place) -> Diagnostic {
-        Diagnostic { help: self.help.clone(), ..place.error(&self.message) }
+        Diagnostic {
+            help: self.help.clone(),
+            ..place.error(&self.message)
+        }
     }
 }
 
@@ -104,7 +118,11 @@ impl fmt::Display for Finding {
 }
 
 pub(super) fn quoted(words: &[impl AsRef<str>]) -> String {
-    words.iter().map(|word| format!("`{}`", word.as_ref())).collect::<Vec<_>>().join(", ")
+    words
+        .iter()
+        .map(|word| format!("`{}`", word.as_ref()))
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 /// `path` with one more step.

@@ -40,7 +40,15 @@ pub(super) fn mark(schema: &mut Value) {
 /// This adds a rule at the root against removing each immutable field.
 pub(super) fn forbid_removal(root: &mut Value) {
     let mut rules = Vec::new();
-    collect(root, &Route { path: String::new(), selector: String::new(), is_always_present: true }, &mut rules);
+    collect(
+        root,
+        &Route {
+            path: String::new(),
+            selector: String::new(),
+            is_always_present: true,
+        },
+        &mut rules,
+    );
     if !rules.is_empty() {
         root[VALIDATIONS] = Value::Array(rules);
     }
@@ -85,6 +93,9 @@ fn identifier(name: &str) -> Option<String> {
     let reachable = name.starts_with(|c: char| !c.is_ascii_digit())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-/".contains(c));
     reachable.then(|| {
-        name.replace("__", "__underscores__").replace('.', "__dot__").replace('-', "__dash__").replace('/', "__slash__")
+        name.replace("__", "__underscores__")
+            .replace('.', "__dot__")
+            .replace('-', "__dash__")
+            .replace('/', "__slash__")
     })
 }

@@ -77,14 +77,24 @@ pub fn type_names() -> Vec<&'static str> {
 
 /// The schema of the named type, fit for a CustomResourceDefinition.
 pub(super) fn embedded(name: &str) -> Option<Value> {
-    TYPES.iter().copied().flatten().find(|(known, _)| *known == name).map(|(_, make)| make(Host::CustomResource))
+    TYPES
+        .iter()
+        .copied()
+        .flatten()
+        .find(|(known, _)| *known == name)
+        .map(|(_, make)| make(Host::CustomResource))
 }
 
 /// The schema of `T` with every `$ref` inlined. Descriptions are left out: they would be most of its size.
 pub(super) fn structural<T: JsonSchema>(host: Host) -> Value {
     let mut generator = SchemaGenerator::default();
     let root = generator.subschema_for::<T>();
-    Inliner { definitions: generator.definitions(), host, open: Vec::new() }.node(root.as_value())
+    Inliner {
+        definitions: generator.definitions(),
+        host,
+        open: Vec::new(),
+    }
+    .node(root.as_value())
 }
 
 struct Inliner<'a> {
@@ -99,7 +109,9 @@ impl<'a> Inliner<'a> {
         if let Some(reference) = source["$ref"].as_str() {
             return self.definition(reference.rsplit('/').next().unwrap_or(reference));
         }
-        let Some(kind) = source.get("type") else { return json!({PRESERVE_UNKNOWN: true}) };
+        let Some(kind) = source.get("type") else {
+            return json!({PRESERVE_UNKNOWN: true});
+        };
         let mut schema = json!({"type": kind});
         if let Some(format) = source.get("format") {
             schema["format"] = format.clone();
@@ -110,7 +122,10 @@ impl<'a> Inliner<'a> {
             }
         }
         if let Some(properties) = source["properties"].as_object() {
-            schema["properties"] = properties.iter().map(|(name, field)| (name, self.node(field))).collect();
+            schema["properties"] = properties
+                .iter()
+                .map(|(name, field)| (name, self.node(field)))
+                .collect();
         } else if kind == "object" && source.get("additionalProperties").is_none() {
             schema[PRESERVE_UNKNOWN] = json!(true);
         }

@@ -32,7 +32,10 @@ pub(super) fn apply(markers: &[Marker], field: &mut Field) -> Vec<Finding> {
     if markers.iter().any(|marker| marker.name == "default") {
         field.required = false;
     }
-    let mut findings: Vec<_> = markers.iter().filter_map(|marker| apply_one(marker, field).err()).collect();
+    let mut findings: Vec<_> = markers
+        .iter()
+        .filter_map(|marker| apply_one(marker, field).err())
+        .collect();
     if findings.is_empty() && !markers.is_empty() {
         findings.extend(contradictions(&field.schema));
     }
@@ -46,11 +49,18 @@ fn apply_one(marker: &Marker, field: &mut Field) -> Result<(), Finding> {
         if kinds.contains(&kind) {
             return Ok(());
         }
-        Err(Finding::unplaced(format!("`{name}` is for {what}, and this field is {}", kind.noun())))
+        Err(Finding::unplaced(format!(
+            "`{name}` is for {what}, and this field is {}",
+            kind.noun()
+        )))
     };
     let must_be = |what: &str| Finding::unplaced(format!("`{name}` must be {what}"));
     let flag = || text.parse::<bool>().map_err(|_| must_be("`true` or `false`"));
-    let count = || text.parse::<u32>().map(Value::from).map_err(|_| must_be("a whole number, 0 or more"));
+    let count = || {
+        text.parse::<u32>()
+            .map(Value::from)
+            .map_err(|_| must_be("a whole number, 0 or more"))
+    };
     field.schema[*name] = match *name {
         "required" => {
             field.required = flag()?;
@@ -123,9 +133,19 @@ fn literal(text: &str, kind: Type) -> Option<Value> {
 /// Markers that are each right, but not together.
 fn contradictions(schema: &Value) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for (low, high) in [("minimum", "maximum"), ("minLength", "maxLength"), ("minItems", "maxItems")] {
-        if schema[low].as_f64().zip(schema[high].as_f64()).is_some_and(|(low, high)| low > high) {
-            findings.push(Finding::unplaced(format!("`{low}` is above `{high}`, so no value fits")));
+    for (low, high) in [
+        ("minimum", "maximum"),
+        ("minLength", "maxLength"),
+        ("minItems", "maxItems"),
+    ] {
+        if schema[low]
+            .as_f64()
+            .zip(schema[high].as_f64())
+            .is_some_and(|(low, high)| low > high)
+        {
+            findings.push(Finding::unplaced(format!(
+                "`{low}` is above `{high}`, so no value fits"
+            )));
         }
     }
     if let Some(default) = schema.get("default") {
@@ -134,7 +154,10 @@ fn contradictions(schema: &Value) -> Vec<Finding> {
         }
         for mut misfit in validate_part(default, schema) {
             let help = misfit.help.take();
-            findings.push(Finding { help, ..Finding::unplaced(format!("the default does not fit: {misfit}")) });
+            findings.push(Finding {
+                help,
+                ..Finding::unplaced(format!("the default does not fit: {misfit}"))
+            });
         }
     }
     findings

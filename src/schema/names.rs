@@ -15,7 +15,9 @@ pub fn plural(kind: &str) -> String {
 
 pub fn is_dns_label(text: &str) -> bool {
     (1..=63).contains(&text.len())
-        && text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
+        && text
+            .chars()
+            .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
         && !text.starts_with('-')
         && !text.ends_with('-')
 }
@@ -42,7 +44,9 @@ pub(super) fn check_kind(kind: &str) -> Option<Finding> {
 }
 
 pub(super) fn check_group(group: &str) -> Option<Finding> {
-    let reserved = [".k8s.io", ".kubernetes.io"].iter().any(|domain| format!(".{group}").ends_with(domain));
+    let reserved = [".k8s.io", ".kubernetes.io"]
+        .iter()
+        .any(|domain| format!(".{group}").ends_with(domain));
     let message = if group.is_empty() {
         "the apiVersion of a custom kind needs a group".to_owned()
     } else if reserved || is_builtin_group(group) {
@@ -64,9 +68,28 @@ mod tests {
 
     #[test]
     fn plurals_follow_english() {
-        let kinds = ["Website", "Policy", "Gateway", "Ingress", "Box", "Batch", "Mesh", "Path", "Endpoints"];
-        let plurals =
-            ["websites", "policies", "gateways", "ingresses", "boxes", "batches", "meshes", "paths", "endpoints"];
+        let kinds = [
+            "Website",
+            "Policy",
+            "Gateway",
+            "Ingress",
+            "Box",
+            "Batch",
+            "Mesh",
+            "Path",
+            "Endpoints",
+        ];
+        let plurals = [
+            "websites",
+            "policies",
+            "gateways",
+            "ingresses",
+            "boxes",
+            "batches",
+            "meshes",
+            "paths",
+            "endpoints",
+        ];
         assert_eq!(kinds.map(plural), plurals);
     }
 }

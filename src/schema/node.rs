@@ -61,7 +61,11 @@ pub(super) fn field_names(schema: &Value) -> Vec<&str> {
 }
 
 pub(super) fn required(schema: &Value) -> impl Iterator<Item = &str> {
-    schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str)
+    schema["required"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str)
 }
 
 /// The schema of a map's values.

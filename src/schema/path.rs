@@ -32,7 +32,11 @@ pub(super) fn schema_at<'a>(mut schema: &'a Value, path: &[&str]) -> Result<Opti
                     Type::Object => format!("{holder} has no field `{step}`"),
                     _ => format!("{holder} is {}, so it has no field `{step}`", kind.noun()),
                 };
-                return Err(Finding::unknown_field(&path[..=depth], message, &node::field_names(schema)));
+                return Err(Finding::unknown_field(
+                    &path[..=depth],
+                    message,
+                    &node::field_names(schema),
+                ));
             }
         };
     }
@@ -60,9 +64,13 @@ mod tests {
 
     #[test]
     fn paths_that_can_exist_pass() {
-        for path in
-            ["spec.tls.selfSigned", "spec.hosts.a.selfSigned", "spec.list.x.y", "spec.free.x.y", "metadata.name"]
-        {
+        for path in [
+            "spec.tls.selfSigned",
+            "spec.hosts.a.selfSigned",
+            "spec.list.x.y",
+            "spec.free.x.y",
+            "metadata.name",
+        ] {
             assert_eq!(check(path), Ok(()), "{path}");
         }
     }
@@ -73,6 +81,10 @@ mod tests {
             check("spec.hosts.a.selfsigned.x").unwrap_err(),
             "spec.hosts.a.selfsigned: `spec.hosts.a` has no field `selfsigned` (did you mean `selfSigned`?)"
         );
-        assert!(check("spec.tls.selfSigned.x").unwrap_err().contains("is a boolean, so it has no field `x`"));
+        assert!(
+            check("spec.tls.selfSigned.x")
+                .unwrap_err()
+                .contains("is a boolean, so it has no field `x`")
+        );
     }
 }

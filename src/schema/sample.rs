@@ -38,7 +38,9 @@ const LARGEST_REPEATED_ITEM: usize = 16 << 10;
 
 /// A plausible value with every field filled in. An unusual `pattern` may not be met.
 pub fn sample(schema: &Value) -> Value {
-    let mut fields: Map<_, _> = node::properties(schema).map(|(name, field)| (name.clone(), sample(field))).collect();
+    let mut fields: Map<_, _> = node::properties(schema)
+        .map(|(name, field)| (name.clone(), sample(field)))
+        .collect();
     if let Some(given) = schema.get("default").or_else(|| schema["enum"].get(0)) {
         return filled_in(given, schema, fields);
     }
@@ -78,7 +80,9 @@ fn filled_in(given: &Value, schema: &Value, mut fields: Map<String, Value>) -> V
 }
 
 fn size(wanted: u64, minimum: &Value, maximum: &Value) -> u64 {
-    wanted.max(minimum.as_u64().unwrap_or(0)).min(maximum.as_u64().unwrap_or(u64::MAX))
+    wanted
+        .max(minimum.as_u64().unwrap_or(0))
+        .min(maximum.as_u64().unwrap_or(u64::MAX))
 }
 
 fn text(schema: &Value) -> Value {
@@ -103,7 +107,10 @@ fn fitting_text(schema: &Value) -> Value {
         let length = size(text.len() as u64, &schema["minLength"], &schema["maxLength"]).min(LONGEST_TEXT);
         Value::String(text.chars().cycle().take(length as usize).collect())
     };
-    let fitting = TEXTS.iter().map(|text| sized(text)).find(|text| validate_part(text, schema).is_empty());
+    let fitting = TEXTS
+        .iter()
+        .map(|text| sized(text))
+        .find(|text| validate_part(text, schema).is_empty());
     fitting.unwrap_or_else(|| sized("sample"))
 }
 
@@ -111,8 +118,16 @@ fn fitting_text(schema: &Value) -> Value {
 fn integer(schema: &Value) -> f64 {
     let low = schema["minimum"].as_f64().unwrap_or(f64::MIN);
     let high = schema["maximum"].as_f64().unwrap_or(f64::MAX);
-    let low = if schema["exclusiveMinimum"] == true { low.floor() + 1.0 } else { low.ceil() };
-    let high = if schema["exclusiveMaximum"] == true { high.ceil() - 1.0 } else { high.floor() };
+    let low = if schema["exclusiveMinimum"] == true {
+        low.floor() + 1.0
+    } else {
+        low.ceil()
+    };
+    let high = if schema["exclusiveMaximum"] == true {
+        high.ceil() - 1.0
+    } else {
+        high.floor()
+    };
     low.max(1.0).min(high)
 }
 
@@ -141,16 +156,28 @@ mod tests {
     fn samples_respect_defaults_enums_and_bounds() {
         for (schema, expected) in [
             (json!({"type": "integer", "minimum": 0}), json!(1)),
-            (json!({"type": "integer", "minimum": 3, "exclusiveMinimum": true}), json!(4)),
+            (
+                json!({"type": "integer", "minimum": 3, "exclusiveMinimum": true}),
+                json!(4),
+            ),
             (json!({"type": "integer", "maximum": -2}), json!(-2)),
             (json!({"type": "number", "minimum": 0.25, "maximum": 0.75}), json!(0.5)),
             (json!({"type": "string", "enum": ["a", "b"]}), json!("a")),
-            (json!({"type": "string", "enum": ["a", "b"], "default": "b"}), json!("b")),
+            (
+                json!({"type": "string", "enum": ["a", "b"], "default": "b"}),
+                json!("b"),
+            ),
             (json!({"type": "string", "maxLength": 3}), json!("sam")),
             (json!({"type": "string", "pattern": "^[0-9]+Gi$"}), json!("1Gi")),
             (json!({"type": "array", "items": {"type": "boolean"}}), json!([true])),
-            (json!({"type": "object", "additionalProperties": {"type": "integer"}}), json!({"sample": 1})),
-            (json!({"type": "object", "default": {}, "properties": {"a": {"type": "integer"}}}), json!({"a": 1})),
+            (
+                json!({"type": "object", "additionalProperties": {"type": "integer"}}),
+                json!({"sample": 1}),
+            ),
+            (
+                json!({"type": "object", "default": {}, "properties": {"a": {"type": "integer"}}}),
+                json!({"a": 1}),
+            ),
         ] {
             assert_eq!(sample(&schema), expected, "{schema}");
         }

@@ -135,11 +135,19 @@ impl ShortSchema {
 
     /// Conditions have to be written even when a status field cannot be worked out.
     fn required_in_status(&self) -> Vec<Finding> {
-        let Some(Fields(Value::Object(fields))) = &self.status else { return Vec::new() };
+        let Some(Fields(Value::Object(fields))) = &self.status else {
+            return Vec::new();
+        };
         let mut findings = Vec::new();
         for (name, source) in fields {
-            let Some(Ok(field)) = source.as_str().map(syntax::parse) else { continue };
-            if field.markers.iter().any(|marker| marker.name == "required" && marker.value == "true") {
+            let Some(Ok(field)) = source.as_str().map(syntax::parse) else {
+                continue;
+            };
+            if field
+                .markers
+                .iter()
+                .any(|marker| marker.name == "required" && marker.value == "true")
+            {
                 let finding = Finding::new(&["status", name], "a status field cannot be required");
                 findings
                     .push(finding.help("remove `required=true`: status is written even while this field has no value"));
@@ -156,7 +164,9 @@ fn part(builder: &mut Builder, name: &str, source: Option<&Fields>) -> Field {
     };
     match builder.field(source, &[name.to_owned()]) {
         Some(field) if Type::of(&field.schema) == Type::Object => return field,
-        Some(_) => builder.findings.push(Finding::new(&[name], format!("`{name}` must be a map of fields"))),
+        Some(_) => builder
+            .findings
+            .push(Finding::new(&[name], format!("`{name}` must be a map of fields"))),
         None => {}
     }
     json!({"type": "object", node::PRESERVE_UNKNOWN: true}).into()
@@ -186,8 +196,16 @@ fn complete_status(mut status: Value, findings: &mut Vec<Finding>) -> Value {
         }},
     });
     for (name, mut schema, description) in [
-        ("observedGeneration", generation, "The generation of the object that this status is about."),
-        ("conditions", conditions, "The state of the object. Ready gives the problem, or what it waits for."),
+        (
+            "observedGeneration",
+            generation,
+            "The generation of the object that this status is about.",
+        ),
+        (
+            "conditions",
+            conditions,
+            "The state of the object. Ready gives the problem, or what it waits for.",
+        ),
     ] {
         if status["properties"].get(name).is_some() {
             findings.push(Finding::new(&["status", name], format!("`{name}` is always added")).help("remove it"));

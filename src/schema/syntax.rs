@@ -49,15 +49,25 @@ pub(super) fn parse(text: &str) -> Result<FieldText<'_>, Finding> {
         return refuse(&message, "use `object` for free-form data");
     }
     if type_name.is_empty() {
-        return refuse("the type is missing", "write one such as `string`, `[]string` or `map[string]string`");
+        return refuse(
+            "the type is missing",
+            "write one such as `string`, `[]string` or `map[string]string`",
+        );
     }
     if type_name.contains('=') {
         return refuse("markers must follow a `|`", "write it like `string | required=true`");
     }
     if type_name.contains(['[', ']']) {
-        return refuse(&format!("`{type_name}` is not a type"), "a list is `[]T` and a map is `map[string]T`");
+        return refuse(
+            &format!("`{type_name}` is not a type"),
+            "a list is `[]T` and a map is `map[string]T`",
+        );
     }
-    Ok(FieldText { containers, type_name, markers: parse_markers(markers)? })
+    Ok(FieldText {
+        containers,
+        type_name,
+        markers: parse_markers(markers)?,
+    })
 }
 
 fn parse_markers(mut text: &str) -> Result<Vec<Marker<'_>>, Finding> {
@@ -92,7 +102,14 @@ fn parse_value<'a>(name: &'a str, text: &'a str) -> Result<(Marker<'a>, &'a str)
         Some(quote @ ('"' | '\'')) => {
             let unclosed = || Finding::unplaced(format!("the value of `{name}` has no closing quote"));
             let (value, rest) = unquote(&text[1..], quote).ok_or_else(unclosed)?;
-            return Ok((Marker { name, value, quoted: true }, rest));
+            return Ok((
+                Marker {
+                    name,
+                    value,
+                    quoted: true,
+                },
+                rest,
+            ));
         }
         Some('[' | '{') if name == "default" => split_json(text).ok_or_else(|| {
             Finding::unplaced("the default is not valid JSON").help(r#"write it like `["a", "b"]` or `{"a": 1}`"#)
@@ -102,7 +119,14 @@ fn parse_value<'a>(name: &'a str, text: &'a str) -> Result<(Marker<'a>, &'a str)
     if value.is_empty() {
         return Err(Finding::unplaced(format!("marker `{name}` has no value")).help("an empty string is `\"\"`"));
     }
-    Ok((Marker { name, value: value.to_owned(), quoted: false }, rest))
+    Ok((
+        Marker {
+            name,
+            value: value.to_owned(),
+            quoted: false,
+        },
+        rest,
+    ))
 }
 
 fn split_before(text: &str, ends: impl Fn(char) -> bool) -> (&str, &str) {
@@ -136,10 +160,22 @@ mod tests {
     fn values_may_hold_spaces_bars_quotes_and_json() {
         let text = r#" []map[string]T| description="a | \"b\"" pattern='^\d+$' | default=[{"a": "] b"}] minItems=1"#;
         let field = parse(text).unwrap();
-        assert_eq!((field.containers, field.type_name), (vec![Container::List, Container::Map], "T"));
         assert_eq!(
-            field.markers.iter().map(|marker| (marker.name, marker.value.as_str())).collect::<Vec<_>>(),
-            [("description", r#"a | "b""#), ("pattern", r"^\d+$"), ("default", r#"[{"a": "] b"}]"#), ("minItems", "1")]
+            (field.containers, field.type_name),
+            (vec![Container::List, Container::Map], "T")
+        );
+        assert_eq!(
+            field
+                .markers
+                .iter()
+                .map(|marker| (marker.name, marker.value.as_str()))
+                .collect::<Vec<_>>(),
+            [
+                ("description", r#"a | "b""#),
+                ("pattern", r"^\d+$"),
+                ("default", r#"[{"a": "] b"}]"#),
+                ("minItems", "1")
+            ]
         );
     }
 

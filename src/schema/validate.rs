@@ -67,7 +67,12 @@ impl<'a> Validator<'a> {
             }
             Value::Object(fields) => {
                 self.check_fields(fields, schema, level);
-                wrong_size(fields.len(), &schema["minProperties"], &schema["maxProperties"], "field")
+                wrong_size(
+                    fields.len(),
+                    &schema["minProperties"],
+                    &schema["maxProperties"],
+                    "field",
+                )
             }
             Value::Null | Value::Bool(_) => None,
         };
@@ -87,7 +92,8 @@ impl<'a> Validator<'a> {
                 None => {
                     let path = below(&self.path, key);
                     let message = format!("unknown field `{key}`");
-                    self.findings.push(Finding::unknown_field(&path, message, &node::field_names(schema)));
+                    self.findings
+                        .push(Finding::unknown_field(&path, message, &node::field_names(schema)));
                 }
             }
         }
@@ -159,12 +165,24 @@ fn wrong_type(value: &Value, schema: &Value) -> Option<Finding> {
 
 fn outside_enum(value: &Value, schema: &Value) -> Option<Finding> {
     let choices = schema["enum"].as_array().filter(|choices| !choices.is_empty())?;
-    if choices.iter().any(|choice| choice == value || (value.is_number() && choice.as_f64() == value.as_f64())) {
+    if choices
+        .iter()
+        .any(|choice| choice == value || (value.is_number() && choice.as_f64() == value.as_f64()))
+    {
         return None;
     }
-    let words: Vec<_> = choices.iter().map(|it| it.as_str().map_or_else(|| it.to_string(), str::to_owned)).collect();
-    let help = value.as_str().and_then(|text| nearest(text, words.iter().map(String::as_str))).map(did_you_mean);
-    Some(Finding { help, ..Finding::unplaced(format!("must be one of {}", quoted(&words))) })
+    let words: Vec<_> = choices
+        .iter()
+        .map(|it| it.as_str().map_or_else(|| it.to_string(), str::to_owned))
+        .collect();
+    let help = value
+        .as_str()
+        .and_then(|text| nearest(text, words.iter().map(String::as_str)))
+        .map(did_you_mean);
+    Some(Finding {
+        help,
+        ..Finding::unplaced(format!("must be one of {}", quoted(&words)))
+    })
 }
 
 fn out_of_range(number: f64, schema: &Value) -> Option<Finding> {
@@ -200,7 +218,12 @@ fn bad_text(text: &str, schema: &Value) -> Option<Finding> {
         Some("date-time") if text.parse::<jiff::Timestamp>().is_err() => {
             Some(Finding::unplaced("is not a time").help("write it like `2030-01-31T12:00:00Z`"))
         }
-        _ => wrong_size(text.chars().count(), &schema["minLength"], &schema["maxLength"], "character"),
+        _ => wrong_size(
+            text.chars().count(),
+            &schema["minLength"],
+            &schema["maxLength"],
+            "character",
+        ),
     }
 }
 
@@ -208,7 +231,9 @@ fn bad_text(text: &str, schema: &Value) -> Option<Finding> {
 fn is_base64(text: &str) -> bool {
     use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
     let config = GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true);
-    GeneralPurpose::new(&base64::alphabet::STANDARD, config).decode(text.replace(['\r', '\n'], "")).is_ok()
+    GeneralPurpose::new(&base64::alphabet::STANDARD, config)
+        .decode(text.replace(['\r', '\n'], ""))
+        .is_ok()
 }
 
 #[cfg(test)]
@@ -289,7 +314,10 @@ mod tests {
         assert!(said(fine, &schema).is_empty());
         assert_eq!(
             said(json!({"spec": {"a": null, "kind": "K"}}), &schema),
-            ["spec.kind: unknown field `kind` (choose from `a`, `b`)", "spec: missing required field `a`"]
+            [
+                "spec.kind: unknown field `kind` (choose from `a`, `b`)",
+                "spec: missing required field `a`"
+            ]
         );
     }
 }

@@ -49,7 +49,10 @@ pub async fn converge(
             step => return Converged { step, live },
         }
     }
-    Converged { step: Err(Halt::Stale), live }
+    Converged {
+        step: Err(Halt::Stale),
+        live,
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -79,7 +82,11 @@ async fn attempt(
     if let Some(reason) = foreign_because(writer, claimant, &found, desire).await? {
         if was_cached {
             // To be woken when the name comes free.
-            writer.cluster.read(target.kind, &target.key).await?.ok_or(Halt::Stale)?;
+            writer
+                .cluster
+                .read(target.kind, &target.key)
+                .await?
+                .ok_or(Halt::Stale)?;
         }
         return Ok(Step::Taken(found, reason));
     }
@@ -98,7 +105,10 @@ pub async fn foreign_because(
     desire: &mut dyn Desire,
 ) -> Result<Option<Foreign>, Halt> {
     let parent = claimant.parent;
-    let claimant = Claimant { remembers_it: writer.memory.owned(live), ..*claimant };
+    let claimant = Claimant {
+        remembers_it: writer.memory.owned(live),
+        ..*claimant
+    };
     Ok(match ownership::judge(live, &claimant) {
         Standing::Ours => None,
         // A parent that is on its way out takes nothing back, only to delete it.
@@ -150,7 +160,10 @@ async fn create(
     let destination = Destination::child(&target.key);
     let content = Content::of(&Some(&desired.hash));
     if let Some(until) = writer.memory.paused_until(destination, content, writer.now) {
-        return Err(Halt::Slowed { until, message: format!("{} keeps being deleted; repairs are slowed", target.key) });
+        return Err(Halt::Slowed {
+            until,
+            message: format!("{} keeps being deleted; repairs are slowed", target.key),
+        });
     }
     if holds_data {
         writer.note_original().await?;
@@ -159,7 +172,9 @@ async fn create(
     if depth > 1 {
         *json::slot(&mut body, &["metadata", "annotations", DEPTH]) = depth.to_string().into();
     }
-    let created = writer.send(MANAGER, target.kind, &target.key, Change::Create(body)).await?;
+    let created = writer
+        .send(MANAGER, target.kind, &target.key, Change::Create(body))
+        .await?;
     *ours = Some(created.ok_or(Halt::Stale)?);
     writer.memory.wrote(destination, content, writer.now);
     Ok(Step::Written)

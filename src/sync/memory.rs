@@ -16,7 +16,10 @@ use crate::{
 const FREE_REPEATS: u32 = 5;
 /// This many writes to a parent with nothing else happening are a loop.
 const FREE_PARENT_WRITES: u32 = 30;
-const PAUSES: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(30) };
+const PAUSES: Backoff = Backoff {
+    first: Duration::from_secs(1),
+    longest: Duration::from_secs(30),
+};
 const FORGET_AFTER: SignedDuration = SignedDuration::from_secs(60);
 
 /// Tells objects apart, in less room than their UIDs.
@@ -92,15 +95,24 @@ enum CleanupClock {
 
 impl Repeat {
     fn after(earlier: Option<&Self>, content: Content, now: Timestamp) -> Self {
-        let count = earlier.filter(|earlier| earlier.content == content).map_or(0, |earlier| earlier.count);
-        Self { content, count: count.saturating_add(1), last: now }
+        let count = earlier
+            .filter(|earlier| earlier.content == content)
+            .map_or(0, |earlier| earlier.count);
+        Self {
+            content,
+            count: count.saturating_add(1),
+            last: now,
+        }
     }
 
     fn pauses_until(&self, content: Content, free: u32, now: Timestamp) -> Option<Timestamp> {
         if self.content != content {
             return None;
         }
-        let until = self.last.checked_add(PAUSES.pause(self.count.checked_sub(free)?)).ok()?;
+        let until = self
+            .last
+            .checked_add(PAUSES.pause(self.count.checked_sub(free)?))
+            .ok()?;
         (until > now).then_some(until)
     }
 }
@@ -113,14 +125,22 @@ fn sorted<T: Ord>(items: impl Iterator<Item = T>) -> Box<[T]> {
 
 impl Memory {
     pub fn resumed() -> Self {
-        Self { is_resumed: true, ..Self::default() }
+        Self {
+            is_resumed: true,
+            ..Self::default()
+        }
     }
 
     pub fn begin(&mut self, parent: &Object, now: Timestamp) {
         let parent = ObjectId::of(parent);
         if self.parent != parent {
             let seen_with_parent = std::mem::take(&mut self.seen_with_parent);
-            *self = Self { parent, is_resumed: self.is_resumed, seen_with_parent, ..Self::default() };
+            *self = Self {
+                parent,
+                is_resumed: self.is_resumed,
+                seen_with_parent,
+                ..Self::default()
+            };
         }
         let is_recent = |repeat: &Repeat| now.duration_since(repeat.last) < FORGET_AFTER;
         self.repeats.retain(|_, repeat| is_recent(repeat));
@@ -161,7 +181,11 @@ impl Memory {
 
     /// When a clean-up's time began: when its object was first made or, until then, when that was first tried.
     pub fn cleanup_start(&mut self, child: &str, created: Option<Timestamp>, now: Timestamp) -> Timestamp {
-        let known = self.cleanups.iter().position(|(id, _)| id == child).map(|at| self.cleanups.swap_remove(at).1);
+        let known = self
+            .cleanups
+            .iter()
+            .position(|(id, _)| id == child)
+            .map(|at| self.cleanups.swap_remove(at).1);
         let clock = match (known, created) {
             (Some(running @ CleanupClock::RunsSince(_)), _) => running,
             (_, Some(created)) => CleanupClock::RunsSince(created),
@@ -175,9 +199,11 @@ impl Memory {
 
     /// Whether a clean-up's time, as far as it is known here, has run out.
     pub fn is_cleanup_overdue(&self, child: &str, timeout: Duration, now: Timestamp) -> bool {
-        self.cleanups.iter().any(|(id, CleanupClock::TriedSince(start) | CleanupClock::RunsSince(start))| {
-            id == child && start.checked_add(timeout).is_ok_and(|deadline| deadline <= now)
-        })
+        self.cleanups.iter().any(
+            |(id, CleanupClock::TriedSince(start) | CleanupClock::RunsSince(start))| {
+                id == child && start.checked_add(timeout).is_ok_and(|deadline| deadline <= now)
+            },
+        )
     }
 
     pub(super) fn had_to_look_up(&self, name: Destination) -> bool {
@@ -205,7 +231,8 @@ impl Memory {
     }
 
     pub(super) fn wrote(&mut self, to: Destination, content: Content, now: Timestamp) {
-        self.repeats.insert(to, Repeat::after(self.repeats.get(&to), content, now));
+        self.repeats
+            .insert(to, Repeat::after(self.repeats.get(&to), content, now));
     }
 
     /// When the parent may be written to again, if that keeps happening while the world stays as it is.

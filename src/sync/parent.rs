@@ -26,7 +26,9 @@ impl Writer<'_> {
     /// Not as `operule`, whose applies would remove these fields if this parent is another rule's child.
     async fn merge_into_parent(&mut self, patch: Json) -> Result<(), Halt> {
         let parent = self.parent.clone();
-        self.parent = self.update(&marks::rule_manager(self.rule), &parent, guarded(&parent, patch)).await?;
+        self.parent = self
+            .update(&marks::rule_manager(self.rule), &parent, guarded(&parent, patch))
+            .await?;
         Ok(())
     }
 
@@ -37,7 +39,11 @@ impl Writer<'_> {
         let is_same =
             |current: Object| current.uid() == parent.uid() && current.is_terminating() == parent.is_terminating();
         let current = self.cluster.fetch(&parent.kind(), &parent.key()).await?;
-        if current.is_some_and(is_same) { Ok(()) } else { Err(Halt::Stale) }
+        if current.is_some_and(is_same) {
+            Ok(())
+        } else {
+            Err(Halt::Stale)
+        }
     }
 
     pub async fn add_finalizer(&mut self, name: &str) -> Result<(), Halt> {
@@ -45,7 +51,8 @@ impl Writer<'_> {
             return Ok(());
         }
         let finalizers: Json = self.parent.finalizers().chain([name]).collect();
-        self.merge_into_parent(json!({"metadata": {"finalizers": finalizers}})).await
+        self.merge_into_parent(json!({"metadata": {"finalizers": finalizers}}))
+            .await
     }
 
     pub async fn remove_finalizers(&mut self, names: &[String]) -> Result<(), Halt> {
@@ -54,7 +61,8 @@ impl Writer<'_> {
             return Ok(());
         }
         let finalizers: Json = self.parent.finalizers().filter(|given| !is_removed(given)).collect();
-        self.merge_into_parent(json!({"metadata": {"finalizers": finalizers}})).await
+        self.merge_into_parent(json!({"metadata": {"finalizers": finalizers}}))
+            .await
     }
 
     pub async fn note_orphaning(&mut self) -> Result<(), Halt> {
@@ -108,24 +116,34 @@ impl Writer<'_> {
     /// Returns the circumstances of the write that is to follow.
     pub(super) fn stop_if_looping(&self, world: u64) -> Result<Content, Halt> {
         let world = Content::of(&(world, loops::set_by_others(&self.parent)));
-        let Some(until) = self.memory.parent_paused_until(world, self.now) else { return Ok(world) };
+        let Some(until) = self.memory.parent_paused_until(world, self.now) else {
+            return Ok(world);
+        };
         let message =
             "each write to the parent calls for another, so they are slowed; does the rule read what it writes?";
-        Err(Halt::Slowed { until, message: message.to_owned() })
+        Err(Halt::Slowed {
+            until,
+            message: message.to_owned(),
+        })
     }
 
     pub(super) fn stop_if_undone(&self, to: Destination, content: Content, what: &str) -> Result<(), Halt> {
         match self.memory.paused_until(to, content, self.now) {
-            Some(until) => {
-                Err(Halt::Slowed { until, message: format!("{what} keeps being changed; repairs are slowed") })
-            }
+            Some(until) => Err(Halt::Slowed {
+                until,
+                message: format!("{what} keeps being changed; repairs are slowed"),
+            }),
             None => Ok(()),
         }
     }
 
     fn needs_patch(&self, id: &str, live: &Object, merge: &Json) -> Result<bool, Halt> {
         let destination = Destination::patch(id, &live.key());
-        if !would_change(live, merge) || self.memory.is_futile(destination, Content::of(&(merge, live.version_id()))) {
+        if !would_change(live, merge)
+            || self
+                .memory
+                .is_futile(destination, Content::of(&(merge, live.version_id())))
+        {
             return Ok(false);
         }
         self.stop_if_undone(destination, Content::of(merge), &live.key().to_string())?;
@@ -134,10 +152,13 @@ impl Writer<'_> {
 
     async fn send_patch(&mut self, id: &str, live: &Object, merge: &Json) -> Result<Object, Halt> {
         let destination = Destination::patch(id, &live.key());
-        let reply = self.update(&marks::rule_manager(self.rule), live, guarded(live, merge.clone())).await?;
+        let reply = self
+            .update(&marks::rule_manager(self.rule), live, guarded(live, merge.clone()))
+            .await?;
         self.memory.wrote(destination, Content::of(merge), self.now);
         let was_lost = would_change(&reply, merge);
-        self.memory.set_futile(destination, was_lost.then(|| Content::of(&(merge, reply.version_id()))));
+        self.memory
+            .set_futile(destination, was_lost.then(|| Content::of(&(merge, reply.version_id()))));
         Ok(reply)
     }
 }

@@ -13,7 +13,10 @@ use crate::{
 
 pub async fn is_needed(writer: &Writer<'_>, target: &Target<'_>, body: &Json, live: &Object) -> Result<bool, Halt> {
     let changeable = [target.policy.in_place.as_slice(), &target.policy.create_only];
-    match writer.dry_run(target.kind, &target.key, Change::Apply(body.clone())).await {
+    match writer
+        .dry_run(target.kind, &target.key, Change::Apply(body.clone()))
+        .await
+    {
         Ok(applied) => Ok(applied.is_some_and(|applied| recreate::differs(live, &applied, &changeable))),
         Err(error) if error.is_stale() => Err(Halt::Stale),
         // It cannot be changed in place. Whether the new one is valid in itself is asked next.
@@ -47,7 +50,11 @@ async fn is_only_in_the_way(writer: &Writer<'_>, target: &Target<'_>, live: &Obj
     match refusal.code {
         409 => true,
         422 => {
-            !refusal.causes.is_empty() && refusal.causes.iter().all(|cause| recreate::is_held_by(&cause.message, live))
+            !refusal.causes.is_empty()
+                && refusal
+                    .causes
+                    .iter()
+                    .all(|cause| recreate::is_held_by(&cause.message, live))
         }
         _ if refusal.is_over_quota() => {
             let copy = Change::Post(decide::copy_of(target.policy, live));

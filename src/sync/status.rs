@@ -21,7 +21,9 @@ impl Writer<'_> {
         // With a fixed time, so that equal states give equal patches.
         let pending =
             |parent: &Object| wanted.patch(parent, &manager, observed, parent.generation(), Timestamp::UNIX_EPOCH);
-        let Some(difference) = pending(&self.parent) else { return Ok(Vec::new()) };
+        let Some(difference) = pending(&self.parent) else {
+            return Ok(Vec::new());
+        };
         let content = Content::of(&difference);
         if self.memory.is_futile(Destination::status(), content) {
             return Ok(given_fields(difference));
@@ -32,7 +34,9 @@ impl Writer<'_> {
         let kind = self.parent.kind();
         let has_status = self.cluster.resource(&kind).await?.has_status;
         let recorded = observed.map(|generation| generation + i64::from(!has_status));
-        let patch = wanted.patch(&self.parent, &manager, observed, recorded, self.now).unwrap_or_default();
+        let patch = wanted
+            .patch(&self.parent, &manager, observed, recorded, self.now)
+            .unwrap_or_default();
         let mut body = decide::guard(&self.parent);
         body["status"] = patch;
         let reply = if has_status {
@@ -52,7 +56,8 @@ impl Writer<'_> {
         self.parent = reply?;
         self.memory.wrote(Destination::status(), content, self.now);
         self.memory.wrote_parent(world, self.now);
-        self.memory.set_futile(Destination::status(), lost.as_ref().map(Content::of));
+        self.memory
+            .set_futile(Destination::status(), lost.as_ref().map(Content::of));
         Ok(lost.map(given_fields).unwrap_or_default())
     }
 

@@ -43,7 +43,11 @@ impl Goal<'_> {
 
     /// Changes with the object, the render and the fields that we own.
     fn ownership(&self, live: &Object) -> Content {
-        Content::of(&(live.uid(), self.desired.map(|desired| &desired.hash), managers::our_set(live)))
+        Content::of(&(
+            live.uid(),
+            self.desired.map(|desired| &desired.hash),
+            managers::our_set(live),
+        ))
     }
 }
 
@@ -56,7 +60,11 @@ pub async fn update(
 ) -> Result<Step, Halt> {
     let marks = desire.marks()?;
     let desired = render_if_needed(target.policy, desire, live).await?;
-    let goal = Goal { policy: target.policy, desired: desired.as_ref(), marks: &marks };
+    let goal = Goal {
+        policy: target.policy,
+        desired: desired.as_ref(),
+        marks: &marks,
+    };
     let destination = Destination::child(&target.key);
 
     let decision = goal.decide(live);
@@ -91,7 +99,9 @@ pub async fn update(
 
     // The reply is taken as settled, so that a case which `decide` misjudges cannot loop.
     let is_misjudged = goal.decide(live) == Decision::Repair;
-    writer.memory.set_futile(destination, is_misjudged.then(|| goal.ownership(live)));
+    writer
+        .memory
+        .set_futile(destination, is_misjudged.then(|| goal.ownership(live)));
     Ok(Step::Written)
 }
 
@@ -136,7 +146,9 @@ async fn take_fields(writer: &mut Writer<'_>, goal: Goal<'_>, live: &mut Object)
     let owners = seal.owner_uid.iter().chain(&former_owner).chain([&seal.parent_uid]);
     let owners: Vec<&str> = owners.map(String::as_str).collect();
     let render = goal.desired.map_or_else(|| json!({}), Desired::with_generated);
-    let Some(entries) = managers::transfer(live, &render, &owners) else { return Ok(()) };
+    let Some(entries) = managers::transfer(live, &render, &owners) else {
+        return Ok(());
+    };
 
     let mut patch = json!({"metadata": {"managedFields": entries}});
     if live.annotation(FIELDS).is_some() {
@@ -161,12 +173,16 @@ async fn apply(
         Err(Halt::Refused(refusal)) => refusal,
         applied => return applied,
     };
-    let Some(patch) = clear_the_way(goal.policy, &refusal, &body, live) else { return Err(refusal.into()) };
+    let Some(patch) = clear_the_way(goal.policy, &refusal, &body, live) else {
+        return Err(refusal.into());
+    };
     let Ok(mut cleared) = writer.update(MANAGER, live, Change::JsonPatch(patch)).await else {
         return Err(refusal.into());
     };
     take_fields(writer, goal, &mut cleared).await?;
-    writer.update(MANAGER, &cleared, Change::Apply(goal.body(&cleared, decision))).await
+    writer
+        .update(MANAGER, &cleared, Change::Apply(goal.body(&cleared, decision)))
+        .await
 }
 
 /// A JSON patch for what stood in the way of an apply, and that no apply can remove.

@@ -22,7 +22,9 @@ pub fn register(environment: &mut Environment<'static>) {
         );
     }
     environment.add_filter("map", map);
-    environment.add_filter("attr", |value: &Value, key: &Value| value.get_item(key).unwrap_or_default());
+    environment.add_filter("attr", |value: &Value, key: &Value| {
+        value.get_item(key).unwrap_or_default()
+    });
 }
 
 /// What is at a path such as `spec.ports.0.name`, or undefined.
@@ -42,7 +44,10 @@ fn select(
     test_arguments: &[Value],
     passing: Passing,
 ) -> Result<Vec<Value>, Error> {
-    let fuel_for_arguments: u64 = test_arguments.iter().map(|value| value.len().unwrap_or(0) as u64 / 64).sum();
+    let fuel_for_arguments: u64 = test_arguments
+        .iter()
+        .map(|value| value.len().unwrap_or(0) as u64 / 64)
+        .sum();
     let mut kept = Vec::new();
     for item in list.try_iter()? {
         state.consume_fuel(1 + fuel_for_arguments)?;
@@ -66,7 +71,11 @@ fn map(state: &mut State<'_, '_>, list: Value, arguments: Rest<ValueOrKwargs>) -
         Some(path) if positional.is_empty() => path,
         _ => return Value::from_function(filters::map).call(state, &[&[list], &arguments[..]].concat()),
     };
-    let default = if named.has("default") { named.get("default")? } else { Value::UNDEFINED };
+    let default = if named.has("default") {
+        named.get("default")?
+    } else {
+        Value::UNDEFINED
+    };
     named.assert_all_used()?;
     let mut fields = Vec::new();
     for item in list.try_iter()? {

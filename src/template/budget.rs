@@ -41,7 +41,10 @@ pub fn cost(value: &Json) -> u64 {
     1 + match value {
         Json::String(text) => text.len() as u64 / 64,
         Json::Array(items) => items.iter().map(cost).sum(),
-        Json::Object(map) => map.iter().map(|(key, value)| 1 + key.len() as u64 / 64 + cost(value)).sum(),
+        Json::Object(map) => map
+            .iter()
+            .map(|(key, value)| 1 + key.len() as u64 / 64 + cost(value))
+            .sum(),
         _ => 0,
     }
 }

@@ -70,7 +70,10 @@ impl View {
                 (None, None) => Value::from(number.as_f64()),
             },
             Json::String(text) => Value::from(text.as_str()),
-            _ => Value::from_object(Self { root: root.clone(), path: path() }),
+            _ => Value::from_object(Self {
+                root: root.clone(),
+                path: path(),
+            }),
         }
     }
 }
@@ -83,12 +86,18 @@ impl std::fmt::Debug for View {
 
 impl Object for View {
     fn repr(self: &Arc<Self>) -> ObjectRepr {
-        if self.json().is_array() { ObjectRepr::Seq } else { ObjectRepr::Map }
+        if self.json().is_array() {
+            ObjectRepr::Seq
+        } else {
+            ObjectRepr::Map
+        }
     }
 
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         let value = step(self.json(), key)?;
-        Some(Self::wrap(&self.root, value, || self.path.iter().chain([key]).cloned().collect()))
+        Some(Self::wrap(&self.root, value, || {
+            self.path.iter().chain([key]).cloned().collect()
+        }))
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
@@ -153,7 +162,9 @@ fn convert_map(map: &Value, budget: &Budget, depth: usize) -> Result<Json, Flaw>
     let mut converted = serde_json::Map::new();
     for key in map.try_iter().map_err(unreadable)? {
         let entry = map.get_item(&key).map_err(unreadable)?;
-        let Some(entry) = convert(&entry, budget, depth + 1)? else { continue };
+        let Some(entry) = convert(&entry, budget, depth + 1)? else {
+            continue;
+        };
         let key = to_text(&key).map_err(|flaw| Flaw::Key(Box::new(flaw)))?;
         budget.write(key.len())?;
         converted.insert(key, entry);
@@ -223,5 +234,6 @@ pub fn to_text(value: &Value) -> Result<String, Flaw> {
 
 pub fn timestamp(value: &Value) -> Result<Timestamp, Error> {
     let text = to_text(value).map_err(Flaw::in_argument)?;
-    text.parse().map_err(|_| fault("not a time such as 2030-01-31T12:00:00Z"))
+    text.parse()
+        .map_err(|_| fault("not a time such as 2030-01-31T12:00:00Z"))
 }

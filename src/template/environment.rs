@@ -9,7 +9,11 @@ impl Default for Library {
     fn default() -> Self {
         let mut environment = Environment::new();
         let mut syntax = SyntaxConfig::builder();
-        syntax.comment_delimiters("{# ", "#}").trim_blocks(true).lstrip_blocks(true).keep_trailing_newline(true);
+        syntax
+            .comment_delimiters("{# ", "#}")
+            .trim_blocks(true)
+            .lstrip_blocks(true)
+            .keep_trailing_newline(true);
         environment.set_syntax(syntax.build().unwrap_or_default());
         environment.set_auto_escape_callback(|_| AutoEscape::None);
         environment.set_undefined_behavior(UndefinedBehavior::Chainable);
@@ -24,7 +28,10 @@ impl Default for Library {
         strict::register(&mut environment);
         filters::register(&mut environment);
         scope::register(&mut environment);
-        Self::new(environment, filters::NAMES.split_whitespace().map(str::to_owned).collect())
+        Self::new(
+            environment,
+            filters::NAMES.split_whitespace().map(str::to_owned).collect(),
+        )
     }
 }
 
@@ -33,7 +40,8 @@ impl Library {
     pub fn add_filter(&mut self, name: &str, filter: impl Fn(&[Json]) -> Result<Json, String> + Send + Sync + 'static) {
         if !name.starts_with(INTERNAL) {
             self.filter_names.push(name.to_owned());
-            self.environment.add_filter(name.to_owned(), custom::adapt(name, filter));
+            self.environment
+                .add_filter(name.to_owned(), custom::adapt(name, filter));
         }
     }
 
@@ -42,6 +50,7 @@ impl Library {
         name: &str,
         function: impl Fn(&[Json]) -> Result<Json, String> + Send + Sync + 'static,
     ) {
-        self.environment.add_function(name.to_owned(), custom::adapt(name, function));
+        self.environment
+            .add_function(name.to_owned(), custom::adapt(name, function));
     }
 }

@@ -39,10 +39,15 @@ pub struct Holes(Vec<Hole>);
 pub fn register(environment: &mut Environment<'static>) {
     environment.add_filter(HOLE_FILTER, |state: &mut State<'_, '_>, value: &Value, site: usize| {
         let holes = &mut state.get_or_insert_extension_with(Holes::default).0;
-        holes.push(Hole { value: value.clone(), site });
+        holes.push(Hole {
+            value: value.clone(),
+            site,
+        });
         format!("{OPEN}{}{CLOSE}", holes.len() - 1)
     });
-    environment.add_filter(COPY_FILTER, |state: &State<'_, '_>, value: &Value| flat_copy(state, value, 0));
+    environment.add_filter(COPY_FILTER, |state: &State<'_, '_>, value: &Value| {
+        flat_copy(state, value, 0)
+    });
     environment.add_filter(TEXT_FILTER, |value: &Value| -> Result<Value, minijinja::Error> {
         if value.as_str().is_some() {
             return Ok(value.clone());
@@ -83,7 +88,9 @@ impl Output<'_> {
         let mut replaced = String::new();
         let mut rest = text;
         while let Some(start) = rest.find(OPEN) {
-            let end = rest[start..].find(CLOSE).map_or(rest.len(), |at| start + at + CLOSE.len_utf8());
+            let end = rest[start..]
+                .find(CLOSE)
+                .map_or(rest.len(), |at| start + at + CLOSE.len_utf8());
             match self.hole(&rest[start..end]) {
                 Some(hole) => {
                     replaced.push_str(&rest[..start]);
@@ -97,7 +104,10 @@ impl Output<'_> {
     }
 
     fn interpolate(&self, text: &str) -> Result<String, Diagnostic> {
-        self.replace(text, |hole| self.text_of(hole).map_err(|flaw| self.piece.site_error(hole.site, &flaw)))
+        self.replace(text, |hole| {
+            self.text_of(hole)
+                .map_err(|flaw| self.piece.site_error(hole.site, &flaw))
+        })
     }
 
     fn text_of(&self, hole: &Hole) -> Result<String, Flaw> {
@@ -120,7 +130,9 @@ impl Output<'_> {
     fn prints_a_parameter(&self, site: usize) -> bool {
         let source = &self.piece.origin.text;
         let range = self.piece.rewritten.sites.get(site).cloned().unwrap_or_default();
-        let Some(first) = self.piece.usage.references_in(&range).next() else { return false };
+        let Some(first) = self.piece.usage.references_in(&range).next() else {
+            return false;
+        };
         // A local variable may hold anything, so a template that has tags trusts only a bare parameter.
         let is_bare = source[range.clone()].trim().len() == first.range.len();
         if source.contains("{%") && !is_bare {
@@ -170,7 +182,9 @@ impl Output<'_> {
             return Ok(Some(tree.clone()));
         }
         let mut roots = yaml::parse(&self.text)?.into_iter();
-        let Some(tree) = roots.next().map(Arc::new) else { return Ok(None) };
+        let Some(tree) = roots.next().map(Arc::new) else {
+            return Ok(None);
+        };
         if let Some(second) = roots.next() {
             let error = yaml::Error::new(&second.range, "a template gives one YAML document");
             return Err(error.help("make each object a child, or use `each`"));
@@ -234,7 +248,11 @@ pub enum KeyPlace {
 /// Where `source` has `line` as a whole line or, failing that, where it first has it as a part of one.
 fn occurrences(line: &str, source: &str) -> Vec<usize> {
     let is_whole_line = |at: &usize| line_around(source, *at).len() <= line.len();
-    let whole_lines: Vec<usize> = source.match_indices(line).map(|(at, _)| at).filter(is_whole_line).collect();
+    let whole_lines: Vec<usize> = source
+        .match_indices(line)
+        .map(|(at, _)| at)
+        .filter(is_whole_line)
+        .collect();
     if !whole_lines.is_empty() {
         return whole_lines;
     }

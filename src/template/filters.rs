@@ -40,7 +40,10 @@ pub const NAMES: &str = "optional required fail merge from_yaml from_json to_yam
     map groupby unique chain zip format tojson urlencode";
 
 pub fn register(environment: &mut Environment<'static>) {
-    environment.add_filter("optional", |value: &Value| if is_blank(value) { omit() } else { value.clone() });
+    environment.add_filter(
+        "optional",
+        |value: &Value| if is_blank(value) { omit() } else { value.clone() },
+    );
     environment.add_filter("required", required);
     environment.add_filter("fail", fail);
     environment.add_function("fail", fail);
@@ -49,8 +52,12 @@ pub fn register(environment: &mut Environment<'static>) {
     environment.add_filter("from_yaml", from_yaml);
     environment.add_filter("from_json", parse_json);
     environment.add_filter("to_yaml", to_yaml);
-    environment.add_filter("to_json", |state: &State<'_, '_>, value: &Value| data(state, value).map(|v| v.to_string()));
-    environment.add_filter("b64encode", |value: &Value| text(value).map(|text| BASE64_STANDARD.encode(text)));
+    environment.add_filter("to_json", |state: &State<'_, '_>, value: &Value| {
+        data(state, value).map(|v| v.to_string())
+    });
+    environment.add_filter("b64encode", |value: &Value| {
+        text(value).map(|text| BASE64_STANDARD.encode(text))
+    });
     environment.add_filter("b64decode", b64decode);
     environment.add_filter("sha256", sha256);
     environment.add_filter("jsonpath", jsonpath);
@@ -143,7 +150,9 @@ fn from_yaml(state: &State<'_, '_>, value: &Value) -> Result<Value, Error> {
 fn parse_json(state: &State<'_, '_>, value: &Value) -> Result<Value, Error> {
     let text = text(value)?;
     state.consume_fuel(text.len() as u64 / 16)?;
-    serde_json::from_str(&text).map(from_json).map_err(|error| fault(format!("not valid JSON: {error}")))
+    serde_json::from_str(&text)
+        .map(from_json)
+        .map_err(|error| fault(format!("not valid JSON: {error}")))
 }
 
 fn to_yaml(state: &State<'_, '_>, value: &Value) -> Result<String, Error> {
@@ -168,7 +177,11 @@ fn sha256(state: &State<'_, '_>, value: &Value) -> Result<String, Error> {
 fn jsonpath(state: &State<'_, '_>, value: &Value, path: &str) -> Result<Value, Error> {
     let path = JsonPath::parse(path).map_err(fault)?;
     state.consume_fuel(100)?;
-    let root = if value.is_undefined() { Json::Null } else { data(state, value)? };
+    let root = if value.is_undefined() {
+        Json::Null
+    } else {
+        data(state, value)?
+    };
     let found = path.query(&root);
     for value in &found {
         state.consume_fuel(cost(value))?;
@@ -182,9 +195,15 @@ fn regex(state: &State<'_, '_>, pattern: &str) -> Result<Regex, Error> {
         return Ok(regex.clone());
     }
     state.consume_fuel(5_000)?;
-    let regex = RegexBuilder::new(pattern).size_limit(1 << 20).build().map_err(|error| {
-        fault(format!("bad regular expression: {}", error.to_string().lines().last().unwrap_or_default()))
-    })?;
+    let regex = RegexBuilder::new(pattern)
+        .size_limit(1 << 20)
+        .build()
+        .map_err(|error| {
+            fault(format!(
+                "bad regular expression: {}",
+                error.to_string().lines().last().unwrap_or_default()
+            ))
+        })?;
     let mut compiled = COMPILED.lock();
     if compiled.len() >= CACHED_REGEXES {
         compiled.clear();
@@ -222,21 +241,38 @@ fn shell_quote(value: &Value) -> Result<String, Error> {
     if word.contains('\0') {
         return Err(fault("a shell word cannot hold a NUL character"));
     }
-    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "_@%+:,./-".contains(c));
-    Ok(if is_plain { word } else { format!("'{}'", word.replace('\'', r"'\''")) })
+    let is_plain = !word.is_empty()
+        && word
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_@%+:,./-".contains(c));
+    Ok(if is_plain {
+        word
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    })
 }
 
 fn to_quantity(value: &Value) -> Result<Value, Error> {
     let number = quantity::parse(&text(value)?).and_then(json::number);
-    number.map(from_json).ok_or_else(|| fault("not a quantity such as 500m or 1Gi"))
+    number
+        .map(from_json)
+        .ok_or_else(|| fault("not a quantity such as 500m or 1Gi"))
 }
 
 fn dns_label(value: &Value, length: Option<usize>) -> Result<String, Error> {
     const HASH: usize = 8;
     let text = text(value)?;
     let length = length.unwrap_or(LONGEST_LABEL).clamp(HASH + 2, LONGEST_LABEL);
-    let label: String =
-        text.chars().map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' }).collect();
+    let label: String = text
+        .chars()
+        .map(|c| {
+            if c.is_ascii_alphanumeric() {
+                c.to_ascii_lowercase()
+            } else {
+                '-'
+            }
+        })
+        .collect();
     let label = label.trim_matches('-');
     if (1..=length).contains(&label.len()) {
         return Ok(label.to_owned());
@@ -284,7 +320,9 @@ fn condition(state: &State<'_, '_>, object: &Value, kind: &str) -> Result<Value,
     let lists = [dig(object, "status.conditions"), dig(object, "conditions")];
     state.consume_fuel(lists.iter().filter_map(Value::len).sum::<usize>() as u64)?;
     let mut conditions = lists.iter().filter_map(|list| list.try_iter().ok()).flatten();
-    Ok(conditions.find(|condition| dig(condition, "type").as_str() == Some(kind)).unwrap_or_default())
+    Ok(conditions
+        .find(|condition| dig(condition, "type").as_str() == Some(kind))
+        .unwrap_or_default())
 }
 
 fn add_duration(time: &Value, span: &Value) -> Result<String, Error> {

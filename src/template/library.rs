@@ -69,7 +69,11 @@ impl Library {
     ///
     /// This guards privileges, so it errs towards no: a `let`, a global function or another template is not looked into.
     pub(super) fn reads_only_params(&self, piece: &Piece, range: &Range<usize>) -> bool {
-        let uses_a_template = piece.usage.dependencies.iter().any(|used| range.contains(&used.range.start));
+        let uses_a_template = piece
+            .usage
+            .dependencies
+            .iter()
+            .any(|used| range.contains(&used.range.start));
         let mut references = piece.usage.references_in(range);
         !uses_a_template && references.all(|used| used.name() == "params" && !self.params_are_shadowed)
     }
@@ -91,7 +95,10 @@ impl Library {
 
     /// The template files in use.
     pub fn sources(&self) -> impl Iterator<Item = &Arc<Source>> {
-        self.pieces.iter().filter(|piece| self.files.contains_key(&piece.name)).map(|piece| &piece.origin.place.source)
+        self.pieces
+            .iter()
+            .filter(|piece| self.files.contains_key(&piece.name))
+            .map(|piece| &piece.origin.place.source)
     }
 
     /// Adds a template that is written at `place` in a rule file.
@@ -102,10 +109,17 @@ impl Library {
     /// Adds a bare expression; `{{ }}` around it is accepted.
     pub fn add_expression(&mut self, text: &str, place: Place, files: Files<'_>) -> PieceId {
         let text = text.trim();
-        let bare = text.strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}")).unwrap_or(text);
+        let bare = text
+            .strip_prefix("{{")
+            .and_then(|rest| rest.strip_suffix("}}"))
+            .unwrap_or(text);
         let id = self.add(&format!("{{{{ {bare} }}}}"), place.clone(), Mode::Scalar, files);
         if self.piece(id).rewritten.sites.len() > 1 {
-            self.errors.push(place.error("this must be one expression").help("join the parts with `and`, `or` or `~`"));
+            self.errors.push(
+                place
+                    .error("this must be one expression")
+                    .help("join the parts with `and`, `or` or `~`"),
+            );
         }
         id
     }
@@ -138,7 +152,10 @@ impl Library {
             self.errors.push(error);
             Piece::empty(name.clone(), mode, place)
         });
-        if let Err(error) = self.environment.add_template_owned(name.clone(), piece.rewritten.source.clone()) {
+        if let Err(error) = self
+            .environment
+            .add_template_owned(name.clone(), piece.rewritten.source.clone())
+        {
             self.errors.push(piece.explain(&error).into_diagnostic());
         }
         self.check_names(&piece);

@@ -14,7 +14,11 @@ pub struct Origin {
 
 impl Origin {
     pub fn new(text: &str, place: Place) -> Self {
-        Self { is_whole_file: place.source.text == text, text: text.to_owned(), place }
+        Self {
+            is_whole_file: place.source.text == text,
+            text: text.to_owned(),
+            place,
+        }
     }
 
     /// Quoting and indentation shift offsets, so within a scalar the text is looked up again.
@@ -42,6 +46,10 @@ impl Origin {
         let line = line_around(&self.text, range.start);
         let end = range.end.min(line.end).max(range.start);
         let exact = self.text.get(range.start..end).unwrap_or_default().trim();
-        if exact.is_empty() { self.text[line].trim() } else { exact }
+        if exact.is_empty() {
+            self.text[line].trim()
+        } else {
+            exact
+        }
     }
 }

@@ -41,13 +41,27 @@ impl Piece {
         let usage = analyse(&machinery::parse(text, &name, syntax.clone()).map_err(syntax_error)?);
         check_usage(&origin, &usage, mode)?;
         let rewritten = rewrite(text, tokens, &usage, mode);
-        Ok(Self { name, mode, origin, usage, rewritten, trees: Mutex::default() })
+        Ok(Self {
+            name,
+            mode,
+            origin,
+            usage,
+            rewritten,
+            trees: Mutex::default(),
+        })
     }
 
     /// Stands in for a piece that did not compile, so that the rest can still be checked.
     pub fn empty(name: String, mode: Mode, place: Place) -> Self {
         let origin = Origin::new("", place);
-        Self { name, mode, origin, usage: Usage::default(), rewritten: Rewritten::default(), trees: Mutex::default() }
+        Self {
+            name,
+            mode,
+            origin,
+            usage: Usage::default(),
+            rewritten: Rewritten::default(),
+            trees: Mutex::default(),
+        }
     }
 
     /// An error in the `{{ }}` numbered `site`.
@@ -56,7 +70,11 @@ impl Piece {
         let expression = self.origin.text.get(range.clone()).unwrap_or_default();
         let expression = expression.split_whitespace().collect::<Vec<_>>().join(" ");
         let mut error = self.origin.locate(&range).error(format!("`{expression}` {flaw}"));
-        let kind = if *flaw == Flaw::Undefined { FailureKind::Undefined } else { FailureKind::Unfit };
+        let kind = if *flaw == Flaw::Undefined {
+            FailureKind::Undefined
+        } else {
+            FailureKind::Unfit
+        };
         error.expression = Some(self.failed_expression(&range, kind));
         if flaw.comes_from_undefined() {
             return error.help("use `default(...)` or `optional`, or test it with `is defined`");
@@ -98,7 +116,10 @@ impl Piece {
             None => {}
         }
         if error.kind() == ErrorKind::OutOfFuel {
-            return place().error(Exceeded::Fuel.to_string()).help("look for a runaway loop").into();
+            return place()
+                .error(Exceeded::Fuel.to_string())
+                .help("look for a runaway loop")
+                .into();
         }
         let flaw = match error.source().and_then(|cause| cause.downcast_ref::<Flaw>()) {
             Some(flaw) => flaw.clone(),
@@ -127,11 +148,15 @@ fn check_text(origin: &Origin, mode: Mode) -> Result<(), Diagnostic> {
     if mode != Mode::Text
         && let Some(at) = origin.text.find(MARKS)
     {
-        let error = origin.locate(&(at..at + 3)).error("U+E000 and U+E001 are reserved in templates");
+        let error = origin
+            .locate(&(at..at + 3))
+            .error("U+E000 and U+E001 are reserved in templates");
         return Err(error.help("write it inside an expression, as {{ \"\\ue000\" }}"));
     }
     if let Some(at) = overlong_line(&origin.text) {
-        let error = origin.locate(&(at..at)).error(format!("a line with a tag may have {MAX_LINE_BYTES} bytes"));
+        let error = origin
+            .locate(&(at..at))
+            .error(format!("a line with a tag may have {MAX_LINE_BYTES} bytes"));
         return Err(error.help("put the long text in a template of its own, and `render` that"));
     }
     Ok(())
@@ -158,11 +183,15 @@ fn check_usage(origin: &Origin, usage: &Usage, mode: Mode) -> Result<(), Diagnos
     if mode != Mode::Text
         && let Some((tag, range)) = usage.text_only_tags.first()
     {
-        let error = origin.locate(range).error(format!("`{tag}` works only in text templates"));
+        let error = origin
+            .locate(range)
+            .error(format!("`{tag}` works only in text templates"));
         return Err(error.help("put the shared part in a file and use {{ render(\"file.yaml.j2\") }}"));
     }
     if let Some(range) = usage.computed_names.first() {
-        let error = origin.locate(range).error("a template must be named by a literal string");
+        let error = origin
+            .locate(range)
+            .error("a template must be named by a literal string");
         return Err(error.help("choose with `if`"));
     }
     Ok(())

@@ -60,26 +60,44 @@ impl<'a> Tokens<'a> {
 
     /// The start of a tag that is too long to compile safely.
     pub fn overlong_tag(&self) -> Option<Range<usize>> {
-        let tags = self.0.split(|(token, _)| matches!(token, Token::VariableEnd | Token::BlockEnd));
-        tags.into_iter().find(|tag| tag.len() > MAX_TOKENS_IN_TAG).map(|tag| tag[1].1.clone())
+        let tags = self
+            .0
+            .split(|(token, _)| matches!(token, Token::VariableEnd | Token::BlockEnd));
+        tags.into_iter()
+            .find(|tag| tag.len() > MAX_TOKENS_IN_TAG)
+            .map(|tag| tag[1].1.clone())
     }
 
     /// The first tag past `MAX_TAGS` or `MAX_ELIFS`.
     pub fn excess_tag(&self) -> Option<Range<usize>> {
-        let mut tags = self.0.iter().filter(|(token, _)| matches!(token, Token::VariableStart | Token::BlockStart));
+        let mut tags = self
+            .0
+            .iter()
+            .filter(|(token, _)| matches!(token, Token::VariableStart | Token::BlockStart));
         let mut elifs = self.0.iter().filter(|(token, _)| matches!(token, Token::Ident("elif")));
-        elifs.nth(MAX_ELIFS).or(tags.nth(MAX_TAGS)).map(|(_, range)| range.clone())
+        elifs
+            .nth(MAX_ELIFS)
+            .or(tags.nth(MAX_TAGS))
+            .map(|(_, range)| range.clone())
     }
 
     /// The value of each `{% set a.b = value %}`.
     fn stored_values(&self) -> impl Iterator<Item = Range<usize>> {
         let up_to_each_end = self.0.split_inclusive(|(token, _)| matches!(token, Token::BlockEnd));
         up_to_each_end.filter_map(|tokens| {
-            let start = tokens.iter().rposition(|(token, _)| matches!(token, Token::BlockStart))?;
-            let [_, (Token::Ident("set"), _), rest @ .., (_, end)] = &tokens[start..] else { return None };
-            let target_end = rest.iter().position(|(token, _)| matches!(token, Token::Assign | Token::Pipe))?;
+            let start = tokens
+                .iter()
+                .rposition(|(token, _)| matches!(token, Token::BlockStart))?;
+            let [_, (Token::Ident("set"), _), rest @ .., (_, end)] = &tokens[start..] else {
+                return None;
+            };
+            let target_end = rest
+                .iter()
+                .position(|(token, _)| matches!(token, Token::Assign | Token::Pipe))?;
             let (target, value) = rest.split_at(target_end);
-            let (Token::Assign, equals_sign) = &value[0] else { return None };
+            let (Token::Assign, equals_sign) = &value[0] else {
+                return None;
+            };
             let is_field = target.iter().any(|(token, _)| matches!(token, Token::Dot));
             is_field.then_some(equals_sign.end..end.start)
         })
@@ -127,7 +145,10 @@ impl<'a> Tokens<'a> {
             [.., (Token::Ident("if" | "else" | "and" | "or" | "in" | "is"), word)] => !self.follows_operand(word.start),
             [.., (Token::Ident(_), _)] => true,
             [.., (Token::ParenClose | Token::BracketClose | Token::BraceClose, _)] => true,
-            [.., (Token::Str(_) | Token::String(_) | Token::Int(_) | Token::Int128(_) | Token::Float(_), _)] => true,
+            [
+                ..,
+                (Token::Str(_) | Token::String(_) | Token::Int(_) | Token::Int128(_) | Token::Float(_), _),
+            ] => true,
             _ => false,
         }
     }
@@ -138,7 +159,10 @@ pub fn overlong_line(source: &str) -> Option<usize> {
     let mut start = 0;
     let mut starts_inside_tag = false;
     for line in source.split_inclusive('\n') {
-        let last_opening = ["{{", "{%", "{# "].iter().filter_map(|opening| line.rfind(opening)).max();
+        let last_opening = ["{{", "{%", "{# "]
+            .iter()
+            .filter_map(|opening| line.rfind(opening))
+            .max();
         if line.len() > MAX_LINE_BYTES && (starts_inside_tag || last_opening.is_some()) {
             return Some(start);
         }
@@ -180,7 +204,10 @@ impl Insertions {
 pub fn rewrite(source: &str, tokens: Tokens<'_>, usage: &Usage, mode: Mode) -> Rewritten {
     let mut insertions = Insertions::default();
     for whole in &usage.concatenations {
-        let operator = tokens.outermost(whole).into_iter().rfind(|(token, _)| matches!(token, Token::Tilde));
+        let operator = tokens
+            .outermost(whole)
+            .into_iter()
+            .rfind(|(token, _)| matches!(token, Token::Tilde));
         if let Some((_, tilde)) = operator {
             insertions.pipe(&(whole.start..tilde.start), "", TEXT_FILTER);
             insertions.pipe(&(tilde.end..whole.end), "", TEXT_FILTER);
@@ -199,13 +226,19 @@ pub fn rewrite(source: &str, tokens: Tokens<'_>, usage: &Usage, mode: Mode) -> R
                 let expression = opening.end..range.start;
                 // Captures are in order of their starts, so one that has ended is not needed again.
                 while captures.next_if(|capture| capture.end <= expression.start).is_some() {}
-                let is_captured = captures.peek().is_some_and(|capture| capture.contains(&expression.start));
+                let is_captured = captures
+                    .peek()
+                    .is_some_and(|capture| capture.contains(&expression.start));
                 let filter = if mode == Mode::Text || is_captured {
                     TEXT_FILTER.to_owned()
                 } else {
                     format!("{HOLE_FILTER}({})", rewritten.sites.len())
                 };
-                let ending = if tokens.lacks_else(&expression) { " else omit" } else { "" };
+                let ending = if tokens.lacks_else(&expression) {
+                    " else omit"
+                } else {
+                    ""
+                };
                 insertions.pipe(&expression, ending, &filter);
                 rewritten.sites.push(expression);
                 rewritten.tags.push(opening.start..range.end);

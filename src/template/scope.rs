@@ -91,7 +91,11 @@ impl Scope {
             wake_at: Mutex::default(),
             unreadable: Arc::default(),
         };
-        Self { shared: Arc::new(shared), locals: Vec::new(), arguments: Vec::new() }
+        Self {
+            shared: Arc::new(shared),
+            locals: Vec::new(),
+            arguments: Vec::new(),
+        }
     }
 
     pub fn set(&self, name: &'static str, value: Value) {
@@ -101,7 +105,13 @@ impl Scope {
 
     /// Sets a map whose failed entries fail whatever reads them.
     pub fn set_fallible(&self, name: &'static str, entries: BTreeMap<String, Result<Value, Error>>) {
-        self.set(name, Value::from_object(Fallible { entries, unreadable: self.shared.unreadable.clone() }));
+        self.set(
+            name,
+            Value::from_object(Fallible {
+                entries,
+                unreadable: self.shared.unreadable.clone(),
+            }),
+        );
     }
 
     /// With one more name, which `let` values do not see.
@@ -172,7 +182,11 @@ impl Scope {
         let library = self.library();
         let line = call.line_text();
         let key = format!("{}:", path.last().map_or("", String::as_str));
-        let mut rendered = library.usage(id).dependencies.iter().filter(|used| line.contains(&used.name));
+        let mut rendered = library
+            .usage(id)
+            .dependencies
+            .iter()
+            .filter(|used| line.contains(&used.name));
         rendered.find_map(|used| {
             let origin = &library.piece_named(&used.name)?.origin;
             let at = origin.text.find(&key)?;
@@ -181,7 +195,12 @@ impl Scope {
     }
 
     fn run(&self, id: PieceId) -> Result<Output<'_>, Error> {
-        let Shared { library, budget, unreadable, .. } = &*self.shared;
+        let Shared {
+            library,
+            budget,
+            unreadable,
+            ..
+        } = &*self.shared;
         let piece = library.piece(id);
         let over_budget = |limit: Exceeded| Error::from(piece.origin.locate(&(0..0)).error(limit.to_string()));
         let _level = budget.enter().map_err(over_budget)?;
@@ -211,21 +230,34 @@ impl Scope {
         };
         let holes = rendered.with_state_mut(|state| {
             settle_fuel(state, budget);
-            state.get_extension_mut::<Holes>().map(std::mem::take).unwrap_or_default()
+            state
+                .get_extension_mut::<Holes>()
+                .map(std::mem::take)
+                .unwrap_or_default()
         });
         if let Some(error) = read_here {
             return Err(error);
         }
         budget.write(text.0.len()).map_err(over_budget)?;
         let text = String::from_utf8(text.0).unwrap_or_default();
-        Ok(Output { library, piece, text, holes, budget })
+        Ok(Output {
+            library,
+            piece,
+            text,
+            holes,
+            budget,
+        })
     }
 
     fn let_value(&self, name: &str, template: &ValueTemplate) -> Result<Value, Error> {
         if let Some(known) = self.shared.let_values.lock().get(name) {
             return known.clone();
         }
-        let without_locals = Self { shared: self.shared.clone(), locals: Vec::new(), arguments: Vec::new() };
+        let without_locals = Self {
+            shared: self.shared.clone(),
+            locals: Vec::new(),
+            arguments: Vec::new(),
+        };
         let value = template.value(&without_locals);
         self.shared.let_values.lock().insert(name.to_owned(), value.clone());
         value
@@ -233,7 +265,10 @@ impl Scope {
 
     /// The scope that a filter or function was called in.
     pub(super) fn of(state: &State<'_, '_>) -> Result<Arc<Self>, minijinja::Error> {
-        state.lookup(ITSELF).and_then(|scope| scope.downcast_object()).ok_or_else(|| fault("no scope"))
+        state
+            .lookup(ITSELF)
+            .and_then(|scope| scope.downcast_object())
+            .ok_or_else(|| fault("no scope"))
     }
 
     pub(super) fn budget(&self) -> &Budget {
@@ -284,7 +319,9 @@ impl ValueTemplate {
 
     /// The value made a string. `None` if it is `omit`.
     pub fn text(&self, scope: &Scope) -> Result<Option<String>, Error> {
-        let Some(value) = self.json(scope)? else { return Ok(None) };
+        let Some(value) = self.json(scope)? else {
+            return Ok(None);
+        };
         match scalar_text(&value) {
             Some(text) => Ok(Some(text)),
             None => Err(self.place.error("this must be text, not a list, map or null").into()),
@@ -362,10 +399,17 @@ pub fn register(environment: &mut Environment<'static>) {
 fn render(state: &mut State<'_, '_>, name: &str, given: Kwargs) -> Result<Value, minijinja::Error> {
     let caller = Scope::of(state)?;
     settle_fuel(state, caller.budget());
-    let id = caller.library().file(name).ok_or_else(|| fault("a template must be named by a literal string"))?;
+    let id = caller
+        .library()
+        .file(name)
+        .ok_or_else(|| fault("a template must be named by a literal string"))?;
     let argument = |name: &str| Ok((name.to_owned(), given.get::<Value>(name)?));
     let arguments = given.args().map(argument).collect::<Result<_, minijinja::Error>>()?;
-    Ok(Scope { arguments, ..Scope::clone(&caller) }.value(id)?)
+    Ok(Scope {
+        arguments,
+        ..Scope::clone(&caller)
+    }
+    .value(id)?)
 }
 
 fn reached(state: &State<'_, '_>, time: &Value) -> Result<bool, minijinja::Error> {

@@ -36,11 +36,14 @@ pub fn register(environment: &mut Environment<'static>) {
         ("dictsort", Value::from_function(filters::dictsort), map_first),
     ];
     for (name, filter, guard) in guarded {
-        environment.add_filter(name, move |state: &mut State<'_, '_>, arguments: Rest<ValueOrKwargs>| {
-            let mut arguments = arguments.into_values();
-            guard(state, &mut arguments)?;
-            filter.call(state, &arguments)
-        });
+        environment.add_filter(
+            name,
+            move |state: &mut State<'_, '_>, arguments: Rest<ValueOrKwargs>| {
+                let mut arguments = arguments.into_values();
+                guard(state, &mut arguments)?;
+                filter.call(state, &arguments)
+            },
+        );
     }
     // Nothing here is HTML, and these would print undefined and objects as Python does.
     for name in ["escape", "e", "pprint"] {
@@ -49,7 +52,11 @@ pub fn register(environment: &mut Environment<'static>) {
     environment.add_filter("safe", |value: &Value| value.clone());
     environment.set_unknown_method_callback(|state, value, method, arguments| {
         let mut arguments = arguments.to_vec();
-        let kind = if is_omit(value) { ValueKind::Undefined } else { value.kind() };
+        let kind = if is_omit(value) {
+            ValueKind::Undefined
+        } else {
+            value.kind()
+        };
         match (kind, method) {
             // Undefined and `omit` are empty in a loop.
             (ValueKind::Undefined, "items" | "keys" | "values") => return Ok(Value::from(Vec::<Value>::new())),
@@ -95,7 +102,9 @@ fn data_first(state: &State<'_, '_>, arguments: &mut [Value]) -> Result<(), Erro
 }
 
 fn map_first(state: &State<'_, '_>, arguments: &mut [Value]) -> Result<(), Error> {
-    let Some(map) = arguments.first_mut() else { return Ok(()) };
+    let Some(map) = arguments.first_mut() else {
+        return Ok(());
+    };
     if map.is_undefined() || is_omit(map) {
         *map = from_json(serde_json::Map::new().into());
     }
@@ -105,13 +114,20 @@ fn map_first(state: &State<'_, '_>, arguments: &mut [Value]) -> Result<(), Error
 /// The first argument after the input, given by position or by this name.
 fn width(arguments: &[Value], name: &str) -> Option<u64> {
     let given = arguments.get(1)?;
-    let width = if given.is_kwargs() { dig(given, name) } else { given.clone() };
+    let width = if given.is_kwargs() {
+        dig(given, name)
+    } else {
+        given.clone()
+    };
     u64::try_from(width).ok()
 }
 
 fn indentable(state: &State<'_, '_>, arguments: &mut [Value]) -> Result<(), Error> {
     text_first(state, arguments)?;
-    let lines = arguments.first().and_then(Value::as_str).map_or(0, |text| text.lines().count());
+    let lines = arguments
+        .first()
+        .and_then(Value::as_str)
+        .map_or(0, |text| text.lines().count());
     let width = width(arguments, "width").unwrap_or(4);
     state.consume_fuel(width.saturating_mul(lines as u64 + 1) / 64)
 }
@@ -129,7 +145,9 @@ fn formatted_bytes(pattern: &str, arguments: &[Value]) -> u64 {
     let mut bytes: u64 = 0;
     for after_brace in pattern.split('{').skip(1) {
         let field = after_brace.split('}').next().unwrap_or_default();
-        let numbers = field.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok());
+        let numbers = field
+            .split(|c: char| !c.is_ascii_digit())
+            .filter_map(|digits| digits.parse().ok());
         let padding = numbers.fold(0, u64::saturating_add);
         bytes = bytes.saturating_add(longest).saturating_add(padding);
     }
@@ -162,7 +180,9 @@ fn joinable(state: &State<'_, '_>, arguments: &mut [Value]) -> Result<(), Error>
         [_, _, attribute] => attribute.clone(),
         _ => Value::UNDEFINED,
     };
-    let Some(list) = arguments.first_mut() else { return Ok(()) };
+    let Some(list) = arguments.first_mut() else {
+        return Ok(());
+    };
     if list.is_undefined() {
         return Err(Flaw::HoldsUndefined.into());
     }

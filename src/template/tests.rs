@@ -8,29 +8,46 @@ use crate::{diagnostic::Source, object::json::scalar_text, testing};
 
 const FILES: &[(&str, &str)] = &[
     ("box.yaml.j2", "name: {{ c }}\nof: {{ x }}\n"),
-    ("run.sh.j2", "{# note #}\necho {{ c | shell_quote }} ${#c}{{ ' -v' if c == 'v' }}\n"),
+    (
+        "run.sh.j2",
+        "{# note #}\necho {{ c | shell_quote }} ${#c}{{ ' -v' if c == 'v' }}\n",
+    ),
     ("macros.j2", "{% macro dash(a, b) %}{{ a }}-{{ b }}{% endmacro %}"),
     ("outer.txt.j2", "{% set c = 1 %}[{% include 'run.sh.j2' %}]"),
-    ("again.yaml.j2", "a: {{ render('again.yaml.j2') }}\nb: {{ render('again.yaml.j2') }}"),
+    (
+        "again.yaml.j2",
+        "a: {{ render('again.yaml.j2') }}\nb: {{ render('again.yaml.j2') }}",
+    ),
 ];
 
 fn compile(text: &str, mode: Mode) -> Result<(Scope, PieceId), String> {
     let files = |name: &str| {
         let file = FILES.iter().find(|(known, _)| *known == name);
-        file.map(|(name, text)| Source::new(*name, *text)).ok_or_else(|| Diagnostic::new("no such template"))
+        file.map(|(name, text)| Source::new(*name, *text))
+            .ok_or_else(|| Diagnostic::new("no such template"))
     };
     let mut library = Library::default();
     let id = library.add(text, Source::new("t", text).place(0..text.len()), mode, &files);
     match library.errors.first() {
         Some(error) => Err(error.to_string()),
-        None => Ok((Scope::new(Arc::new(library), Arc::default(), "2030-01-01T00:00:00Z".parse().unwrap()), id)),
+        None => Ok((
+            Scope::new(
+                Arc::new(library),
+                Arc::default(),
+                "2030-01-01T00:00:00Z".parse().unwrap(),
+            ),
+            id,
+        )),
     }
 }
 
 fn try_render(text: &str, x: &Json) -> Result<Json, String> {
     let (scope, id) = compile(text, Mode::Yaml)?;
     scope.set("x", from_json(x.clone()));
-    scope.json(id).map(Option::unwrap_or_default).map_err(|error| error.to_string())
+    scope
+        .json(id)
+        .map(Option::unwrap_or_default)
+        .map_err(|error| error.to_string())
 }
 
 #[track_caller]
@@ -58,12 +75,17 @@ const ARGUMENTS: &[&str] = &[
 fn filter_or_method() -> impl Strategy<Value = String> {
     let methods = "format split join replace count find strip splitlines startswith title get items";
     let filters = filters::NAMES.split_whitespace().map(|name| format!("|{name}"));
-    select(filters.chain(methods.split(' ').map(|name| format!(".{name}"))).collect::<Vec<_>>())
+    select(
+        filters
+            .chain(methods.split(' ').map(|name| format!(".{name}")))
+            .collect::<Vec<_>>(),
+    )
 }
 
 fn template_text() -> impl Strategy<Value = String> {
-    const SYNTAX: &[&str] =
-        &["{{", "}}", "{%", "%}", "{{-", "-}}", "x", " ~ ", "(", ")", "if ", " else ", "|", "set s", "endset", "'é'"];
+    const SYNTAX: &[&str] = &[
+        "{{", "}}", "{%", "%}", "{{-", "-}}", "x", " ~ ", "(", ")", "if ", " else ", "|", "set s", "endset", "'é'",
+    ];
     let part = prop_oneof![1 => testing::text(), 3 => select(SYNTAX).prop_map(str::to_owned)];
     vec(part, 0..9).prop_map(|parts| parts.concat())
 }
@@ -129,7 +151,11 @@ fn a_failed_expression_says_how_it_failed_and_what_it_reads() {
     ] {
         let (scope, id) = compile(text, Mode::Yaml).unwrap();
         let failed = scope.json(id).unwrap_err().into_diagnostic().expression.unwrap();
-        assert_eq!((failed.kind, failed.reads), (kind, reads.into_iter().map(str::to_owned).collect()), "{text}");
+        assert_eq!(
+            (failed.kind, failed.reads),
+            (kind, reads.into_iter().map(str::to_owned).collect()),
+            "{text}"
+        );
     }
 }
 
@@ -142,16 +168,26 @@ fn a_programs_own_filter_sees_json_and_fails_only_its_render() {
         library.add_function("second", |values| Ok(values[1].clone()));
         let text = format!("{{{{ {expression} }}}}");
         let place = Source::new("t", &text).place(0..text.len());
-        let id = library.add(&text, place, Mode::Scalar, &|_| Err(Diagnostic::new("no such template")));
+        let id = library.add(&text, place, Mode::Scalar, &|_| {
+            Err(Diagnostic::new("no such template"))
+        });
         if let Some(error) = library.errors.first() {
             return Err(error.to_string());
         }
-        Scope::new(Arc::new(library), Arc::default(), jiff::Timestamp::UNIX_EPOCH).json(id).map_err(|e| e.to_string())
+        Scope::new(Arc::new(library), Arc::default(), jiff::Timestamp::UNIX_EPOCH)
+            .json(id)
+            .map_err(|e| e.to_string())
     };
-    assert_eq!(run("{'a': 1} | echo(omit, 'b')"), Ok(Some(json!([{"a": 1}, null, "b"]))));
+    assert_eq!(
+        run("{'a': 1} | echo(omit, 'b')"),
+        Ok(Some(json!([{"a": 1}, null, "b"])))
+    );
     assert_eq!(run("[1] | map('echo') | list"), Ok(Some(json!([[1]]))));
     assert_eq!(run("refuse()").unwrap_err(), "t:1: `refuse()` failed: not today");
-    assert_eq!(run("second(1)").unwrap_err(), "t:1: `second(1)` failed: `second` panicked");
+    assert_eq!(
+        run("second(1)").unwrap_err(),
+        "t:1: `second(1)` failed: `second` panicked"
+    );
     assert!(run("x.a | echo").unwrap_err().contains("holds an undefined value"));
     assert!(run("1 | echo(a=1)").is_err());
     assert!(run("1 | ecoh").unwrap_err().contains("did you mean `echo`?"));
@@ -187,13 +223,19 @@ fn a_loop_of_no_turns_leaves_no_key() {
 
 #[test]
 fn merged_maps_yield_to_literal_keys_and_other_duplicates_are_errors() {
-    assert_eq!(render("a: 1\n<<: {{ x }}", json!({"a": 2, "<<": {"b": 3}})), json!({"a": 1, "<<": {"b": 3}}));
+    assert_eq!(
+        render("a: 1\n<<: {{ x }}", json!({"a": 2, "<<": {"b": 3}})),
+        json!({"a": 1, "<<": {"b": 3}})
+    );
     assert!(error("z: 0\na: 1\n{{ 'a' }}: 2").starts_with("t:3: the key `a` is given twice"));
 }
 
 #[test]
 fn undefined_may_be_tested_but_never_printed() {
-    assert_eq!(eval("[x.a.b is defined, x.a.b | default(1), not x.a, x.a == 1]"), json!([false, 1, true, false]));
+    assert_eq!(
+        eval("[x.a.b is defined, x.a.b | default(1), not x.a, x.a == 1]"),
+        json!([false, 1, true, false])
+    );
     for expression in [
         "x.a.b",
         "'a' ~ x.a",
@@ -216,7 +258,10 @@ fn undefined_may_be_tested_but_never_printed() {
         "[x] | join(attribute='a')",
     ] {
         let error = error(&format!("z: 1\nk: {{{{ {expression} }}}}"));
-        assert!(error.starts_with(&format!("t:2: `{expression}` ")) && error.contains("undefined"), "{error}");
+        assert!(
+            error.starts_with(&format!("t:2: `{expression}` ")) && error.contains("undefined"),
+            "{error}"
+        );
     }
     assert!(error("{% set s = 'a' ~ x.a %}").contains("x.a"));
 }
@@ -236,7 +281,11 @@ fn a_dotted_path_reads_through_undefined() {
         ("sort(attribute='a.b.c') | length", json!(4)),
         ("groupby('a.b.c', default=0) | map(attribute='grouper')", json!([0, 1])),
     ] {
-        assert_eq!(render(&format!("{{{{ x | {filters} }}}}"), x.clone()), wanted, "{filters}");
+        assert_eq!(
+            render(&format!("{{{{ x | {filters} }}}}"), x.clone()),
+            wanted,
+            "{filters}"
+        );
     }
     assert_eq!(eval("x.a | selectattr('b.c') | map(attribute='b.c')"), json!([]));
     assert!(error("{{ [x] | map(attribute='a.b') }}").contains("holds an undefined value"));
@@ -274,12 +323,18 @@ fn only_a_line_without_tags_may_be_very_long() {
 fn a_namespace_keeps_what_it_is_given() {
     let text = "{% set n = namespace(l=[]) %}{% for a in x %}{% set n.l = n.l + [{'k': a ~ 1, 'o': omit}] -%}\
                 {% endfor %}{% set n.s | indent(width=1) %}a{% endset %}{% set n.t = 1, 2 %}{{ n }}";
-    assert_eq!(render(text, json!(["a", "b"])), json!({"l": [{"k": "a1"}, {"k": "b1"}], "s": "a", "t": [1, 2]}));
+    assert_eq!(
+        render(text, json!(["a", "b"])),
+        json!({"l": [{"k": "a1"}, {"k": "b1"}], "s": "a", "t": [1, 2]})
+    );
 }
 
 #[test]
 fn only_scalars_have_text() {
-    assert_eq!(eval("true ~ 1.0 ~ [false, 2.0] | join(',') ~ true | string"), json!("true1false,2true"));
+    assert_eq!(
+        eval("true ~ 1.0 ~ [false, 2.0] | join(',') ~ true | string"),
+        json!("true1false,2true")
+    );
     for text in ["a-{{ x.n }}", "'{{ x.list }}'", "{{ 'a' ~ x }}", "{{ x.list }}: 1"] {
         assert!(error(text).contains("text"), "{text}");
     }
@@ -287,31 +342,46 @@ fn only_scalars_have_text() {
 
 #[test]
 fn data_is_never_rendered_twice() {
-    assert_eq!(render("{{ render('box.yaml.j2', c=x) }}", json!("{{ 7*7 }}"))["name"], "{{ 7*7 }}");
+    assert_eq!(
+        render("{{ render('box.yaml.j2', c=x) }}", json!("{{ 7*7 }}"))["name"],
+        "{{ 7*7 }}"
+    );
 }
 
 #[test]
 fn text_templates_macros_and_imports_give_strings() {
-    assert_eq!(eval("render('run.sh.j2', c=\"it's\")"), json!("echo 'it'\\''s' ${#c}\n"));
+    assert_eq!(
+        eval("render('run.sh.j2', c=\"it's\")"),
+        json!("echo 'it'\\''s' ${#c}\n")
+    );
     assert_eq!(eval("render('run.sh.j2', c='v')"), json!("echo v ${#c} -v\n"));
     assert_eq!(eval("render('outer.txt.j2')"), json!("[echo 1 ${#c}\n]"));
     assert_eq!(
         render("{% from 'macros.j2' import dash %}\nk: {{ dash(x, 2) }}", json!("a: b")),
         json!({"k": "a: b-2"})
     );
-    assert_eq!(render("{% macro m() %}\na: {{ 1 }}{% endmacro %}\n{{ m() }}", json!(0)), json!("a: 1"));
+    assert_eq!(
+        render("{% macro m() %}\na: {{ 1 }}{% endmacro %}\n{{ m() }}", json!(0)),
+        json!("a: 1")
+    );
 }
 
 #[test]
 fn what_cannot_be_typed_or_found_is_a_load_error() {
     for (text, wanted) in [
-        ("a: 1\n{% include 'macros.j2' %}", "t:2: `include` works only in text templates"),
+        (
+            "a: 1\n{% include 'macros.j2' %}",
+            "t:2: `include` works only in text templates",
+        ),
         ("{% filter upper %}a{% endfilter %}", "`filter` works only"),
         ("{% for a in x recursive %}{% endfor %}", "`recursive` works only"),
         ("{#- a #}", "a comment starts with"),
         ("{{ render(x) }}", "literal"),
         ("\n{{ render('nope.j2') }}", "t:2: no such template"),
-        ("{{ x | optionl }}", "unknown filter `optionl` (did you mean `optional`?)"),
+        (
+            "{{ x | optionl }}",
+            "unknown filter `optionl` (did you mean `optional`?)",
+        ),
         ("{{ x | selectattr('a', 'defind') }}", "did you mean `defined`?"),
         ("{{ x is defind }}", "did you mean `defined`?"),
         ("{{ x | jsonpath('.a') }}", "not a JSONPath"),
@@ -343,23 +413,50 @@ fn runaway_templates_are_stopped() {
 #[test]
 fn filters_do_what_the_manual_says() {
     for (expression, wanted) in [
-        ("{'a': {'b': 1, 'l': [1]}} | merge(x.a, {'a': {'l': [2]}})", json!({"a": {"b": 1, "l": [2]}})),
+        (
+            "{'a': {'b': 1, 'l': [1]}} | merge(x.a, {'a': {'l': [2]}})",
+            json!({"a": {"b": 1, "l": [2]}}),
+        ),
         ("'m: 0555' | from_yaml", json!({"m": 365})),
         ("x | to_json | from_json", json!({"n": null, "list": [1, 2]})),
         ("{'a': 'yes'} | to_yaml", json!("a: \"yes\"\n")),
         ("['é' | b64encode, 'w6k=' | b64decode]", json!(["w6k=", "é"])),
         ("('abc' | sha256)[:8]", json!("ba7816bf")),
         ("x | jsonpath('$.list[?@ > 1]')", json!([2])),
-        ("['ab' | matches('^a'), 'ab' is matches('^b'), x.a | matches('')]", json!([true, false, false])),
+        (
+            "['ab' | matches('^a'), 'ab' is matches('^b'), x.a | matches('')]",
+            json!([true, false, false]),
+        ),
         ("'a-b' | regex_replace('(.)-(.)', '$2$1')", json!("ba")),
-        ("['500m' | quantity, '1Ki' | quantity, 'lots' is quantity]", json!([0.5, 1024, false])),
-        ("['My_App.' | dns_label, ('a' * 70) | dns_label | length]", json!(["my-app", 63])),
-        ("[{'k': 1, 'v': 1}, {'k': 2}, {'k': 1}] | unique_by('k')", json!([{"k": 1, "v": 1}, {"k": 2}])),
-        ("[{'k': 1, 'v': 1}, {'k': 2}, {'k': 1}] | unique_by('k', keep='last')", json!([{"k": 2}, {"k": 1}])),
-        ("{'status': {'conditions': [{'type': 'A'}]}} | condition('A')", json!({"type": "A"})),
+        (
+            "['500m' | quantity, '1Ki' | quantity, 'lots' is quantity]",
+            json!([0.5, 1024, false]),
+        ),
+        (
+            "['My_App.' | dns_label, ('a' * 70) | dns_label | length]",
+            json!(["my-app", 63]),
+        ),
+        (
+            "[{'k': 1, 'v': 1}, {'k': 2}, {'k': 1}] | unique_by('k')",
+            json!([{"k": 1, "v": 1}, {"k": 2}]),
+        ),
+        (
+            "[{'k': 1, 'v': 1}, {'k': 2}, {'k': 1}] | unique_by('k', keep='last')",
+            json!([{"k": 2}, {"k": 1}]),
+        ),
+        (
+            "{'status': {'conditions': [{'type': 'A'}]}} | condition('A')",
+            json!({"type": "A"}),
+        ),
         ("x.a | condition('A') is defined", json!(false)),
-        ("'2030-01-01T00:00:00Z' | add_duration('1d1h')", json!("2030-01-02T01:00:00Z")),
-        ("{'spec': {'hostname': 'a', 'nope': 1}} | known_fields('v1', 'Pod')", json!({"spec": {"hostname": "a"}})),
+        (
+            "'2030-01-01T00:00:00Z' | add_duration('1d1h')",
+            json!("2030-01-02T01:00:00Z"),
+        ),
+        (
+            "{'spec': {'hostname': 'a', 'nope': 1}} | known_fields('v1', 'Pod')",
+            json!({"spec": {"hostname": "a"}}),
+        ),
     ] {
         assert_eq!(eval(expression), wanted, "{expression}");
     }
@@ -369,7 +466,10 @@ fn filters_do_what_the_manual_says() {
 #[test]
 fn known_fields_refuses_wrong_types_and_leaves_other_checks_to_the_api_server() {
     let message = error("{{ {'spec': {'containers': [{'ports': 'none'}]}} | known_fields('v1', 'Pod') }}");
-    assert!(message.contains("spec.containers.0.ports: expected a list"), "{message}");
+    assert!(
+        message.contains("spec.containers.0.ports: expected a list"),
+        "{message}"
+    );
     let nameless = "{'spec': {'containers': [{'resources': {'limits': {'cpu': 0.5}}}]}}";
     assert_eq!(eval(&format!("{nameless} | known_fields('v1', 'Pod')")), eval(nameless));
 }
@@ -387,18 +487,27 @@ fn values_in_a_url_are_encoded_and_parameters_are_not() {
     let (scope, id) = compile("{{ params.base }}/{{ x }}?q={{ params.base ~ x }}", Mode::Url).unwrap();
     scope.set("params", from_json(json!({"base": "http://h"})));
     scope.set("x", Value::from("a/b?"));
-    assert_eq!(scope.json(id), Ok(Some(json!("http://h/a%2Fb%3F?q=http%3A%2F%2Fha%2Fb%3F"))));
+    assert_eq!(
+        scope.json(id),
+        Ok(Some(json!("http://h/a%2Fb%3F?q=http%3A%2F%2Fha%2Fb%3F")))
+    );
     scope.set("x", Value::from(".."));
     assert!(scope.json(id).is_err());
 }
 
 #[test]
 fn an_unreadable_input_fails_whatever_reads_it() {
-    for expression in
-        ["inputs.a | default(1)", "inputs.a is defined", "inputs.get('a')", "inputs | attr('a') is defined"]
-    {
+    for expression in [
+        "inputs.a | default(1)",
+        "inputs.a is defined",
+        "inputs.get('a')",
+        "inputs | attr('a') is defined",
+    ] {
         let (scope, id) = compile(&format!("{{{{ {expression} }}}}"), Mode::Scalar).unwrap();
-        scope.set_fallible("inputs", [("a".to_owned(), Err(Error::Unavailable("later".into())))].into());
+        scope.set_fallible(
+            "inputs",
+            [("a".to_owned(), Err(Error::Unavailable("later".into())))].into(),
+        );
         assert_eq!(scope.json(id), Err(Error::Unavailable("later".into())), "{expression}");
     }
 }

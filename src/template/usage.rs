@@ -72,7 +72,10 @@ pub fn bytes(span: Span) -> Range<usize> {
 }
 
 pub fn analyse(template: &Stmt<'_>) -> Usage {
-    let mut walker = Walker { usage: Usage::default(), locals: Locals::default() };
+    let mut walker = Walker {
+        usage: Usage::default(),
+        locals: Locals::default(),
+    };
     walker.statement(template);
     walker.usage
 }
@@ -239,7 +242,12 @@ impl<'a> Walker<'a> {
     fn depend(&mut self, name: &Expr<'a>, arguments: Vec<String>, link: Link) {
         let range = bytes(name.span());
         match literal(name) {
-            Some(name) => self.usage.dependencies.push(Dependency { name, arguments, link, range }),
+            Some(name) => self.usage.dependencies.push(Dependency {
+                name,
+                arguments,
+                link,
+                range,
+            }),
             None => self.usage.computed_names.push(range),
         }
     }
@@ -297,7 +305,12 @@ impl<'a> Walker<'a> {
     fn reference(&self, expr: &Expr<'a>) -> Option<Reference> {
         let (inner, field) = match expr {
             Expr::Var(var) if self.locals.contains(var.id) => return None,
-            Expr::Var(var) => return Some(Reference { path: vec![var.id.to_owned()], range: bytes(var.span()) }),
+            Expr::Var(var) => {
+                return Some(Reference {
+                    path: vec![var.id.to_owned()],
+                    range: bytes(var.span()),
+                });
+            }
             Expr::GetAttr(get) => (&get.expr, get.name.to_owned()),
             Expr::GetItem(get) => (&get.expr, literal(&get.subscript_expr)?),
             _ => return None,

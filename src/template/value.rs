@@ -72,9 +72,11 @@ impl ValueTemplate {
             Shape::Literal(_) => Vec::new(),
             Shape::Piece(id) => vec![*id],
             Shape::List(items) => items.iter().flat_map(Self::pieces).collect(),
-            Shape::Map(entries) => {
-                entries.iter().flat_map(|(key, value)| [key, value]).flat_map(Self::pieces).collect()
-            }
+            Shape::Map(entries) => entries
+                .iter()
+                .flat_map(|(key, value)| [key, value])
+                .flat_map(Self::pieces)
+                .collect(),
         }
     }
 

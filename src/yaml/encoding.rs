@@ -16,15 +16,24 @@ pub fn decode(name: &str, bytes: &[u8]) -> Result<String, Diagnostic> {
         [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(bytes, u16::from_le_bytes).ok_or_else(not_utf16)?,
         [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(bytes, u16::from_be_bytes).ok_or_else(not_utf16)?,
         _ => str::from_utf8(bytes).map(str::to_owned).map_err(|error| {
-            let line = bytes[..error.valid_up_to()].iter().filter(|byte| **byte == b'\n').count() + 1;
+            let line = bytes[..error.valid_up_to()]
+                .iter()
+                .filter(|byte| **byte == b'\n')
+                .count()
+                + 1;
             refuse(format!("{name}:{line}: not valid UTF-8"))
         })?,
     };
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+    Ok(text
+        .trim_start_matches('\u{feff}')
+        .replace("\r\n", "\n")
+        .replace('\r', "\n"))
 }
 
 fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Option<String> {
-    let (pairs, []) = bytes.as_chunks::<2>() else { return None };
+    let (pairs, []) = bytes.as_chunks::<2>() else {
+        return None;
+    };
     let text: Result<String, _> = char::decode_utf16(pairs.iter().copied().map(unit)).collect();
     text.ok().filter(|text| !text.contains('\0'))
 }
@@ -45,6 +54,11 @@ mod tests {
 
     #[test]
     fn another_encoding_is_refused_with_its_line() {
-        assert!(decode("f", b"a: 1\nb: \xe9\n").unwrap_err().to_string().starts_with("f:2: not valid UTF-8"));
+        assert!(
+            decode("f", b"a: 1\nb: \xe9\n")
+                .unwrap_err()
+                .to_string()
+                .starts_with("f:2: not valid UTF-8")
+        );
     }
 }

@@ -45,7 +45,12 @@ const NO_ANCHOR: usize = 0;
 
 impl Open {
     fn new(collection: Collection, anchor: usize, start: usize) -> Self {
-        Self { collection, anchor, start, items: Vec::new() }
+        Self {
+            collection,
+            anchor,
+            start,
+            items: Vec::new(),
+        }
     }
 
     fn close(self, end: usize) -> Measured {
@@ -59,7 +64,14 @@ impl Open {
                 Content::Map(Arc::new(Map::new(pairs.collect())))
             }
         };
-        Measured { node: Node { content, range: self.start..end }, weight, depth }
+        Measured {
+            node: Node {
+                content,
+                range: self.start..end,
+            },
+            weight,
+            depth,
+        }
     }
 }
 
@@ -74,23 +86,50 @@ pub fn parse(text: &str) -> Result<Vec<Node>, Error> {
         let (event, span) = event.map_err(|error| syntax_error(text, &error))?;
         let range = bytes(&span);
         let (anchor, done) = match event {
-            Event::Scalar { value, style, anchor_id, tag, .. } => {
+            Event::Scalar {
+                value,
+                style,
+                anchor_id,
+                tag,
+                ..
+            } => {
                 if style.is_plain() && value.starts_with(NO_BREAK_SPACE) && range.start >= indentation_checked_to {
                     if let Some(error) = bad_indentation(text, range.start) {
                         return Err(error);
                     }
                     indentation_checked_to = line_around(text, range.start).end;
                 }
-                let is_binary = tag.as_ref().is_some_and(|tag| tag.parts() == ("tag:yaml.org,2002:", "binary"));
-                let value = if is_binary { binary(&value, &range)?.into() } else { value };
+                let is_binary = tag
+                    .as_ref()
+                    .is_some_and(|tag| tag.parts() == ("tag:yaml.org,2002:", "binary"));
+                let value = if is_binary {
+                    binary(&value, &range)?.into()
+                } else {
+                    value
+                };
                 let typed_by_tag = tag.map(|tag| tag.core_suffix().is_some_and(|suffix| suffix != "str"));
                 let text = if style.is_omitted() { "" } else { &value };
-                let scalar = Scalar { text: text.into(), plain: typed_by_tag.unwrap_or(style.is_plain()) };
-                let node = Node { content: Content::Scalar(scalar), range: range.clone() };
-                (anchor_id, Measured { node, weight: NODE_WEIGHT + value.len(), depth: 0 })
+                let scalar = Scalar {
+                    text: text.into(),
+                    plain: typed_by_tag.unwrap_or(style.is_plain()),
+                };
+                let node = Node {
+                    content: Content::Scalar(scalar),
+                    range: range.clone(),
+                };
+                (
+                    anchor_id,
+                    Measured {
+                        node,
+                        weight: NODE_WEIGHT + value.len(),
+                        depth: 0,
+                    },
+                )
             }
             Event::Alias { anchor_id, .. } => {
-                let target = anchors.get(&anchor_id).ok_or_else(|| Error::new(&range, "this alias holds itself"))?;
+                let target = anchors
+                    .get(&anchor_id)
+                    .ok_or_else(|| Error::new(&range, "this alias holds itself"))?;
                 aliased += target.weight;
                 if aliased > MAX_ALIASED {
                     return Err(Error::new(&range, "aliases expand to more than 16 MiB").help("repeat less"));
@@ -127,7 +166,9 @@ pub fn parse(text: &str) -> Result<Vec<Node>, Error> {
 }
 
 fn binary(encoded: &str, range: &Range<usize>) -> Result<String, Error> {
-    let decoded = BASE64_STANDARD.decode(encoded.split_ascii_whitespace().collect::<String>()).ok();
+    let decoded = BASE64_STANDARD
+        .decode(encoded.split_ascii_whitespace().collect::<String>())
+        .ok();
     decoded.and_then(|bytes| String::from_utf8(bytes).ok()).ok_or_else(|| {
         Error::new(range, "this `!!binary` value is not the base64 of a text").help("remove the tag to keep it encoded")
     })
@@ -161,7 +202,10 @@ fn syntax_error(text: &str, error: &ScanError) -> Error {
     }
     // A tab that follows a plain scalar is reported where that scalar starts.
     if matches!(error.kind(), ErrorKind::TabInPlainScalar) {
-        let mut next_lines = text.match_indices('\n').map(|(end, _)| end + 1).skip_while(|start| *start <= at);
+        let mut next_lines = text
+            .match_indices('\n')
+            .map(|(end, _)| end + 1)
+            .skip_while(|start| *start <= at);
         if let Some(error) = next_lines.find_map(|start| bad_indentation(text, start)) {
             return error;
         }

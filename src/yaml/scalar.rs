@@ -21,7 +21,9 @@ pub fn resolve(scalar: &Scalar, range: &std::ops::Range<usize>) -> Result<Json, 
         _ if text.starts_with("._") => text.into(),
         _ if text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) => {
             let digits = text.replace('_', "");
-            integer(&digits).or_else(|| float(&digits)).unwrap_or_else(|| text.into())
+            integer(&digits)
+                .or_else(|| float(&digits))
+                .unwrap_or_else(|| text.into())
         }
         _ => text.into(),
     })
@@ -48,7 +50,9 @@ fn integer(text: &str) -> Option<Json> {
 }
 
 fn float(text: &str) -> Option<Json> {
-    let is_decimal = text.bytes().all(|byte| byte.is_ascii_digit() || b"+-.eE".contains(&byte));
+    let is_decimal = text
+        .bytes()
+        .all(|byte| byte.is_ascii_digit() || b"+-.eE".contains(&byte));
     if !is_decimal {
         return None;
     }

@@ -46,7 +46,10 @@ impl Scalar {
 
 impl Map {
     pub(super) fn new(written: Box<[(Node, Node)]>) -> Self {
-        Self { written, by_key: OnceLock::new() }
+        Self {
+            written,
+            by_key: OnceLock::new(),
+        }
     }
 
     fn entries(&self) -> Vec<(&Node, &Node)> {
@@ -65,7 +68,9 @@ impl Map {
     fn get(&self, name: &str) -> Option<(&Node, &Node)> {
         let is_small = self.written.len() <= SMALL_MAP && !self.written.iter().any(|(key, _)| key.is_merge_key());
         let (key, value) = if is_small {
-            self.written.iter().rfind(|(key, _)| key.scalar().is_some_and(|key| &*key.text == name))?
+            self.written
+                .iter()
+                .rfind(|(key, _)| key.scalar().is_some_and(|key| &*key.text == name))?
         } else {
             self.by_key.get_or_init(|| self.index()).get(name)?
         };
@@ -92,7 +97,8 @@ impl Node {
     }
 
     pub fn is_merge_key(&self) -> bool {
-        self.scalar().is_some_and(|scalar| scalar.plain && &*scalar.text == "<<")
+        self.scalar()
+            .is_some_and(|scalar| scalar.plain && &*scalar.text == "<<")
     }
 
     /// A map's entries in file order, with those of merged maps in place of `<<`.

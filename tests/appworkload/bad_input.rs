@@ -18,9 +18,16 @@ in_both_profiles!(
 /// Asserts that `before` still exists as it was, its status aside.
 #[track_caller]
 fn assert_untouched(t: &Test, before: &Value) {
-    let own_part =
-        |object: Value| with(object, "{status: null, metadata: {resourceVersion: null, managedFields: null}}");
-    assert_eq!(own_part(t.get(before["kind"].as_str().unwrap(), name(before))), own_part(before.clone()));
+    let own_part = |object: Value| {
+        with(
+            object,
+            "{status: null, metadata: {resourceVersion: null, managedFields: null}}",
+        )
+    };
+    assert_eq!(
+        own_part(t.get(before["kind"].as_str().unwrap(), name(before))),
+        own_part(before.clone())
+    );
 }
 
 fn case_09_a_refused_name_is_reported_until_it_is_corrected(profile: Profile) {
@@ -75,7 +82,11 @@ fn a_failed_pass_keeps_the_instance_counts_and_deletion_still_works() {
     create_ready(&t, worker());
     let pod = format!("{}-0", worker_set(&t));
     t.wait("Pod", &pod);
-    t.patch_status("Pod", &pod, "{phase: Running, conditions: [{type: Ready, status: 'True'}]}");
+    t.patch_status(
+        "Pod",
+        &pod,
+        "{phase: Running, conditions: [{type: Ready, status: 'True'}]}",
+    );
     let counts = "status: {actualInstances: 1, instancesStatus: {'0': {state: RUNNING}}}";
     t.wait_match(WORKLOAD, "worker", counts);
 
@@ -116,7 +127,10 @@ fn a_change_of_profile_is_reported_and_a_stop_and_start_cures_it() {
     t.delete(WORKLOAD, "web");
     t.wait_gone(WORKLOAD, "web");
     create_ready(&t, web());
-    assert_match(&t.get(SET, WEB_SET)["spec"]["selector"]["matchLabels"], json!({key("version"): null}));
+    assert_match(
+        &t.get(SET, WEB_SET)["spec"]["selector"]["matchLabels"],
+        json!({key("version"): null}),
+    );
 }
 
 fn a_statefulset_that_another_controls_is_left_alone_until_it_goes(profile: Profile) {

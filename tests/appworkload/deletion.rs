@@ -12,7 +12,9 @@ fn case_13_a_deleted_workload_counts_its_instances_until_the_statefulset_is_gone
     let (t, _operator) = Current.start();
     create_ready(&t, with(web(), "spec: {instances: 3}"));
     wait_pods(&t, WEB_SET, 3);
-    let before = t.wait_until(WORKLOAD, "web", |workload| workload["status"]["instancesStatus"]["2"].is_object());
+    let before = t.wait_until(WORKLOAD, "web", |workload| {
+        workload["status"]["instancesStatus"]["2"].is_object()
+    });
     // Without a node, a deleted pod goes at once.
     let pods = t.names("Pod");
     for pod in &pods {
@@ -28,8 +30,14 @@ fn case_13_a_deleted_workload_counts_its_instances_until_the_statefulset_is_gone
         let message = format!("{count} instances still running");
         let ready = json!({"type": "Ready", "status": "False", "reason": "StillRunning", "message": message});
         let workload = t.wait_condition(WORKLOAD, "web", ready);
-        assert_match(&workload["status"], json!({"actualInstances": count, "instancesStatus": states}));
-        assert_eq!(workload["status"]["observedGeneration"], workload["metadata"]["generation"]);
+        assert_match(
+            &workload["status"],
+            json!({"actualInstances": count, "instancesStatus": states}),
+        );
+        assert_eq!(
+            workload["status"]["observedGeneration"],
+            workload["metadata"]["generation"]
+        );
     };
     still_running(3);
     t.eventually("the pods are deleted", || t.list("Pod").iter().all(is_terminating));
@@ -39,7 +47,9 @@ fn case_13_a_deleted_workload_counts_its_instances_until_the_statefulset_is_gone
     }
 
     t.patch(SET, WEB_SET, RELEASE);
-    t.eventually("nothing is left", || [WORKLOAD, SET, BUDGET].iter().all(|kind| t.list(kind).is_empty()));
+    t.eventually("nothing is left", || {
+        [WORKLOAD, SET, BUDGET].iter().all(|kind| t.list(kind).is_empty())
+    });
 }
 
 #[test]
@@ -67,14 +77,21 @@ fn the_finalizer_is_added_before_the_first_child() {
     t.settle();
     let mut writes = t.writes_since(Mark::START);
     writes.retain(|write| write.resource != "configmaps");
-    let first: Vec<_> = writes.iter().take(2).map(|write| (&*write.resource, &*write.subresource)).collect();
+    let first: Vec<_> = writes
+        .iter()
+        .take(2)
+        .map(|write| (&*write.resource, &*write.subresource))
+        .collect();
     assert_eq!(first, [("appworkloads", ""), ("statefulsets", "")]);
 }
 
 #[test]
 fn the_finalizer_is_removed_from_other_runners_workloads_too() {
     let (t, _operator) = Current.start();
-    t.create(with(worker(), json!({"metadata": {"finalizers": [FINALIZER]}, "spec": {"runnerName": "other"}})));
+    t.create(with(
+        worker(),
+        json!({"metadata": {"finalizers": [FINALIZER]}, "spec": {"runnerName": "other"}}),
+    ));
     t.delete(WORKLOAD, "worker");
     t.wait_gone(WORKLOAD, "worker");
 }
@@ -84,7 +101,9 @@ fn a_deleted_namespace_finishes_terminating() {
     let t = Current.test();
     // The operator's own namespace holds its ledger, so it must be another one.
     let space = t.in_new_namespace(&format!("{}-doomed", t.namespace));
-    let _operator = t.spawn(&["--rule", "appworkload", "--namespace", &space.namespace]).running();
+    let _operator = t
+        .spawn(&["--rule", "appworkload", "--namespace", &space.namespace])
+        .running();
     create_ready(&space, web());
     t.delete("Namespace", &space.namespace);
     t.wait_gone("Namespace", &space.namespace);

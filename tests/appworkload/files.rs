@@ -10,27 +10,48 @@ fn the_command_on_the_page_renders_a_statefulset_and_a_budget() {
     let page = std::fs::read_to_string(repository().join("docs/appworkload.md")).unwrap();
     let command = page.lines().find_map(|line| line.strip_prefix("operule ")).unwrap();
     let arguments: Vec<&str> = command.split(' ').chain(["-o", "json"]).collect();
-    assert_match(&operule(&arguments).json()["items"], json!([{"kind": SET}, {"kind": BUDGET}]));
+    assert_match(
+        &operule(&arguments).json()["items"],
+        json!([{"kind": SET}, {"kind": BUDGET}]),
+    );
 }
 
 #[test]
 fn an_unknown_profile_is_refused() {
     let example = "examples/appworkload/web.yaml";
-    let output = operule(&["render", "--rule", "appworkload", "--set", "appworkload.profile=2024", "-f", example]);
-    assert!(output.code != 0 && output.stderr.contains("`appworkload.profile` is not an allowed value"), "{output:?}");
+    let output = operule(&[
+        "render",
+        "--rule",
+        "appworkload",
+        "--set",
+        "appworkload.profile=2024",
+        "-f",
+        example,
+    ]);
+    assert!(
+        output.code != 0 && output.stderr.contains("`appworkload.profile` is not an allowed value"),
+        "{output:?}"
+    );
 }
 
 #[test]
 fn the_install_manifests_and_the_examples_become_ready() {
     let root = Current.test();
     let _operator = Current.run(&root);
-    let files = ["install/appworkload.yaml", "examples/appworkload/web.yaml", "examples/appworkload/worker.yaml"];
+    let files = [
+        "install/appworkload.yaml",
+        "examples/appworkload/web.yaml",
+        "examples/appworkload/worker.yaml",
+    ];
     for object in files.iter().flat_map(read_yaml) {
         root.create(with(object, "metadata: {namespace: null}"));
     }
     let propagated =
         "{cloudfoundry.org/propagate-service-account: 'true', cloudfoundry.org/propagate-deletion: 'false'}";
-    assert_match(&root.get("ServiceAccount", "korifi-app")["metadata"]["annotations"], propagated);
+    assert_match(
+        &root.get("ServiceAccount", "korifi-app")["metadata"]["annotations"],
+        propagated,
+    );
     root.wait_condition("RunnerInfo", "statefulset-runner", "{type: Ready, status: 'True'}");
     for workload in root.names(WORKLOAD) {
         wait_ready(&root, &workload);
@@ -58,7 +79,10 @@ fn the_upstream_examples_become_ready() {
             let workload = read_yaml(upstream(&format!("appworkload/examples/{file}.yaml"))).remove(0);
             let workload = create_ready(&t, with(workload, "metadata: {namespace: null}"));
             let sets = t.select(SET, &format!("{}={}", key("appworkload-guid"), name(&workload)));
-            assert_match(&sets.into(), json!([{"spec": {"replicas": workload["spec"]["instances"]}}]));
+            assert_match(
+                &sets.into(),
+                json!([{"spec": {"replicas": workload["spec"]["instances"]}}]),
+            );
         }
     }
 }

@@ -37,7 +37,12 @@ fn common_set(workload: &Value, set: &str, env: Value) -> Value {
             key("process-guid"): format!("{}-{}", text("GUID"), text("version")),
         },
     });
-    let ports: Vec<Value> = spec["ports"].as_array().unwrap().iter().map(|p| json!({"containerPort": p})).collect();
+    let ports: Vec<Value> = spec["ports"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|p| json!({"containerPort": p}))
+        .collect();
     let mut container = json!({
         "name": "application",
         "imagePullPolicy": "Always",
@@ -142,7 +147,11 @@ pub fn set_of_today(workload: &Value, set: &str) -> Value {
 /// The budget for a StatefulSet that the API server has stored.
 pub fn budget(set: &Value, profile: Profile) -> Value {
     let labels = &set["metadata"]["labels"];
-    let flags = if profile == Profile::Current { "{controller: true, blockOwnerDeletion: true}" } else { "{}" };
+    let flags = if profile == Profile::Current {
+        "{controller: true, blockOwnerDeletion: true}"
+    } else {
+        "{}"
+    };
     json!({
         "apiVersion": "policy/v1",
         "kind": BUDGET,
@@ -160,7 +169,10 @@ pub fn budget(set: &Value, profile: Profile) -> Value {
 pub fn assert_same_set(t: &Test, live: &Value, expected: Value) {
     let path = format!("/apis/apps/v1/namespaces/{}/statefulsets?dryRun=All", t.namespace);
     let expected = with(expected, "metadata: {name: dry-run}");
-    let expected = t.plane.request("POST", &path, Some(("application/json", &expected))).unwrap();
+    let expected = t
+        .plane
+        .request("POST", &path, Some(("application/json", &expected)))
+        .unwrap();
     assert_eq!(live["spec"], expected["spec"]);
     for part in ["labels", "annotations"] {
         let mut entries = live["metadata"][part].as_object().unwrap().clone();

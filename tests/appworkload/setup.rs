@@ -27,7 +27,10 @@ static PLANE_2023: LazyLock<Plane> = LazyLock::new(|| {
 });
 
 static PLANE_CURRENT: LazyLock<Plane> = LazyLock::new(|| {
-    let crds = bundle_crds("appworkload", &["appworkload/crd-current.yaml", "appworkload/crd-runnerinfo.yaml"]);
+    let crds = bundle_crds(
+        "appworkload",
+        &["appworkload/crd-current.yaml", "appworkload/crd-runnerinfo.yaml"],
+    );
     Plane::start(&crds, CONTROLLERS)
 });
 
@@ -52,7 +55,8 @@ impl Profile {
 
     pub fn test_under(self, prefix: &str) -> Test {
         static NEXT: AtomicUsize = AtomicUsize::new(1);
-        self.plane().test_in(&format!("{prefix}-{}", NEXT.fetch_add(1, Ordering::Relaxed)))
+        self.plane()
+            .test_in(&format!("{prefix}-{}", NEXT.fetch_add(1, Ordering::Relaxed)))
     }
 
     pub fn run(self, t: &Test) -> Operator {
@@ -95,7 +99,9 @@ pub fn key(name: &str) -> String {
 /// `object` after a JSON merge patch.
 pub fn with(mut object: Value, patch: impl Doc) -> Value {
     let patch = patch.value();
-    let (Some(fields), Some(changes)) = (object.as_object_mut(), patch.as_object()) else { return patch };
+    let (Some(fields), Some(changes)) = (object.as_object_mut(), patch.as_object()) else {
+        return patch;
+    };
     for (field, change) in changes {
         let old = fields.remove(field).unwrap_or_default();
         if !change.is_null() {
@@ -174,7 +180,10 @@ pub fn bound() -> Value {
         startupProbe: {httpGet: {path: /up, port: 8080}}
         livenessProbe: {httpGet: {path: /up, port: 8080}, periodSeconds: 15}
         resources: {limits: {memory: 256Mi}}";
-    with(workload("bound", spec), json!({"metadata": {"annotations": {key("last-stop-app-rev"): "2"}}}))
+    with(
+        workload("bound", spec),
+        json!({"metadata": {"annotations": {key("last-stop-app-rev"): "2"}}}),
+    )
 }
 
 /// Waits for what Korifi takes as ready: a true `Ready` condition of the workload's own generation.
@@ -216,7 +225,12 @@ pub fn container(set: &Value) -> &Value {
 }
 
 pub fn env_names(set: &Value) -> Vec<&str> {
-    container(set)["env"].as_array().unwrap().iter().map(|variable| variable["name"].as_str().unwrap()).collect()
+    container(set)["env"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|variable| variable["name"].as_str().unwrap())
+        .collect()
 }
 
 pub fn is_terminating(object: &Value) -> bool {

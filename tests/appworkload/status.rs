@@ -10,7 +10,9 @@ const SCHEDULED: &str = "conditions: [{type: PodScheduled, status: 'True'}]";
 
 #[track_caller]
 fn wait_instance(t: &Test, index: &str, entry: &str) {
-    t.wait_until(WORKLOAD, "web", |workload| workload["status"]["instancesStatus"][index] == yaml(entry));
+    t.wait_until(WORKLOAD, "web", |workload| {
+        workload["status"]["instancesStatus"][index] == yaml(entry)
+    });
 }
 
 fn waiting(reason: &str) -> Value {
@@ -18,8 +20,13 @@ fn waiting(reason: &str) -> Value {
 }
 
 fn runner_info(name: &str) -> Value {
-    let installed = read_yaml("install/appworkload.yaml").into_iter().find(|object| object["kind"] == RUNNER_INFO);
-    with(installed.unwrap(), json!({"metadata": {"name": name, "namespace": null}}))
+    let installed = read_yaml("install/appworkload.yaml")
+        .into_iter()
+        .find(|object| object["kind"] == RUNNER_INFO);
+    with(
+        installed.unwrap(),
+        json!({"metadata": {"name": name, "namespace": null}}),
+    )
 }
 
 #[test]
@@ -39,7 +46,11 @@ fn case_12_an_instances_state_follows_its_pod() {
     let crashed = &waiting("CrashLoopBackOff")["containerStatuses"][0];
     t.patch_status("Pod", &pod, format!("containerStatuses: [{sidecar}, {crashed}]"));
     wait_instance(&t, "4", "state: CRASHED");
-    t.patch_status("Pod", &pod, "containerStatuses: [{name: application, state: {running: {}}}]");
+    t.patch_status(
+        "Pod",
+        &pod,
+        "containerStatuses: [{name: application, state: {running: {}}}]",
+    );
     wait_instance(&t, "4", "state: STARTING");
     let ready = "{type: Ready, status: 'True', lastTransitionTime: '1970-01-01T00:00:02Z'}";
     t.patch_status("Pod", &pod, format!("{{phase: Running, conditions: [{ready}]}}"));
@@ -49,17 +60,27 @@ fn case_12_an_instances_state_follows_its_pod() {
     t.patch_status(
         "Pod",
         &pod,
-        with(waiting("CrashLoopBackOff"), "conditions: [{type: PodScheduled, status: 'False'}]"),
+        with(
+            waiting("CrashLoopBackOff"),
+            "conditions: [{type: PodScheduled, status: 'False'}]",
+        ),
     );
     wait_instance(&t, "4", "state: DOWN");
 
     t.patch(WORKLOAD, "web", "spec: {instances: 2}");
     let two = yaml("{'0': {state: DOWN}, '1': {state: DOWN}}");
     let last = t.wait_until(WORKLOAD, "web", |workload| workload["status"]["instancesStatus"] == two);
-    assert_eq!(condition(&last, "Ready")["lastTransitionTime"], condition(&first, "Ready")["lastTransitionTime"]);
+    assert_eq!(
+        condition(&last, "Ready")["lastTransitionTime"],
+        condition(&first, "Ready")["lastTransitionTime"]
+    );
 
     t.patch(WORKLOAD, "web", "spec: {instances: 0}");
-    t.wait_match(WORKLOAD, "web", "status: {instancesStatus: null, actualInstances: 0, observedGeneration: 3}");
+    t.wait_match(
+        WORKLOAD,
+        "web",
+        "status: {instancesStatus: null, actualInstances: 0, observedGeneration: 3}",
+    );
 }
 
 #[test]
@@ -79,7 +100,11 @@ fn only_the_newest_of_this_workloads_pods_at_an_index_counts() {
     };
     let index = "apps.kubernetes.io/pod-index";
     copy(&t, "no-index", json!({index: null}));
-    copy(&t, "other-workload", json!({index: "7", key("appworkload-guid"): "other"}));
+    copy(
+        &t,
+        "other-workload",
+        json!({index: "7", key("appworkload-guid"): "other"}),
+    );
     copy(&t, "other-process", json!({index: "8", key("guid"): "other"}));
     copy(&Current.test(), "other-namespace", json!({index: "9"}));
 
@@ -93,7 +118,9 @@ fn only_the_newest_of_this_workloads_pods_at_an_index_counts() {
         is_newer
     });
     let only = yaml("'0': {state: STARTING}");
-    t.wait_until(WORKLOAD, "web", |workload| workload["status"]["instancesStatus"] == only);
+    t.wait_until(WORKLOAD, "web", |workload| {
+        workload["status"]["instancesStatus"] == only
+    });
 }
 
 #[test]
@@ -136,7 +163,11 @@ fn a_runnerinfo_that_is_being_deleted_is_not_answered() {
 #[test]
 fn each_rule_has_its_own_runner_name() {
     let t = Current.test();
-    let untouched = [t.create(runner_info("statefulset-runner")), t.create(runner_info("mine")), t.create(web())];
+    let untouched = [
+        t.create(runner_info("statefulset-runner")),
+        t.create(runner_info("mine")),
+        t.create(web()),
+    ];
     t.create(with(worker(), "spec: {runnerName: mine}"));
     let flags = ["--rule", "appworkload", "--set", "appworkload.runnerName=mine", "--set"];
     let operator = t.run(&[&flags[..], &["runnerinfo.runnerName="]].concat());

@@ -32,7 +32,12 @@ fn left_by_original(profile: Profile) -> Left {
     };
     let set = wait_pods(&t, name(&t.create_as(MANAGER, set)), 2);
     let budget = t.create_as(MANAGER, original::budget(&set, profile));
-    Left { t, workload, set, budget }
+    Left {
+        t,
+        workload,
+        set,
+        budget,
+    }
 }
 
 fn pod_uids(t: &Test) -> Vec<String> {
@@ -47,22 +52,39 @@ in_both_profiles!(
 
 #[test]
 fn case_15_a_takeover_restarts_nothing_and_dropped_fields_go() {
-    let Left { t, workload, set, budget } = left_by_original(Current);
+    let Left {
+        t,
+        workload,
+        set,
+        budget,
+    } = left_by_original(Current);
     let pods = pod_uids(&t);
     let status = json!({"actualInstances": 9, "instancesStatus": {"8": {"state": "CRASHED"}}});
     let path = format!("{}/status?fieldManager={MANAGER}", t.path(WORKLOAD, "bound"));
-    t.plane.request("PATCH", &path, Some(("application/merge-patch+json", &json!({"status": status})))).unwrap();
+    t.plane
+        .request(
+            "PATCH",
+            &path,
+            Some(("application/merge-patch+json", &json!({"status": status}))),
+        )
+        .unwrap();
 
     let mut operator = Current.run(&t);
     let ready = wait_ready(&t, "bound");
-    assert_match(&ready["status"], "{actualInstances: 0, instancesStatus: {'0': {state: DOWN}, '8': null}}");
+    assert_match(
+        &ready["status"],
+        "{actualInstances: 0, instancesStatus: {'0': {state: DOWN}, '8': null}}",
+    );
     assert_eq!(ready["metadata"]["finalizers"], json!([FINALIZER]));
     let settled = t.settle();
     let taken = wait_pods(&t, BOUND_SET, 2);
     assert_eq!((uid(&taken), &taken["spec"]), (uid(&set), &set["spec"]));
     assert_eq!(taken["status"]["updateRevision"], set["status"]["updateRevision"]);
     assert_match(&taken["metadata"]["ownerReferences"], json!([owner(&workload)]));
-    assert_match(&t.get(BUDGET, BOUND_SET), json!({"metadata": {"uid": uid(&budget)}, "spec": budget["spec"]}));
+    assert_match(
+        &t.get(BUDGET, BOUND_SET),
+        json!({"metadata": {"uid": uid(&budget)}, "spec": budget["spec"]}),
+    );
     assert_eq!(pod_uids(&t), pods);
     operator.restart();
     t.assert_silent_since(settled);
@@ -78,20 +100,34 @@ fn case_15_a_takeover_restarts_nothing_and_dropped_fields_go() {
 
 #[test]
 fn a_takeover_in_2023_adds_only_the_index_variable_and_dropped_fields_go() {
-    let Left { t, workload, set, budget } = left_by_original(Of2023);
+    let Left {
+        t,
+        workload,
+        set,
+        budget,
+    } = left_by_original(Of2023);
     let _operator = Of2023.run(&t);
     wait_ready(&t, "worker");
 
     let taken = t.get(SET, name(&set));
     let mut expected = original::set_of_2023(&workload, name(&set));
-    expected["spec"]["template"]["spec"]["containers"][0]["env"].as_array_mut().unwrap().push(index_variable());
+    expected["spec"]["template"]["spec"]["containers"][0]["env"]
+        .as_array_mut()
+        .unwrap()
+        .push(index_variable());
     original::assert_same_set(&t, &taken, expected);
-    assert_match(&taken["metadata"], json!({"uid": uid(&set), "ownerReferences": [owner(&workload)]}));
+    assert_match(
+        &taken["metadata"],
+        json!({"uid": uid(&set), "ownerReferences": [owner(&workload)]}),
+    );
     assert_eq!(uid(&t.get(BUDGET, name(&set))), uid(&budget));
 
     t.patch(WORKLOAD, "worker", "spec: {livenessProbe: null, ports: [8888]}");
     wait_ready(&t, "worker");
-    assert_match(container(&t.get(SET, name(&set))), "{livenessProbe: null, ports: [{containerPort: 8888}]}");
+    assert_match(
+        container(&t.get(SET, name(&set))),
+        "{livenessProbe: null, ports: [{containerPort: 8888}]}",
+    );
 }
 
 fn a_taken_over_probe_can_change_its_handler(profile: Profile) {
@@ -113,7 +149,10 @@ fn a_taken_over_probe_can_change_its_handler(profile: Profile) {
 fn an_unlabelled_statefulset_at_the_name_is_taken_over() {
     let t = Current.test();
     let workload = t.create(with(web(), "spec: {instances: 1}"));
-    let set = t.create(with(original::set_of_today(&workload, WEB_SET), "metadata: {labels: null}"));
+    let set = t.create(with(
+        original::set_of_today(&workload, WEB_SET),
+        "metadata: {labels: null}",
+    ));
     let _operator = Current.run(&t);
     wait_ready(&t, "web");
     let taken = json!({"uid": uid(&set), "labels": {key("appworkload-guid"): "web"}});
@@ -138,7 +177,11 @@ fn a_statefulset_with_repeated_ports_and_variables_is_taken_over() {
     wait_ready(&t, "bound");
     let taken = t.get(SET, BOUND_SET);
     assert_eq!(uid(&taken), uid(&set));
-    original::assert_same_set(&t, &taken, original::set_of_today(&with(workload, "spec: {ports: [8080]}"), BOUND_SET));
+    original::assert_same_set(
+        &t,
+        &taken,
+        original::set_of_today(&with(workload, "spec: {ports: [8080]}"), BOUND_SET),
+    );
 }
 
 fn the_originals_budget_goes_if_the_workload_shrank_meanwhile(profile: Profile) {
@@ -181,7 +224,11 @@ fn a_workload_that_was_already_terminating_is_finished() {
     for (pod, running) in held.iter().zip([3, 1]) {
         t.wait_until("Pod", pod, is_terminating);
         let message = format!("{running} instances still running");
-        t.wait_condition(WORKLOAD, "bound", json!({"type": "Ready", "reason": "StillRunning", "message": message}));
+        t.wait_condition(
+            WORKLOAD,
+            "bound",
+            json!({"type": "Ready", "reason": "StillRunning", "message": message}),
+        );
         t.patch("Pod", pod, "metadata: {finalizers: null}");
     }
     t.wait_gone(WORKLOAD, "bound");
@@ -197,5 +244,8 @@ fn a_terminating_workload_whose_statefulset_is_gone_creates_nothing() {
     let _operator = Current.run(&t);
     t.wait_gone(WORKLOAD, "web");
     let writes = t.writes_since(Mark::START);
-    assert!(!writes.iter().any(|write| write.resource == "statefulsets"), "{writes:#?}");
+    assert!(
+        !writes.iter().any(|write| write.resource == "statefulsets"),
+        "{writes:#?}"
+    );
 }

@@ -41,11 +41,21 @@ pub static PLANE: LazyLock<Plane> = LazyLock::new(|| {
 
 pub fn strict_plane(crds: &[Value], controllers: &[&str]) -> Plane {
     let admission_plugins = vec!["OwnerReferencesPermissionEnforcement".to_owned()];
-    Plane::start_with(Options { admission_plugins, ..Options::default() }, crds, controllers)
+    Plane::start_with(
+        Options {
+            admission_plugins,
+            ..Options::default()
+        },
+        crds,
+        controllers,
+    )
 }
 
 pub fn notes() -> RulesDir {
-    RulesDir::new(&[("rules/note.yaml", RULE), (PAGE, "data: {text: '{{ params.prefix }}{{ spec.text }}'}")])
+    RulesDir::new(&[
+        ("rules/note.yaml", RULE),
+        (PAGE, "data: {text: '{{ params.prefix }}{{ spec.text }}'}"),
+    ])
 }
 
 pub fn note(name: &str, text: &str) -> Value {
@@ -60,6 +70,14 @@ pub fn wait_page(t: &Test, name: &str, text: &str) -> Value {
 /// Deploys `rules` for the test's namespace, from another one.
 pub fn install(t: &Test, rules: &RulesDir, flags: &[&str]) -> Installed {
     let home = format!("{}-operator", t.namespace);
-    let own = ["--dir", rules.path(), "--no-crds", "--namespace", &home, "--watch-namespace", &t.namespace];
+    let own = [
+        "--dir",
+        rules.path(),
+        "--no-crds",
+        "--namespace",
+        &home,
+        "--watch-namespace",
+        &t.namespace,
+    ];
     Installed::new(t, &[&own, flags].concat())
 }

@@ -33,16 +33,31 @@ fn digest_of(bytes: &[u8]) -> String {
 /// Unpacks the image into `root`, checking every digest, and gives its settings.
 fn unpack(archive: &Path, root: &Path) -> Value {
     let layout = TempDir::new().unwrap();
-    tar::Archive::new(fs::File::open(archive).unwrap()).unpack(&layout).unwrap();
+    tar::Archive::new(fs::File::open(archive).unwrap())
+        .unpack(&layout)
+        .unwrap();
     let blob = |descriptor: &Value| {
-        let bytes = fs::read(layout.path().join("blobs").join(text(&descriptor["digest"]).replace(':', "/"))).unwrap();
-        assert_eq!(json!([digest_of(&bytes), bytes.len()]), json!([descriptor["digest"], descriptor["size"]]));
+        let bytes = fs::read(
+            layout
+                .path()
+                .join("blobs")
+                .join(text(&descriptor["digest"]).replace(':', "/")),
+        )
+        .unwrap();
+        assert_eq!(
+            json!([digest_of(&bytes), bytes.len()]),
+            json!([descriptor["digest"], descriptor["size"]])
+        );
         bytes
     };
     let parse = |bytes: Vec<u8>| serde_json::from_slice::<Value>(&bytes).unwrap();
-    let manifest = parse(blob(&parse(fs::read(layout.path().join("index.json")).unwrap())["manifests"][0]));
+    let manifest = parse(blob(
+        &parse(fs::read(layout.path().join("index.json")).unwrap())["manifests"][0],
+    ));
     let (config, mut layer) = (parse(blob(&manifest["config"])), Vec::new());
-    flate2::read::GzDecoder::new(&*blob(&manifest["layers"][0])).read_to_end(&mut layer).unwrap();
+    flate2::read::GzDecoder::new(&*blob(&manifest["layers"][0]))
+        .read_to_end(&mut layer)
+        .unwrap();
     assert_eq!(config["rootfs"]["diff_ids"], json!([digest_of(&layer)]));
     tar::Archive::new(&*layer).unpack(root).unwrap();
     config["config"].clone()
@@ -54,8 +69,13 @@ fn serve_json() -> u16 {
     let port = listener.local_addr().unwrap().port();
     std::thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
-            BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
-            stream.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 8\r\n\r\n\"polled\"").ok();
+            BufReader::new(&stream)
+                .lines()
+                .map_while(Result::ok)
+                .find(String::is_empty);
+            stream
+                .write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 8\r\n\r\n\"polled\"")
+                .ok();
         }
     });
     port
@@ -74,7 +94,11 @@ impl Drop for Container {
 #[ignore = "needs root; .ci/check-image runs it"]
 fn the_image_runs_the_deployment_read_only_as_its_user_with_the_in_cluster_account() {
     let work = TempDir::new().unwrap();
-    let (archive, root, log) = (work.path().join("image.tar"), work.path().join("root"), work.path().join("log"));
+    let (archive, root, log) = (
+        work.path().join("image.tar"),
+        work.path().join("root"),
+        work.path().join("log"),
+    );
     build_image(&[archive.to_str().unwrap()]).success();
     let config = unpack(&archive, &root);
     fs::set_permissions(&root, fs::Permissions::from_mode(0o755)).unwrap();
@@ -100,9 +124,17 @@ fn the_image_runs_the_deployment_read_only_as_its_user_with_the_in_cluster_accou
     let enter = r#"mount --bind -o ro "$1" "$1" && exec setpriv --no-new-privs chroot --userspec="$0" --groups= "$@""#;
     let mut command = Command::new("unshare");
     command.args(["--mount", "sh", "-c", enter, user]).arg(&root);
-    command.args(list(&config["Entrypoint"]).iter().map(text)).args(installed.arguments());
-    command.env_clear().env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin").env("KUBERNETES_SERVICE_HOST", "127.0.0.1");
-    command.env("KUBERNETES_SERVICE_PORT", t.plane.sandbox().url().rsplit(':').next().unwrap());
+    command
+        .args(list(&config["Entrypoint"]).iter().map(text))
+        .args(installed.arguments());
+    command
+        .env_clear()
+        .env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin")
+        .env("KUBERNETES_SERVICE_HOST", "127.0.0.1");
+    command.env(
+        "KUBERNETES_SERVICE_PORT",
+        t.plane.sandbox().url().rsplit(':').next().unwrap(),
+    );
     let mut container = Container(command.stderr(fs::File::create(&log).unwrap()).spawn().unwrap());
     let logged = || fs::read_to_string(&log).unwrap();
     eventually("the rule runs", || {
@@ -112,28 +144,44 @@ fn the_image_runs_the_deployment_read_only_as_its_user_with_the_in_cluster_accou
     let process = |file| fs::read_to_string(format!("/proc/{}/{file}", container.0.id())).unwrap();
     assert!(process("status").contains("Uid:\t65532\t65532") && process("mountinfo").contains(" / ro,"));
     for probe in ["startupProbe", "livenessProbe", "readinessProbe"] {
-        assert_eq!(Endpoint::in_log(&logged()).get(text(&installed.container()[probe]["httpGet"]["path"])).0, 200);
+        assert_eq!(
+            Endpoint::in_log(&logged())
+                .get(text(&installed.container()[probe]["httpGet"]["path"]))
+                .0,
+            200
+        );
     }
 
     t.create(note("a", "one"));
     wait_page(&t, "a", "one");
     // An `http` input needs the C library's resolver and the CA certificates.
     fs::write(root.join("etc/hosts"), "127.0.0.1 localhost\n").unwrap();
-    let input = format!("inputs: {{word: {{http: 'http://localhost:{}/'}}}}\nparams:", serve_json());
+    let input = format!(
+        "inputs: {{word: {{http: 'http://localhost:{}/'}}}}\nparams:",
+        serve_json()
+    );
     rules.edit("rules/note.yaml", "params:", &input);
     rules.edit(PAGE, "spec.text", "inputs.word");
     install(&t, &rules, &[]);
     installed.sync();
     wait_page(&t, "a", "polled");
     kill_process(Pid::from_child(&container.0), Signal::TERM).unwrap();
-    eventually("it exits with 0", || container.0.try_wait().unwrap().is_some_and(|status| status.success()));
+    eventually("it exits with 0", || {
+        container.0.try_wait().unwrap().is_some_and(|status| status.success())
+    });
     assert!(!logged().contains("WARN"), "{}", logged());
     installed.assert_never_forbidden();
 }
 
 #[test]
 fn the_image_script_refuses_wrong_calls() {
-    for args in [&[][..], &["--tag"], &["--tag", "a\"b:1", "a.tar"], &["a.tar", "--root", "a"], &["--push"]] {
+    for args in [
+        &[][..],
+        &["--tag"],
+        &["--tag", "a\"b:1", "a.tar"],
+        &["a.tar", "--root", "a"],
+        &["--push"],
+    ] {
         assert_eq!(build_image(args).code, 2, "{args:?}");
     }
     assert!(build_image(&["--root", "."]).stderr.contains("exists already"));

@@ -27,7 +27,10 @@ struct Cable {
 impl Cable {
     fn new(t: &Test) -> Cable {
         let (listener, server) = (TcpListener::bind("127.0.0.1:0").unwrap(), t.plane.sandbox().url());
-        let cable = Cable { url: format!("https://{}", listener.local_addr().unwrap()), held: Default::default() };
+        let cable = Cable {
+            url: format!("https://{}", listener.local_addr().unwrap()),
+            held: Default::default(),
+        };
         let held = cable.held.clone();
         thread::spawn(move || {
             for near in listener.incoming().flatten() {
@@ -46,7 +49,9 @@ impl Cable {
     }
 
     fn set_cut(&self, is_cut: bool) {
-        self.held.iter().for_each(|is_held| is_held.store(is_cut, Ordering::Relaxed));
+        self.held
+            .iter()
+            .for_each(|is_held| is_held.store(is_cut, Ordering::Relaxed));
     }
 }
 
@@ -91,7 +96,10 @@ fn only_the_leader_writes_and_it_stops_before_its_lease_ends_when_cut_off() {
     wait_page(&t, "a", "one");
     installed.home.settle();
     assert_eq!([&first, &second].map(|pod| pod.endpoint.metric("leader")), [1.0, 0.0]);
-    assert_eq!((second.endpoint.metric("passes_total"), second.endpoint.get("/readyz").0), (0.0, 200));
+    assert_eq!(
+        (second.endpoint.metric("passes_total"), second.endpoint.get("/readyz").0),
+        (0.0, 200)
+    );
     let passes = first.endpoint.metric("passes_total");
 
     cable.set_cut(true);
@@ -104,7 +112,10 @@ fn only_the_leader_writes_and_it_stops_before_its_lease_ends_when_cut_off() {
     t.create(note("b", "three"));
     wait_page(&t, "b", "three");
     installed.home.settle();
-    assert_eq!([first.endpoint.metric("leader"), first.endpoint.metric("passes_total")], [0.0, passes]);
+    assert_eq!(
+        [first.endpoint.metric("leader"), first.endpoint.metric("passes_total")],
+        [0.0, passes]
+    );
     installed.assert_never_forbidden();
 }
 
@@ -138,9 +149,16 @@ fn a_parent_moved_between_shares_keeps_its_children_and_neither_prunes_the_other
     let (t, rules) = (PLANE.test(), notes());
     let away = t.in_new_namespace(&format!("{}-away", t.namespace));
     // Without an owner reference, only the operators decide when this child goes.
-    let copy = format!("  copy: {{apiVersion: v1, kind: Secret, namespace: {}, inline: '{{}}'}}\n", away.namespace);
+    let copy = format!(
+        "  copy: {{apiVersion: v1, kind: Secret, namespace: {}, inline: '{{}}'}}\n",
+        away.namespace
+    );
     rules.write("rules/note.yaml", &(rules.read("rules/note.yaml") + &copy));
-    let gold = install(&t, &rules, &["--name=gold", "--selector=tier=gold", "--set=note.prefix=gold-"]);
+    let gold = install(
+        &t,
+        &rules,
+        &["--name=gold", "--selector=tier=gold", "--set=note.prefix=gold-"],
+    );
     let rest = install(&t, &rules, &["--name=rest", "--selector=tier notin (gold)"]);
     let _pods = [gold.start(), rest.start()];
     let children = |name| [t.wait("ConfigMap", name), away.wait("Secret", name)].map(|child| uid(&child).to_owned());
@@ -156,7 +174,13 @@ fn a_parent_moved_between_shares_keeps_its_children_and_neither_prunes_the_other
     rest.home.settle();
     assert_eq!([children("moves"), children("stays")], before);
     wait_page(&t, "stays", "b");
-    assert_eq!([gold.home.list("Lease").len(), gold.home.select("ConfigMap", "operule.dev/ledger").len()], [2, 2]);
+    assert_eq!(
+        [
+            gold.home.list("Lease").len(),
+            gold.home.select("ConfigMap", "operule.dev/ledger").len()
+        ],
+        [2, 2]
+    );
 
     t.delete("Note", "moves");
     t.wait_gone("Note", "moves");

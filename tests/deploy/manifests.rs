@@ -9,7 +9,13 @@ use super::{
 use crate::support::{Output, RulesDir, name, operule, yaml_documents};
 
 fn manifests(rules: &RulesDir, flags: &[&str]) -> Output {
-    operule(&[&["manifests", "--image=example.com/operule:1", "--dir", rules.path()], flags].concat())
+    operule(
+        &[
+            &["manifests", "--image=example.com/operule:1", "--dir", rules.path()],
+            flags,
+        ]
+        .concat(),
+    )
 }
 
 fn objects(rules: &RulesDir, flags: &[&str]) -> Vec<Value> {
@@ -23,11 +29,22 @@ fn kinds(objects: &[Value]) -> String {
 /// Each line is `NAMESPACE RESOURCE VERBS`, with `*` for a ClusterRole.
 fn rights(objects: &[Value]) -> Vec<String> {
     let words = |value| Vec::from_iter(list(value).iter().map(text)).join(",");
-    let roles = objects.iter().filter(|object| object["metadata"]["labels"]["operule.dev/rule"].is_string());
-    let rules = roles.flat_map(|role| list(&role["rules"]).iter().map(|rule| (&role["metadata"]["namespace"], rule)));
+    let roles = objects
+        .iter()
+        .filter(|object| object["metadata"]["labels"]["operule.dev/rule"].is_string());
+    let rules = roles.flat_map(|role| {
+        list(&role["rules"])
+            .iter()
+            .map(|rule| (&role["metadata"]["namespace"], rule))
+    });
     rules
         .map(|(place, rule)| {
-            format!("{} {} {}", place.as_str().unwrap_or("*"), words(&rule["resources"]), words(&rule["verbs"]))
+            format!(
+                "{} {} {}",
+                place.as_str().unwrap_or("*"),
+                words(&rule["resources"]),
+                words(&rule["verbs"])
+            )
         })
         .collect()
 }
@@ -53,7 +70,10 @@ patches:
 fn the_output_is_stable_and_a_kustomize_resource() {
     let rules = notes();
     let printed = manifests(&rules, &[]).success();
-    assert_eq!((&printed.stdout, &*printed.stderr), (&manifests(&notes(), &[]).stdout, ""));
+    assert_eq!(
+        (&printed.stdout, &*printed.stderr),
+        (&manifests(&notes(), &[]).stdout, "")
+    );
     let objects = yaml_documents(&printed.stdout);
     assert_eq!(
         kinds(&objects),
@@ -69,11 +89,17 @@ fn the_output_is_stable_and_a_kustomize_resource() {
 #[test]
 fn flags_leave_parts_out() {
     let rules = notes();
-    rules.write("install/note.yaml", "{apiVersion: v1, kind: LimitRange, metadata: {name: a, namespace: other}}");
+    rules.write(
+        "install/note.yaml",
+        "{apiVersion: v1, kind: LimitRange, metadata: {name: a, namespace: other}}",
+    );
     let all = manifests(&rules, &[]).success();
     assert!(all.stdout.contains("kind: LimitRange") && all.stderr.contains("the namespace other must exist"));
     assert_eq!(
-        kinds(&objects(&rules, &["--no-crds", "--no-install", "--no-namespace", "--watch-namespace=a"])),
+        kinds(&objects(
+            &rules,
+            &["--no-crds", "--no-install", "--no-namespace", "--watch-namespace=a"]
+        )),
         "ServiceAccount Role RoleBinding Role RoleBinding ConfigMap Deployment PodDisruptionBudget Service"
     );
 }
@@ -121,18 +147,34 @@ fn only_the_chosen_rules_are_shipped_and_run() {
     let rules = notes();
     rules.write(
         "rules/two.yaml",
-        &format!("{ACCOUNT_RULE}---\n{}", ACCOUNT_RULE.replace("name: account", "name: twin")),
+        &format!(
+            "{ACCOUNT_RULE}---\n{}",
+            ACCOUNT_RULE.replace("name: account", "name: twin")
+        ),
     );
     let shipped = |rule| {
         let objects = objects(&rules, &["--rule", rule]);
         let named = |wanted| objects.iter().find(|object| name(object) == wanted).unwrap();
         let deployment = objects.iter().find(|object| object["kind"] == "Deployment").unwrap();
-        let last_argument = list(&deployment["spec"]["template"]["spec"]["containers"][0]["args"]).last().cloned();
-        json!([Vec::from_iter(named("operule-rules-0")["data"].as_object().unwrap().keys()), last_argument])
+        let last_argument = list(&deployment["spec"]["template"]["spec"]["containers"][0]["args"])
+            .last()
+            .cloned();
+        json!([
+            Vec::from_iter(named("operule-rules-0")["data"].as_object().unwrap().keys()),
+            last_argument
+        ])
     };
-    let note_keys = ["0.part", "0.rules__note.yaml", "0.templates__note__page.yaml.j2", "values.yaml"];
+    let note_keys = [
+        "0.part",
+        "0.rules__note.yaml",
+        "0.templates__note__page.yaml.j2",
+        "values.yaml",
+    ];
     assert_eq!(shipped("note"), json!([note_keys, "--name=operule"]));
-    assert_eq!(shipped("twin"), json!([["0.part", "0.rules__two.yaml", "values.yaml"], "--rule=twin"]));
+    assert_eq!(
+        shipped("twin"),
+        json!([["0.part", "0.rules__two.yaml", "values.yaml"], "--rule=twin"])
+    );
 }
 
 #[test]
@@ -153,15 +195,26 @@ fn a_directory_that_fails_check_is_refused() {
 
 #[test]
 fn wrong_calls_print_nothing() {
-    for flag in ["--name=Big", "--namespace=a.b", "--watch-namespace=", "--selector=a in b", "--rule=absent"] {
+    for flag in [
+        "--name=Big",
+        "--namespace=a.b",
+        "--watch-namespace=",
+        "--selector=a in b",
+        "--rule=absent",
+    ] {
         let refused = manifests(&notes(), &[flag]);
         assert_eq!((refused.code, &*refused.stdout), (2, ""), "{flag}");
     }
-    let rules =
-        RulesDir::new(&[("rules/a.yaml", &ACCOUNT_RULE.replace("example.com/v1, kind: Note", "v1, kind: Node"))]);
+    let rules = RulesDir::new(&[(
+        "rules/a.yaml",
+        &ACCOUNT_RULE.replace("example.com/v1, kind: Note", "v1, kind: Node"),
+    )]);
     rules.edit("rules/a.yaml", "inline", "namespace: a, inline");
     let refused = manifests(&rules, &["--watch-namespace=a"]);
-    assert!(refused.code == 1 && refused.stderr.contains("would find none"), "{refused:?}");
+    assert!(
+        refused.code == 1 && refused.stderr.contains("would find none"),
+        "{refused:?}"
+    );
 }
 
 #[test]
@@ -169,9 +222,15 @@ fn the_commands_in_the_docs_are_accepted() {
     let page = std::fs::read_to_string(crate::support::repository().join("docs/deploying.md")).unwrap();
     let commands = page.lines().filter_map(|line| line.strip_prefix("operule manifests "));
     let run = |command: &str| {
-        let words =
-            command.split(['|', '>']).next().unwrap().split_whitespace().map(|word| word.trim_matches(['\'', '"']));
-        operule(&Vec::from_iter(["manifests"].into_iter().chain(words))).success().stdout
+        let words = command
+            .split(['|', '>'])
+            .next()
+            .unwrap()
+            .split_whitespace()
+            .map(|word| word.trim_matches(['\'', '"']));
+        operule(&Vec::from_iter(["manifests"].into_iter().chain(words)))
+            .success()
+            .stdout
     };
     let printed: Vec<String> = commands.map(run).collect();
     assert!(printed.len() > 2 && printed.iter().all(|manifests| manifests.contains("kind: Deployment")));

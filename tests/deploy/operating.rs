@@ -35,8 +35,18 @@ fn the_documented_metrics_follow_the_parents_and_every_log_line_is_json() {
     assert_eq!(pod.endpoint.get("/other").0, 404);
 
     assert_eq!(pod.process.terminate(), 0);
-    let lines: Vec<Value> = pod.process.log().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    assert!(lines.iter().any(|line| line["level"] == "WARN" && line["rule"] == "note"), "{lines:?}");
+    let lines: Vec<Value> = pod
+        .process
+        .log()
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
+    assert!(
+        lines
+            .iter()
+            .any(|line| line["level"] == "WARN" && line["rule"] == "note"),
+        "{lines:?}"
+    );
 }
 
 #[test]
@@ -45,8 +55,13 @@ fn a_paused_parent_is_left_alone_but_for_its_deletion() {
     rules.edit("rules/note.yaml", "params:", "finalizer: example.com/note\nparams:");
     let installed = install(&t, &rules, &[]);
     let pod = installed.start();
-    let pause =
-        |value: Value| t.patch("Note", "a", json!({"metadata": {"annotations": {"operule.dev/paused": value}}}));
+    let pause = |value: Value| {
+        t.patch(
+            "Note",
+            "a",
+            json!({"metadata": {"annotations": {"operule.dev/paused": value}}}),
+        )
+    };
     t.create(note("a", "one"));
     wait_page(&t, "a", "one");
 
@@ -79,15 +94,28 @@ fn a_missing_right_is_named_and_stops_only_its_rule() {
         )
     };
     allow(&["get"]);
-    t.eventually("the right is gone", || !installed.may("list", "serviceaccounts.", &t.namespace));
+    t.eventually("the right is gone", || {
+        !installed.may("list", "serviceaccounts.", &t.namespace)
+    });
     let pod = installed.start();
     let parent = t.create(note("a", "one"));
     wait_page(&t, "a", "one");
     let complaint = r#"cannot list resource \"serviceaccounts\""#;
     pod.process.wait_log(complaint);
-    assert!(pod.process.log().lines().any(|line| line.contains(complaint) && line.contains(r#""rule":"account""#)));
+    assert!(
+        pod.process
+            .log()
+            .lines()
+            .any(|line| line.contains(complaint) && line.contains(r#""rule":"account""#))
+    );
     assert_eq!(pod.endpoint.metric("rule_running{rule=\"account\"}"), 0.0);
-    assert_eq!((pod.endpoint.metric("rule_running{rule=\"note\"}"), pod.endpoint.get("/readyz").0), (1.0, 200));
+    assert_eq!(
+        (
+            pod.endpoint.metric("rule_running{rule=\"note\"}"),
+            pod.endpoint.get("/readyz").0
+        ),
+        (1.0, 200)
+    );
 
     allow(&["get", "list", "watch"]);
     let event = t.wait_event(&parent, r#"cannot patch resource "serviceaccounts""#);
@@ -118,7 +146,15 @@ rbac:
 #[test]
 fn uninstalling_keeps_parents_and_children_and_reinstalling_changes_nothing() {
     let (t, rules) = (PLANE.test(), notes());
-    let flags = ["--dir", rules.path(), "--namespace", &t.namespace, "--watch-namespace", &t.namespace, "--no-crds"];
+    let flags = [
+        "--dir",
+        rules.path(),
+        "--namespace",
+        &t.namespace,
+        "--watch-namespace",
+        &t.namespace,
+        "--no-crds",
+    ];
     let installed = Installed::new(&t, &flags);
     let mut pod = installed.start();
     t.create(note("a", "one"));
@@ -126,11 +162,23 @@ fn uninstalling_keeps_parents_and_children_and_reinstalling_changes_nothing() {
     installed.home.settle();
     pod.process.terminate();
 
-    pipe(&t, &[&flags[..], &["--no-install", "--no-namespace"]].concat(), &["delete"]).1.success();
-    assert_eq!((t.names("Deployment"), t.names("Role"), t.names("Note")), (vec![], vec![], vec!["a".to_owned()]));
+    pipe(
+        &t,
+        &[&flags[..], &["--no-install", "--no-namespace"]].concat(),
+        &["delete"],
+    )
+    .1
+    .success();
+    assert_eq!(
+        (t.names("Deployment"), t.names("Role"), t.names("Note")),
+        (vec![], vec![], vec!["a".to_owned()])
+    );
     let installed = Installed::new(&t, &flags);
     let mark = installed.home.mark();
-    installed.start().endpoint.wait_metric("parents{rule=\"note\",state=\"ready\"}", 1);
+    installed
+        .start()
+        .endpoint
+        .wait_metric("parents{rule=\"note\",state=\"ready\"}", 1);
     installed.home.assert_silent_since(mark);
     assert_eq!(uid(&t.get("ConfigMap", "a")), uid(&page));
 }

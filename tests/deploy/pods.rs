@@ -18,16 +18,26 @@ use crate::support::{Mark, Operator, Output, Test, eventually, name, operule, ya
 pub fn kubectl(t: &Test, args: &[&str]) -> Output {
     let (sandbox, cache) = (t.plane.sandbox(), TempDir::new().unwrap());
     let mut command = Command::new(sandbox.kubectl().expect("kubectl is beside the servers"));
-    command.env_clear().arg("--kubeconfig").arg(sandbox.kubeconfig()).arg("--cache-dir").arg(cache.path());
+    command
+        .env_clear()
+        .arg("--kubeconfig")
+        .arg(sandbox.kubeconfig())
+        .arg("--cache-dir")
+        .arg(cache.path());
     Output::of(command.args(args))
 }
 
 /// `operule manifests FLAGS | kubectl VERB -f -`.
 pub fn pipe(t: &Test, flags: &[&str], verb: &[&str]) -> (Vec<Value>, Output) {
-    let manifests = operule(&[&["manifests", "--image=example.com/operule:1"], flags].concat()).success().stdout;
+    let manifests = operule(&[&["manifests", "--image=example.com/operule:1"], flags].concat())
+        .success()
+        .stdout;
     let file = NamedTempFile::new().unwrap();
     fs::write(&file, &manifests).unwrap();
-    (yaml_documents(&manifests), kubectl(t, &[verb, &["-f", file.path().to_str().unwrap()]].concat()))
+    (
+        yaml_documents(&manifests),
+        kubectl(t, &[verb, &["-f", file.path().to_str().unwrap()]].concat()),
+    )
 }
 
 pub fn list(value: &Value) -> &[Value] {
@@ -57,7 +67,10 @@ impl Installed {
         let mut home = t.in_namespace(text(&deployment["metadata"]["namespace"]));
         let account = text(&deployment["spec"]["template"]["spec"]["serviceAccountName"]);
         let (path, body) = (home.path("ServiceAccount", account) + "/token", json!({"spec": {}}));
-        let reply = t.plane.request("POST", &path, Some(("application/json", &body))).unwrap();
+        let reply = t
+            .plane
+            .request("POST", &path, Some(("application/json", &body)))
+            .unwrap();
         home.user = format!("system:serviceaccount:{}:{account}", home.namespace);
         let folder = TempDir::new().unwrap();
         let installed = Installed {
@@ -69,10 +82,18 @@ impl Installed {
         };
         installed.sync();
         // The authorizer learns of bindings through a watch, in the order of their making.
-        let last = objects.iter().rfind(|object| ["Role", "ClusterRole"].contains(&text(&object["kind"]))).unwrap();
-        let (rule, namespace) = (&last["rules"][0], last["metadata"]["namespace"].as_str().unwrap_or_default());
+        let last = objects
+            .iter()
+            .rfind(|object| ["Role", "ClusterRole"].contains(&text(&object["kind"])))
+            .unwrap();
+        let (rule, namespace) = (
+            &last["rules"][0],
+            last["metadata"]["namespace"].as_str().unwrap_or_default(),
+        );
         let resource = format!("{}.{}", text(&rule["resources"][0]), text(&rule["apiGroups"][0]));
-        eventually("the roles are in force", || installed.may(text(&rule["verbs"][0]), &resource, namespace));
+        eventually("the roles are in force", || {
+            installed.may(text(&rule["verbs"][0]), &resource, namespace)
+        });
         installed
     }
 
@@ -82,7 +103,11 @@ impl Installed {
         let attributes = json!({"verb": verb, "resource": resource, "group": group, "namespace": namespace});
         let review = json!({"spec": {"user": self.home.user, "resourceAttributes": attributes}});
         let path = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
-        self.home.plane.request("POST", path, Some(("application/json", &review))).unwrap()["status"]["allowed"] == true
+        self.home
+            .plane
+            .request("POST", path, Some(("application/json", &review)))
+            .unwrap()["status"]["allowed"]
+            == true
     }
 
     #[track_caller]
@@ -105,7 +130,9 @@ impl Installed {
     pub fn arguments(&self) -> Vec<String> {
         let port = &self.container()["ports"][0]["containerPort"];
         let arguments = list(&self.container()["args"]).iter();
-        arguments.map(|arg| text(arg).replace(&format!("--listen=:{port}"), "--listen=127.0.0.1:0")).collect()
+        arguments
+            .map(|arg| text(arg).replace(&format!("--listen=:{port}"), "--listen=127.0.0.1:0"))
+            .collect()
     }
 
     /// Brings the volume up to date with the ConfigMaps.
@@ -113,7 +140,10 @@ impl Installed {
         let mut files = BTreeMap::new();
         for source in list(&self.deployment["spec"]["template"]["spec"]["volumes"][0]["projected"]["sources"]) {
             let found = self.home.find("ConfigMap", text(&source["configMap"]["name"]));
-            assert!(found.is_some() || source["configMap"]["optional"] == true, "the pod cannot mount {source}");
+            assert!(
+                found.is_some() || source["configMap"]["optional"] == true,
+                "the pod cannot mount {source}"
+            );
             let data = found.iter().flat_map(|found| found["data"].as_object().unwrap());
             files.extend(data.map(|(key, value)| (key.clone(), text(value).to_owned())));
         }
@@ -137,10 +167,16 @@ impl Installed {
         fs::write(&kubeconfig, config.to_string()).unwrap();
         let moved = |argument: &String| argument.replace(self.mount_path(), self.volume.to_str().unwrap());
         let arguments: Vec<String> = self.arguments()[1..].iter().map(moved).collect();
-        let flags = arguments.iter().map(String::as_str).chain(["--kubeconfig", kubeconfig.to_str().unwrap()]);
+        let flags = arguments
+            .iter()
+            .map(String::as_str)
+            .chain(["--kubeconfig", kubeconfig.to_str().unwrap()]);
         let process = self.home.spawn(&Vec::from_iter(flags));
         process.wait_log("waiting for the Lease");
-        Pod { endpoint: Endpoint::in_log(&process.log()), process }
+        Pod {
+            endpoint: Endpoint::in_log(&process.log()),
+            process,
+        }
     }
 }
 
@@ -148,7 +184,9 @@ impl Installed {
 pub fn project(volume: &Path, files: &BTreeMap<String, String>) {
     let (version, data) = (format!("..{}", fastrand::u64(..)), volume.join("..data"));
     fs::create_dir_all(volume.join(&version)).unwrap();
-    files.iter().for_each(|(key, text)| fs::write(volume.join(&version).join(key), text).unwrap());
+    files
+        .iter()
+        .for_each(|(key, text)| fs::write(volume.join(&version).join(key), text).unwrap());
     let old = data.canonicalize().ok();
     symlink(&version, volume.join("..data_tmp")).unwrap();
     fs::rename(volume.join("..data_tmp"), &data).unwrap();
@@ -156,7 +194,9 @@ pub fn project(volume: &Path, files: &BTreeMap<String, String>) {
         symlink(format!("..data/{key}"), volume.join(key)).unwrap();
     }
     let links = fs::read_dir(volume).unwrap().map(|entry| entry.unwrap().path());
-    links.filter(|link| !link.exists()).for_each(|link| fs::remove_file(link).unwrap());
+    links
+        .filter(|link| !link.exists())
+        .for_each(|link| fs::remove_file(link).unwrap());
     old.into_iter().for_each(|old| fs::remove_dir_all(old).unwrap());
 }
 
@@ -179,18 +219,27 @@ impl Endpoint {
         let (mut stream, mut reply) = (TcpStream::connect(&self.0).unwrap(), String::new());
         write!(stream, "GET {path} HTTP/1.1\r\nHost: pod\r\n\r\n").unwrap();
         stream.read_to_string(&mut reply).unwrap();
-        (reply[9..12].parse().unwrap(), reply.split_once("\r\n\r\n").unwrap().1.to_owned())
+        (
+            reply[9..12].parse().unwrap(),
+            reply.split_once("\r\n\r\n").unwrap().1.to_owned(),
+        )
     }
 
     /// The sum of the samples whose line starts with `operule_` and then `series`.
     pub fn metric(&self, series: &str) -> f64 {
         let (_, metrics) = self.get("/metrics");
-        let samples = metrics.lines().filter(|line| line.starts_with(&format!("operule_{series}")));
-        samples.map(|line| line.rsplit_once(' ').unwrap().1.parse::<f64>().unwrap()).sum()
+        let samples = metrics
+            .lines()
+            .filter(|line| line.starts_with(&format!("operule_{series}")));
+        samples
+            .map(|line| line.rsplit_once(' ').unwrap().1.parse::<f64>().unwrap())
+            .sum()
     }
 
     #[track_caller]
     pub fn wait_metric(&self, series: &str, value: u32) {
-        eventually(&format!("{series} is {value}"), || self.metric(series) == f64::from(value));
+        eventually(&format!("{series} is {value}"), || {
+            self.metric(series) == f64::from(value)
+        });
     }
 }

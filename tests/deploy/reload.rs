@@ -31,7 +31,11 @@ fn a_bad_rule_in_the_config_map_leaves_the_pod_ready_and_the_last_good_version_r
     let installed = install(&t, &rules, &[]);
     let pod = installed.start();
     let edit = |text: &str| {
-        installed.home.patch("ConfigMap", "operule-rules-0", json!({"data": {"0.rules__note.yaml": text}}));
+        installed.home.patch(
+            "ConfigMap",
+            "operule-rules-0",
+            json!({"data": {"0.rules__note.yaml": text}}),
+        );
         installed.sync();
     };
 
@@ -88,5 +92,8 @@ fn a_split_directory_changes_only_as_a_whole_and_stale_parts_bring_no_rule_back(
     installed.sync();
     assert!(installed.volume.join("1.rules__z.yaml").exists());
     wait_page(&t, "b", "two");
-    assert_eq!(["rule_info", "load_errors"].map(|series| pod.endpoint.metric(series)), [1.0, 0.0]);
+    assert_eq!(
+        ["rule_info", "load_errors"].map(|series| pod.endpoint.metric(series)),
+        [1.0, 0.0]
+    );
 }

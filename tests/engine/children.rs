@@ -75,15 +75,20 @@ status: {problem: "{{ problem | optional }}"}"#,
     );
     t.create(widget("w", "maps: {p: {name: one}, q: {name: two}}"));
     t.wait_match("ConfigMap", "two", "data: {k: q}");
-    for (broken, message) in
-        [("{p: {name: null}, q: null}", "`item.value.name` is undefined"), ("text", "must be a list or a map")]
-    {
+    for (broken, message) in [
+        ("{p: {name: null}, q: null}", "`item.value.name` is undefined"),
+        ("text", "must be a list or a map"),
+    ] {
         t.patch("Widget", "w", format!("spec: {{maps: {broken}}}"));
-        t.wait_until("Widget", "w", |parent| parent["status"]["problem"].to_string().contains(message));
+        t.wait_until("Widget", "w", |parent| {
+            parent["status"]["problem"].to_string().contains(message)
+        });
     }
     assert_no_delete(&t);
     t.patch("Widget", "w", "spec: {maps: {p: {name: one}, r: {name: one}}}");
-    t.wait_until("Widget", "w", |parent| parent["status"]["problem"].to_string().contains("named twice"));
+    t.wait_until("Widget", "w", |parent| {
+        parent["status"]["problem"].to_string().contains("named twice")
+    });
     t.settle();
     assert_no_delete(&t);
     t.patch("Widget", "w", "spec: {maps: {r: null}}");
@@ -147,7 +152,10 @@ children:
     operator.restart();
     t.patch("Widget", "w", "spec: {host: b}");
     let secret = t.wait_until("Secret", "w", |secret| text(secret, "url").ends_with("@b"));
-    assert_eq!([text(&secret, "url"), text(&secret, "given")], [format!("db://{password}@b"), "mine".to_owned()]);
+    assert_eq!(
+        [text(&secret, "url"), text(&secret, "given")],
+        [format!("db://{password}@b"), "mine".to_owned()]
+    );
     assert!(password.len() == 20 && !t.logs().contains(&password));
 }
 
@@ -158,7 +166,9 @@ fn a_certificate_is_renewed_before_it_runs_out() {
     );
     t.create(widget("w", "{}"));
     let first = t.wait("Secret", "w");
-    let renewed = t.wait_until("Secret", "w", |secret| secret["data"]["tls.crt"] != first["data"]["tls.crt"]);
+    let renewed = t.wait_until("Secret", "w", |secret| {
+        secret["data"]["tls.crt"] != first["data"]["tls.crt"]
+    });
     assert_eq!(uid(&renewed), uid(&first));
 }
 

@@ -20,14 +20,26 @@ status: {seen: "{{ meta.generation }}", web: "{{ outcome.web.state }}"}"#;
 
 /// Gives the Widget a new container, and returns the Deployment afterwards.
 fn edit(t: &Test, name: &str, container: Value) -> Value {
-    let edited = t.json_patch("Widget", name, json!([{"op": "add", "path": "/spec/container", "value": container}]));
-    t.wait_match("Widget", name, json!({"status": {"seen": edited["metadata"]["generation"]}}));
+    let edited = t.json_patch(
+        "Widget",
+        name,
+        json!([{"op": "add", "path": "/spec/container", "value": container}]),
+    );
+    t.wait_match(
+        "Widget",
+        name,
+        json!({"status": {"seen": edited["metadata"]["generation"]}}),
+    );
     t.get("Deployment", name)
 }
 
 fn verbs_on_deployments(t: &Test, since: Mark) -> Vec<String> {
     t.settle();
-    t.writes_since(since).into_iter().filter(|write| write.resource == "deployments").map(|write| write.verb).collect()
+    t.writes_since(since)
+        .into_iter()
+        .filter(|write| write.resource == "deployments")
+        .map(|write| write.verb)
+        .collect()
 }
 
 #[test]
@@ -66,19 +78,28 @@ fn random_container(rng: &mut fastrand::Rng) -> Value {
 fn any_series_of_edits_ends_as_a_fresh_child_would_be() {
     let (t, _dir, _operator) = start(DEPLOYMENT);
     for seed in 0..25 {
-        let (mut rng, [edited, fresh]) =
-            (fastrand::Rng::with_seed(seed), ["e", "f"].map(|name| format!("{name}{seed}")));
+        let (mut rng, [edited, fresh]) = (
+            fastrand::Rng::with_seed(seed),
+            ["e", "f"].map(|name| format!("{name}{seed}")),
+        );
         let mut container = random_container(&mut rng);
         t.create(widget(&edited, json!({"container": container})));
         t.wait_match("Widget", &edited, "status: {seen: 1}");
         for _ in 0..rng.u8(1..4) {
-            let (other, field) = (random_container(&mut rng), ["image", "env", "ports", "workingDir"][rng.usize(..4)]);
+            let (other, field) = (
+                random_container(&mut rng),
+                ["image", "env", "ports", "workingDir"][rng.usize(..4)],
+            );
             container[field] = other[field].clone();
             container.as_object_mut().unwrap().retain(|_, value| !value.is_null());
             edit(&t, &edited, container.clone());
         }
         t.create(widget(&fresh, json!({"container": container})));
-        assert_eq!(t.get("Deployment", &edited)["spec"], t.wait("Deployment", &fresh)["spec"], "seed {seed}");
+        assert_eq!(
+            t.get("Deployment", &edited)["spec"],
+            t.wait("Deployment", &fresh)["spec"],
+            "seed {seed}"
+        );
     }
 }
 
@@ -90,8 +111,16 @@ fn a_rendered_false_is_no_drift_where_the_server_drops_it_and_is_repaired_where_
     let settled = t.settle();
     operator.restart();
     t.assert_silent_since(settled);
-    t.patch("Deployment", "w", "spec: {template: {spec: {automountServiceAccountToken: null}}}");
-    t.wait_match("Deployment", "w", "spec: {template: {spec: {automountServiceAccountToken: false}}}");
+    t.patch(
+        "Deployment",
+        "w",
+        "spec: {template: {spec: {automountServiceAccountToken: null}}}",
+    );
+    t.wait_match(
+        "Deployment",
+        "w",
+        "spec: {template: {spec: {automountServiceAccountToken: false}}}",
+    );
 }
 
 #[test]
@@ -118,7 +147,11 @@ children:
   held: {apiVersion: v1, kind: Secret, inline: "metadata: {finalizers: [test.example/hold]}"}"#;
     let (t, dir, _operator) = start(rule);
     t.create(widget("w", "{}"));
-    t.wait_match("ConfigMap", "w", "metadata: {ownerReferences: [{kind: ServiceAccount}]}");
+    t.wait_match(
+        "ConfigMap",
+        "w",
+        "metadata: {ownerReferences: [{kind: ServiceAccount}]}",
+    );
     t.wait("Secret", "w");
     dir.edit(RULE_FILE, "owner: first, ", "");
     t.wait_match("ConfigMap", "w", "metadata: {ownerReferences: [{kind: Widget}]}");
@@ -141,18 +174,31 @@ children:
       spec: {dnsPolicy: {{ spec.dns | optional }}, containers: [{name: c, image: a}]}"#;
         let (t, dir) = (PLANE.test(), directory(&rule.replace("POLICY", update)));
         let limits = "{limits: [{type: Container, default: {cpu: 1}}]}";
-        t.create(format!("{{apiVersion: v1, kind: LimitRange, metadata: {{name: l}}, spec: {limits}}}"));
-        let (theirs, _) = (t.create(widget("theirs", "labels: {a: b}")), t.create(widget("ours", "labels: {a: b}")));
+        t.create(format!(
+            "{{apiVersion: v1, kind: LimitRange, metadata: {{name: l}}, spec: {limits}}}"
+        ));
+        let (theirs, _) = (
+            t.create(widget("theirs", "labels: {a: b}")),
+            t.create(widget("ours", "labels: {a: b}")),
+        );
         let owner = json!({"apiVersion": "test.example/v1", "kind": "Widget", "name": "theirs", "uid": uid(&theirs)});
-        let (metadata, spec) =
-            (json!({"name": "theirs", "ownerReferences": [owner]}), "containers: [{name: c, image: a}]");
-        let adopted =
-            t.create_as("go", json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": yaml(spec)}));
+        let (metadata, spec) = (
+            json!({"name": "theirs", "ownerReferences": [owner]}),
+            "containers: [{name: c, image: a}]",
+        );
+        let adopted = t.create_as(
+            "go",
+            json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": yaml(spec)}),
+        );
         let _operator = t.run_dir(&dir, &[]);
         for pod in [adopted, t.wait("Pod", "ours")] {
             assert_match(&pod, "spec: {containers: [{resources: {limits: {cpu: '1'}}}]}");
             t.wait_match("Pod", name(&pod), "metadata: {labels: {a: b}}");
-            t.patch("Widget", name(&pod), "spec: {dns: ClusterFirst, labels: {a: null, c: d}}");
+            t.patch(
+                "Widget",
+                name(&pod),
+                "spec: {dns: ClusterFirst, labels: {a: null, c: d}}",
+            );
             let now = t.wait_match("Pod", name(&pod), "metadata: {labels: {a: null, c: d}}");
             assert_eq!((uid(&now), &now["spec"]), (uid(&pod), &pod["spec"]), "{update}");
         }
@@ -165,7 +211,10 @@ fn a_default_stays_when_what_it_came_from_changes() {
     t.create(widget("w", "container: {image: 'a:latest', workingDir: /a}"));
     t.wait_match("Widget", "w", "status: {seen: 1}");
     let edited = edit(&t, "w", json!({"image": "a:1"}));
-    assert_match(&edited, "spec: {template: {spec: {containers: [{imagePullPolicy: Always, workingDir: null}]}}}");
+    assert_match(
+        &edited,
+        "spec: {template: {spec: {containers: [{imagePullPolicy: Always, workingDir: null}]}}}",
+    );
 }
 
 #[test]
@@ -182,7 +231,10 @@ children:
     dir.edit(RULE_FILE, ", dropped: b", "");
     dir.edit(RULE_FILE, ", workingDir: /a", "");
     let stdout = t.operule(&["diff", "--dir", dir.path(), "-n", &t.namespace]).stdout;
-    assert!(stdout.contains("-  dropped: b") && stdout.contains("1 Pod would be recreated"), "{stdout}");
+    assert!(
+        stdout.contains("-  dropped: b") && stdout.contains("1 Pod would be recreated"),
+        "{stdout}"
+    );
 }
 
 #[test]
@@ -209,8 +261,13 @@ children:
     (0..KEYS).for_each(|number| drop(t.create(widget(&format!("a{number}"), "tls: true"))));
     t.create(widget("z", "tls: false"));
     let _operator = t.run_dir(&dir, &["--workers", "8"]);
-    t.eventually("all have their ConfigMap", || t.list("ConfigMap").len() > KEYS && t.list("Secret").len() == KEYS);
+    t.eventually("all have their ConfigMap", || {
+        t.list("ConfigMap").len() > KEYS && t.list("Secret").len() == KEYS
+    });
     let writes = t.writes_since(Mark::START);
-    let earlier = writes.iter().take_while(|write| write.name != "z").filter(|write| write.resource == "secrets");
+    let earlier = writes
+        .iter()
+        .take_while(|write| write.name != "z")
+        .filter(|write| write.resource == "secrets");
     assert!(earlier.count() < KEYS / 2, "{writes:#?}");
 }

@@ -26,12 +26,21 @@ fn dependents_go_first_and_deletion_waits_for_no_input() {
     there.patch("Secret", "w", "metadata: {finalizers: [test.example/hold]}");
     t.delete("ConfigMap", "source");
     t.delete("Widget", "w");
-    there.wait_until("Secret", "w", |secret| secret["metadata"]["deletionTimestamp"].is_string());
+    there.wait_until("Secret", "w", |secret| {
+        secret["metadata"]["deletionTimestamp"].is_string()
+    });
     t.settle();
-    assert_match(&there.get("ConfigMap", "stranger"), "metadata: {deletionTimestamp: null}");
+    assert_match(
+        &there.get("ConfigMap", "stranger"),
+        "metadata: {deletionTimestamp: null}",
+    );
     there.patch("ConfigMap", "stranger", "metadata: {finalizers: [test.example/hold]}");
     there.patch("Secret", "w", "metadata: {finalizers: null}");
-    t.wait_match("Widget", "w", "{metadata: {finalizers: [operule.dev/r]}, status: {left: [first]}}");
+    t.wait_match(
+        "Widget",
+        "w",
+        "{metadata: {finalizers: [operule.dev/r]}, status: {left: [first]}}",
+    );
     there.patch("ConfigMap", "stranger", "metadata: {finalizers: null}");
     t.wait_gone("Widget", "w");
     assert!(there.find("ConfigMap", "stranger").is_none());
@@ -53,7 +62,11 @@ fn what_a_parent_leaves_is_swept_up_only_by_the_operator_that_saw_them_together(
     let parent = t.get("Widget", "w");
     t.settle();
     // Paused, so that the finalizer is not put back.
-    t.patch("Widget", "w", "metadata: {annotations: {operule.dev/paused: 'true'}, finalizers: null}");
+    t.patch(
+        "Widget",
+        "w",
+        "metadata: {annotations: {operule.dev/paused: 'true'}, finalizers: null}",
+    );
     t.delete("Widget", "w");
     there.wait_gone("Secret", "w");
     there.wait_gone("ConfigMap", "stranger");
@@ -149,8 +162,14 @@ fn the_other_children_stay_until_the_cleanup_is_ready() {
     let mark = t.settle();
     assert_untouched(&t, &data);
     t.patch("ConfigMap", "w", "data: {done: 'yes'}");
-    ["Secret", "Widget", "ConfigMap"].into_iter().for_each(|kind| t.wait_gone(kind, "w"));
-    assert!(!t.writes_since(mark).iter().any(|write| write.resource == "configmaps" && write.verb != "delete"));
+    ["Secret", "Widget", "ConfigMap"]
+        .into_iter()
+        .for_each(|kind| t.wait_gone(kind, "w"));
+    assert!(
+        !t.writes_since(mark)
+            .iter()
+            .any(|write| write.resource == "configmaps" && write.verb != "delete")
+    );
 }
 
 #[test]
@@ -160,7 +179,9 @@ fn a_cleanup_that_never_ends_is_given_up() {
     t.wait("Secret", "w");
     t.delete("Widget", "w");
     t.wait("ConfigMap", "w");
-    ["Widget", "Secret", "ConfigMap"].into_iter().for_each(|kind| t.wait_gone(kind, "w"));
+    ["Widget", "Secret", "ConfigMap"]
+        .into_iter()
+        .for_each(|kind| t.wait_gone(kind, "w"));
     t.wait_event(&parent, "Warning CleanupGivenUp");
 }
 
@@ -189,7 +210,10 @@ fn an_orphaning_delete_keeps_children_in_other_namespaces_too() {
         let there = parent_with_children_elsewhere(&t);
         t.delete_with("Widget", "w", Propagation::Orphan);
         t.wait_gone("Widget", "w");
-        assert_match(&there.get("Secret", "w"), "metadata: {deletionTimestamp: null, labels: null}");
+        assert_match(
+            &there.get("Secret", "w"),
+            "metadata: {deletionTimestamp: null, labels: null}",
+        );
         t.delete("ConfigMap", "source");
     }
     assert_no_delete(&t);

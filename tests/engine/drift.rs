@@ -9,7 +9,11 @@ const SEEN: &str = r#"status: {seen: "{{ meta.generation }}"}"#;
 #[track_caller]
 fn edit(t: &Test, spec: impl Doc) {
     let edited = t.patch("Widget", "w", json!({"spec": spec.value()}));
-    t.wait_match("Widget", "w", json!({"status": {"seen": edited["metadata"]["generation"]}}));
+    t.wait_match(
+        "Widget",
+        "w",
+        json!({"status": {"seen": edited["metadata"]["generation"]}}),
+    );
 }
 
 fn pod_spec(fields: &str) -> Value {
@@ -37,7 +41,10 @@ impl Loss {
             saved["metadata"] = json!({"name": name, "labels": old["labels"], "annotations": old["annotations"]});
             if self == Loss::RestoredUnmarked {
                 for map in ["labels", "annotations"] {
-                    saved["metadata"][map].as_object_mut().unwrap().retain(|key, _| !key.starts_with("operule.dev/"));
+                    saved["metadata"][map]
+                        .as_object_mut()
+                        .unwrap()
+                        .retain(|key, _| !key.starts_with("operule.dev/"));
                 }
             }
             t.patch(kind, name, "metadata: {finalizers: null}");
@@ -93,12 +100,21 @@ children:
           spec: {containers: [{name: c, image: a, env: {{ spec.env | optional }}, livenessProbe: {{ spec.probe | optional }} }]}
 "#;
 
-const ESTATE_OBJECTS: [(&str, &str); 5] =
-    [("PersistentVolumeClaim", "w"), ("Service", "w"), ("Secret", "w"), ("Deployment", "scaled"), ("Deployment", "w")];
+const ESTATE_OBJECTS: [(&str, &str); 5] = [
+    ("PersistentVolumeClaim", "w"),
+    ("Service", "w"),
+    ("Secret", "w"),
+    ("Deployment", "scaled"),
+    ("Deployment", "w"),
+];
 
 fn others_fields_stay(loss: Loss) {
     for update in POLICIES {
-        let policy = if update == "never" { "never\n    inPlace: [$.metadata.labels.tier]" } else { update };
+        let policy = if update == "never" {
+            "never\n    inPlace: [$.metadata.labels.tier]"
+        } else {
+            update
+        };
         // No rule may recreate generated values.
         let secret_policy = if update == "recreate" { "apply" } else { update };
         let rule = ESTATE.replace("SECRET_POLICY", secret_policy).replace("POLICY", policy) + SEEN;
@@ -112,7 +128,11 @@ fn others_fields_stay(loss: Loss) {
         let bound = "{metadata: {annotations: {pv.kubernetes.io/bind-completed: 'yes'}}, spec: {volumeName: v}}";
         t.patch("PersistentVolumeClaim", "w", bound);
         for name in ["scaled", "w"] {
-            t.patch("Deployment", name, "{metadata: {annotations: {note: theirs}}, spec: {replicas: 5}}");
+            t.patch(
+                "Deployment",
+                name,
+                "{metadata: {annotations: {note: theirs}}, spec: {replicas: 5}}",
+            );
         }
         let before = ESTATE_OBJECTS.map(|(kind, name)| loss.inflict(&t, kind, name));
 
@@ -133,7 +153,12 @@ fn others_fields_stay(loss: Loss) {
                 "/spec",
                 "/data",
             ] {
-                assert_eq!(new.pointer(part), old.pointer(part), "{part} of {} under {update}", old["kind"]);
+                assert_eq!(
+                    new.pointer(part),
+                    old.pointer(part),
+                    "{part} of {} under {update}",
+                    old["kind"]
+                );
             }
         }
         assert_no_delete(&t);
@@ -142,11 +167,17 @@ fn others_fields_stay(loss: Loss) {
         t.wait_match("Deployment", "w", "metadata: {labels: {tier: a}}");
         edit(&t, "tier: null");
         let kept = json!({"uid": uid(&before[4]), "labels": {"tier": null}, "annotations": {"note": "theirs"}});
-        assert_match(&t.get("Deployment", "w"), json!({"metadata": kept, "spec": {"replicas": 5}}));
+        assert_match(
+            &t.get("Deployment", "w"),
+            json!({"metadata": kept, "spec": {"replicas": 5}}),
+        );
         if update != "never" {
             edit(&t, "{env: [{name: B, value: b}], probe: null}");
-            let web =
-                t.wait_match("Deployment", "w", pod_spec("containers: [{env: [{name: B}], livenessProbe: null}]"));
+            let web = t.wait_match(
+                "Deployment",
+                "w",
+                pod_spec("containers: [{env: [{name: B}], livenessProbe: null}]"),
+            );
             assert_eq!(uid(&web) == uid(&before[4]), update == "apply");
         }
     }
@@ -183,16 +214,28 @@ children:
     update: recreate
     inline: "spec: {containers: [{name: c, image: a, workingDir: {{ spec.dir | optional }} }]}"
 "#;
-    for loss in [Loss::Restored, Loss::RestoredUnmarked, Loss::RestoredUntracked, Loss::Cleared] {
+    for loss in [
+        Loss::Restored,
+        Loss::RestoredUnmarked,
+        Loss::RestoredUntracked,
+        Loss::Cleared,
+    ] {
         let (t, _dir, mut operator) = start(&format!("{rule}{SEEN}"));
         t.create(widget("w", "dir: /a"));
         t.wait("Pod", "w");
         operator.kill();
-        t.json_patch("Pod", "w", "[{op: add, path: /spec/tolerations/-, value: {key: theirs, operator: Exists}}]");
+        t.json_patch(
+            "Pod",
+            "w",
+            "[{op: add, path: /spec/tolerations/-, value: {key: theirs, operator: Exists}}]",
+        );
         let pod = loss.inflict(&t, "Pod", "w");
         operator.restart();
         edit(&t, "unrelated: 1");
-        assert_match(&t.get("Pod", "w"), json!({"metadata": {"uid": uid(&pod)}, "spec": pod["spec"]}));
+        assert_match(
+            &t.get("Pod", "w"),
+            json!({"metadata": {"uid": uid(&pod)}, "spec": pod["spec"]}),
+        );
         edit(&t, "dir: null");
         assert_match(&t.wait_replaced(&pod), "spec: {containers: [{workingDir: null}]}");
     }
@@ -228,17 +271,29 @@ children:
     }
     for kind in kinds {
         let path = format!("{}/scale?fieldManager=autoscaler", t.path(kind, "w"));
-        PLANE.request("PATCH", &path, Some(("application/merge-patch+json", &yaml("spec: {replicas: 7}")))).unwrap();
+        PLANE
+            .request(
+                "PATCH",
+                &path,
+                Some(("application/merge-patch+json", &yaml("spec: {replicas: 7}"))),
+            )
+            .unwrap();
     }
     edit(&t, "image: c");
     for kind in kinds {
-        assert_match(&t.get(kind, "w"), "spec: {replicas: 7, template: {spec: {containers: [{image: c}]}}}");
+        assert_match(
+            &t.get(kind, "w"),
+            "spec: {replicas: 7, template: {spec: {containers: [{image: c}]}}}",
+        );
     }
 }
 
 fn secret_rule(policy: &str) -> String {
     let body = "stringData: {password: {{ spec.password }}, user: {{ spec.user }} }";
-    format!(r#"children: {{a: {{apiVersion: v1, kind: Secret, {policy}, inline: "{body}"}}}}{}{SEEN}"#, '\n')
+    format!(
+        r#"children: {{a: {{apiVersion: v1, kind: Secret, {policy}, inline: "{body}"}}}}{}{SEEN}"#,
+        '\n'
+    )
 }
 
 #[test]
@@ -267,11 +322,18 @@ fn a_path_into_string_data_that_begins_to_match_recreates_nothing() {
     t.wait("Secret", "w");
     operator.kill();
     let secret = t.patch("Secret", "w", "stringData: {password: z, user: z}");
-    dir.edit(RULE_FILE, "update: recreate", "update: recreate, createOnly: [$.stringData.password]");
+    dir.edit(
+        RULE_FILE,
+        "update: recreate",
+        "update: recreate, createOnly: [$.stringData.password]",
+    );
     operator.restart();
     edit(&t, "unrelated: 1");
     edit(&t, "password: b");
-    assert_match(&t.get("Secret", "w"), json!({"metadata": {"uid": uid(&secret)}, "data": secret["data"]}));
+    assert_match(
+        &t.get("Secret", "w"),
+        json!({"metadata": {"uid": uid(&secret)}, "data": secret["data"]}),
+    );
 }
 
 #[test]
@@ -293,7 +355,14 @@ children:
   h: {apiVersion: batch/v1, kind: Job, update: recreate, inline: "spec: {{ job }}"}
   i: {apiVersion: v1, kind: Pod, update: recreate, inline: "spec: {{ pod }}"}
 "#;
-    let in_template = ["Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "ReplicationController", "Job"];
+    let in_template = [
+        "Deployment",
+        "StatefulSet",
+        "DaemonSet",
+        "ReplicaSet",
+        "ReplicationController",
+        "Job",
+    ];
     let mut places = in_template.map(|kind| (kind, "/spec/template/spec")).to_vec();
     places.extend([
         ("PodTemplate", "/template/spec"),
@@ -306,7 +375,9 @@ children:
         for account in [json!("admin"), json!("other"), Value::Null, json!("admin"), Value::Null] {
             t.patch("Widget", "w", json!({"spec": {"account": account}}));
             for (kind, pointer) in &places {
-                t.wait_until(kind, "w", |object| object.pointer(pointer).unwrap()["serviceAccountName"] == account);
+                t.wait_until(kind, "w", |object| {
+                    object.pointer(pointer).unwrap()["serviceAccountName"] == account
+                });
             }
         }
         t.assert_silent_since(t.settle());
@@ -389,8 +460,10 @@ fn two_rules_with_a_condition_each_fall_silent_without_a_status_subresource() {
     PLANE.install_crd(crd("Plain", false));
     let t = PLANE.test();
     let on_plain = |name: &str, body: &str| rule(name, body).replace("Widget", "Plain");
-    let first =
-        on_plain("a", "status: {observedGeneration: '{{ meta.generation }}'}\nconditions: {A: [{status: true}]}");
+    let first = on_plain(
+        "a",
+        "status: {observedGeneration: '{{ meta.generation }}'}\nconditions: {A: [{status: true}]}",
+    );
     let second = on_plain("b", "conditions: {B: [{status: true}]}");
     let dir = RulesDir::new(&[("rules/a.yaml", &first), ("rules/b.yaml", &second)]);
     let _operator = t.run_dir(&dir, &["--rule", "a", "--rule", "b"]);
@@ -399,7 +472,9 @@ fn two_rules_with_a_condition_each_fall_silent_without_a_status_subresource() {
         t.patch("Plain", "w", json!({"spec": {"size": size}}));
         t.wait_until("Plain", "w", |parent| {
             let observers = [&parent["status"], condition(parent, "A"), condition(parent, "B")];
-            observers.iter().all(|observer| observer["observedGeneration"] == parent["metadata"]["generation"])
+            observers
+                .iter()
+                .all(|observer| observer["observedGeneration"] == parent["metadata"]["generation"])
         });
         t.assert_silent_since(t.settle());
     }
@@ -425,7 +500,11 @@ fn no_write_erases_the_managers_of_a_parent_while_its_conversion_webhook_is_down
     std::thread::spawn(move || listener.incoming().count());
     let webhook = json!({"conversionReviewVersions": ["v1"], "clientConfig": {"url": url}});
     let convert_by = |conversion: Value| {
-        t.patch("CustomResourceDefinition", "widgets.test.example", json!({"spec": {"conversion": conversion}}));
+        t.patch(
+            "CustomResourceDefinition",
+            "widgets.test.example",
+            json!({"spec": {"conversion": conversion}}),
+        );
     };
     convert_by(json!({"strategy": "Webhook", "webhook": webhook}));
     let old_path = t.path("Widget", "w").replace("/v1/", "/v1alpha1/");
@@ -439,7 +518,10 @@ fn no_write_erases_the_managers_of_a_parent_while_its_conversion_webhook_is_down
     assert_match(&t.get("Widget", "w"), "metadata: {managedFields: [{manager: user}]}");
     convert_by(json!({"strategy": "None", "webhook": null}));
     let written = t.wait_match("Widget", "w", "status: {seen: 1}");
-    assert_match(&written, "metadata: {managedFields: [{manager: user}, {manager: operule/r}]}");
+    assert_match(
+        &written,
+        "metadata: {managedFields: [{manager: user}, {manager: operule/r}]}",
+    );
 }
 
 #[cfg(target_os = "linux")]
@@ -463,7 +545,9 @@ children:
     let cost = |count: usize| {
         let (t, _dir, operator) = start(&format!("{rule}{SEEN}"));
         let idle = processor_seconds(&operator);
-        let env: Value = (0..count).map(|number| json!({"name": format!("E{number}"), "value": "1"})).collect();
+        let env: Value = (0..count)
+            .map(|number| json!({"name": format!("E{number}"), "value": "1"}))
+            .collect();
         t.create(widget("w", json!({"env": env})));
         t.wait("PodTemplate", "w");
         // Each of these passes looks for drift in the whole list.

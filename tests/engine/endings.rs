@@ -17,11 +17,19 @@ children:
     let (t, dir) = (PLANE.test(), RulesDir::new(&[(RULE_FILE, &text)]));
     let _operator = t.run_dir(&dir, &["--prune-delay", "0s"]);
     t.create("{apiVersion: test.example/v1, kind: Versioned, metadata: {name: v}, spec: {a: 1}}");
-    t.wait_match("Secret", "v", "metadata: {ownerReferences: [{apiVersion: test.example/v1alpha1}]}");
+    t.wait_match(
+        "Secret",
+        "v",
+        "metadata: {ownerReferences: [{apiVersion: test.example/v1alpha1}]}",
+    );
     t.patch("Versioned", "v", "spec: {lean: true}");
     dir.edit(RULE_FILE, "v1alpha1", "v1");
     for kind in ["ConfigMap", "Secret"] {
-        t.wait_match(kind, "v", "metadata: {ownerReferences: [{apiVersion: test.example/v1}]}");
+        t.wait_match(
+            kind,
+            "v",
+            "metadata: {ownerReferences: [{apiVersion: test.example/v1}]}",
+        );
     }
     t.settle();
     t.assert_silent();
@@ -53,7 +61,11 @@ fn a_parent_that_has_adopted_its_own_namespace_can_be_deleted() {
         let body = "children: {home: {apiVersion: v1, kind: Namespace, name: '{{ meta.namespace }}', adopt: true, inline: '{}'}}";
         let (t, _dir, _operator) = start(body);
         let parent = t.create(widget(&t.namespace, "{}"));
-        t.wait_match("Namespace", &t.namespace, json!({"metadata": {"labels": {"operule.dev/parent": uid(&parent)}}}));
+        t.wait_match(
+            "Namespace",
+            &t.namespace,
+            json!({"metadata": {"labels": {"operule.dev/parent": uid(&parent)}}}),
+        );
         t.delete(deleted, &t.namespace);
         t.wait_gone("Widget", &t.namespace);
         t.wait_gone("Namespace", &t.namespace);
@@ -68,7 +80,10 @@ children:
   a: {apiVersion: v1, kind: ConfigMap, namespace: "{{ spec.far }}", when: not spec.lean, keep: unwanted, inline: "{}"}"#,
     );
     let far = t.in_namespace(&PLANE.test().namespace);
-    let changes = [("paused", "metadata: {annotations: {operule.dev/paused: 'true'}}"), ("lean", "spec: {lean: true}")];
+    let changes = [
+        ("paused", "metadata: {annotations: {operule.dev/paused: 'true'}}"),
+        ("lean", "spec: {lean: true}"),
+    ];
     for (name, change) in changes {
         t.create(widget(name, json!({"far": far.namespace})));
         far.wait("ConfigMap", name);
@@ -106,7 +121,10 @@ fn a_loop_on_a_parent_is_slowed_and_reported() {
     ] {
         let (t, dir, _operator) = start(body);
         // A second rule that answers the first keeps the queue from slowing either.
-        dir.write("rules/s.yaml", &rule("s", "status: {echo: '{{ status.count or spec.count or 0 }}'}"));
+        dir.write(
+            "rules/s.yaml",
+            &rule("s", "status: {echo: '{{ status.count or spec.count or 0 }}'}"),
+        );
         let parent = t.create(widget("w", "a: 1"));
         t.wait_event(&parent, "each write to the parent calls for another");
         t.settle();

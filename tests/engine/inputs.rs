@@ -17,7 +17,13 @@ status: {by: "{{ inputs.source.data.by | default('nobody') }}"}"#,
     t.create(config_map("unrelated"));
     t.patch("ConfigMap", "s", "data: {by: editor}");
     t.wait_match("Widget", "w", "status: {by: editor}");
-    assert_eq!(t.gets_since(mark).iter().map(|get| get.name.as_str()).collect::<Vec<_>>(), ["s"]);
+    assert_eq!(
+        t.gets_since(mark)
+            .iter()
+            .map(|get| get.name.as_str())
+            .collect::<Vec<_>>(),
+        ["s"]
+    );
     t.delete("ConfigMap", "s");
     t.wait_match("Widget", "w", "status: {by: nobody}");
 }
@@ -77,7 +83,11 @@ fn a_patch_corrects_the_parent_once() {
         "patches: {cap: {target: parent, when: spec.size > 3, merge: {spec: {size: 3}}}}\nstatus: {size: '{{ spec.size }}'}",
     );
     t.create(widget("w", "size: 9"));
-    t.wait_match("Widget", "w", "{metadata: {generation: 2}, spec: {size: 3}, status: {size: 3}}");
+    t.wait_match(
+        "Widget",
+        "w",
+        "{metadata: {generation: 2}, spec: {size: 3}, status: {size: 3}}",
+    );
     t.assert_silent_since(t.settle());
 }
 

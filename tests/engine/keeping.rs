@@ -7,7 +7,10 @@ const CLAIM: &str = "spec: {accessModes: [ReadWriteOnce], resources: {requests: 
 #[track_caller]
 fn assert_stays(t: &Test, object: &Value) {
     t.settle();
-    assert_match(&t.current(object), json!({"metadata": {"uid": uid(object), "deletionTimestamp": null}}));
+    assert_match(
+        &t.current(object),
+        json!({"metadata": {"uid": uid(object), "deletionTimestamp": null}}),
+    );
 }
 
 /// A rule with a short schema, whose claim exists while `when` holds.
@@ -15,7 +18,10 @@ fn disk_rule(kind: &str, fields: &str, when: &str) -> String {
     let children = format!(
         "children: {{data: {{apiVersion: v1, kind: PersistentVolumeClaim, when: '{when}', inline: '{CLAIM}'}}}}"
     );
-    rule("r", &children).replace("kind: Widget}", &format!("kind: {kind}, schema: {{spec: {{{fields}}}}}}}"))
+    rule("r", &children).replace(
+        "kind: Widget}",
+        &format!("kind: {kind}, schema: {{spec: {{{fields}}}}}}}"),
+    )
 }
 
 fn apply_crd(text: &str) {
@@ -30,9 +36,15 @@ fn a_new_field_with_a_default_deletes_nothing_whenever_its_crd_arrives() {
         let new = disk_rule(kind, "note: string, storage: boolean | default=true", "spec.storage");
         let (t, dir) = (PLANE.test(), RulesDir::new(&[(RULE_FILE, &old)]));
         apply_crd(&old);
-        let installs: &[&str] = if kind == "InstalledDisk" { &["--install-crds"] } else { &[] };
+        let installs: &[&str] = if kind == "InstalledDisk" {
+            &["--install-crds"]
+        } else {
+            &[]
+        };
         let operator = t.run_dir(&dir, &[installs, &["--prune-delay", "0s"]].concat());
-        t.create(format!("{{apiVersion: test.example/v1, kind: {kind}, metadata: {{name: d}}, spec: {{note: a}}}}"));
+        t.create(format!(
+            "{{apiVersion: test.example/v1, kind: {kind}, metadata: {{name: d}}, spec: {{note: a}}}}"
+        ));
         let claim = t.wait("PersistentVolumeClaim", "d");
         t.settle();
         if kind == "EarlyDisk" {
@@ -87,10 +99,14 @@ status: {a: "{{ outcome.a.state }}", version: "{{ spec.version }}"}"#,
     let predecessor = t.create("{apiVersion: v1, kind: ConfigMap, metadata: {name: old, labels: {app: old}}}");
     t.patch("Widget", "w", "spec: {version: v2, value: null}");
     t.wait_match("Widget", "w", "status: {a: invalid, version: v2}");
-    old.iter().chain([&predecessor]).for_each(|object| assert_stays(&t, object));
+    old.iter()
+        .chain([&predecessor])
+        .for_each(|object| assert_stays(&t, object));
     operator.wait_log("not every object of the child `a` is written");
     t.patch("Widget", "w", "spec: {value: fine}");
-    ["x-p-v1", "x-q-v1", "old"].into_iter().for_each(|name| t.wait_gone("ConfigMap", name));
+    ["x-p-v1", "x-q-v1", "old"]
+        .into_iter()
+        .for_each(|name| t.wait_gone("ConfigMap", name));
 }
 
 #[test]
@@ -155,7 +171,11 @@ children:
         let before = t.get("ConfigMap", "w");
         t.patch("Widget", "w", json!({"spec": {"v": version}}));
         let owner = t.wait_replaced(&before);
-        t.wait_match("ConfigMap", "kept", json!({"metadata": {"ownerReferences": [{"uid": uid(&owner)}]}}));
+        t.wait_match(
+            "ConfigMap",
+            "kept",
+            json!({"metadata": {"ownerReferences": [{"uid": uid(&owner)}]}}),
+        );
         t.wait_match("Secret", "w", "metadata: {ownerReferences: [{kind: ServiceAccount}]}");
         precious.iter().for_each(|object| assert_stays(&t, object));
     }
@@ -214,13 +234,17 @@ patches:
 #[test]
 fn no_hint_advises_recreating_a_claim() {
     let claim = CLAIM.replace("1Gi", "{{ spec.size }} ");
-    let (t, _dir, _operator) =
-        start(&format!("children: {{a: {{apiVersion: v1, kind: PersistentVolumeClaim, inline: '{claim}'}}}}"));
+    let (t, _dir, _operator) = start(&format!(
+        "children: {{a: {{apiVersion: v1, kind: PersistentVolumeClaim, inline: '{claim}'}}}}"
+    ));
     let parent = t.create(widget("w", "size: 1Gi"));
     t.wait("PersistentVolumeClaim", "w");
     t.patch("Widget", "w", "spec: {size: 2Gi}");
     let message = t.wait_event(&parent, "immutable")["message"].to_string();
-    assert!(message.contains("would not have its data") && !message.contains("recreate"), "{message}");
+    assert!(
+        message.contains("would not have its data") && !message.contains("recreate"),
+        "{message}"
+    );
 }
 
 #[test]
@@ -273,7 +297,10 @@ children:
     t.wait_event(&parent, "CleanupGivenUp");
     let log = operator.log();
     let position = |text: &str| log.find(text).unwrap_or_else(|| panic!("no {text:?} in {log}"));
-    assert!(position("created") < position("the clean-up was not ready within 3s"), "{log}");
+    assert!(
+        position("created") < position("the clean-up was not ready within 3s"),
+        "{log}"
+    );
 }
 
 #[test]
@@ -292,9 +319,15 @@ children:
     for command in [&["diff"][..], &["explain", "widget/w"]] {
         let output = t.operule(&[command, &["--dir", dir.path(), "--namespace", &t.namespace]].concat());
         let said = output.stdout + &output.stderr;
-        assert!(said.contains(reason) && said.contains("kept because it has `keep: unwanted`"), "{said}");
+        assert!(
+            said.contains(reason) && said.contains("kept because it has `keep: unwanted`"),
+            "{said}"
+        );
     }
     operator.restart();
     operator.wait_log(reason);
-    t.wait_event(&parent, &format!("Normal Deleted deleted ConfigMap {}/w, because {reason}", t.namespace));
+    t.wait_event(
+        &parent,
+        &format!("Normal Deleted deleted ConfigMap {}/w, because {reason}", t.namespace),
+    );
 }

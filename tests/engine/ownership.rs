@@ -35,7 +35,13 @@ fn two_rules_do_not_take_a_name_from_each_other() {
     let (t, dir, _operator) = start("children: {a: {apiVersion: v1, kind: ConfigMap, inline: 'data: {by: r}'}}");
     let parent = t.create(widget("w", "{}"));
     let held = t.wait("ConfigMap", "w");
-    dir.write("rules/s.yaml", &rule("s", "children: {a: {apiVersion: v1, kind: ConfigMap, inline: 'data: {by: s}'}}"));
+    dir.write(
+        "rules/s.yaml",
+        &rule(
+            "s",
+            "children: {a: {apiVersion: v1, kind: ConfigMap, inline: 'data: {by: s}'}}",
+        ),
+    );
     t.wait_event(&parent, "belongs to the rule r");
     assert_untouched(&t, &held);
 }
@@ -81,7 +87,10 @@ fn a_child_that_loses_its_marks_gets_them_back() {
     let parent = t.create(widget("w", "name: ours"));
     let child = t.wait("ConfigMap", "ours");
     t.settle();
-    for lost in ["{labels: null}", "{labels: null, annotations: null, ownerReferences: null}"] {
+    for lost in [
+        "{labels: null}",
+        "{labels: null, annotations: null, ownerReferences: null}",
+    ] {
         t.patch("ConfigMap", "ours", format!("metadata: {lost}"));
         t.wait_match(
             "ConfigMap",
@@ -114,10 +123,19 @@ children:
         &rule("spaces", body).replace("test.example/v1, kind: Widget", "v1, kind: Namespace"),
     )]);
     let _operator = t
-        .spawn(&["--dir", dir.path(), "--selector", &format!("kubernetes.io/metadata.name={}", t.namespace)])
+        .spawn(&[
+            "--dir",
+            dir.path(),
+            "--selector",
+            &format!("kubernetes.io/metadata.name={}", t.namespace),
+        ])
         .running();
     for kind in ["ConfigMap", "ClusterRole"] {
-        t.wait_match(kind, &t.namespace, "metadata: {ownerReferences: [{kind: Namespace, controller: true}]}");
+        t.wait_match(
+            kind,
+            &t.namespace,
+            "metadata: {ownerReferences: [{kind: Namespace, controller: true}]}",
+        );
     }
     assert!(t.get("Namespace", &t.namespace)["metadata"]["finalizers"].is_null());
     t.settle();
@@ -127,8 +145,10 @@ children:
 #[test]
 fn a_child_supersedes_only_what_it_could_adopt_and_only_once_it_is_written() {
     let input = "inputs: {old: {apiVersion: v1, kind: ConfigMap, selector: {app: old}}}";
-    let (t, _dir, _operator) =
-        start(&format!("{input}{}", NAMED.replace("    adopt:", "    supersedes: inputs.old\n    adopt:")));
+    let (t, _dir, _operator) = start(&format!(
+        "{input}{}",
+        NAMED.replace("    adopt:", "    supersedes: inputs.old\n    adopt:")
+    ));
     let [_, stranger] = ["predecessor", "stranger"].map(|by| {
         t.create(format!(
             "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {by}, labels: {{app: old}}}}, data: {{by: {by}}}}}"

@@ -22,18 +22,37 @@ fn body(value: &str) -> String {
 fn every_way_of_saving_is_picked_up() {
     let (t, dir) = (PLANE.test(), directory(TEMPLATED));
     let git = |args: &[&str]| {
-        let identity = ["-c", "user.name=test", "-c", "user.email=test@example.com", "-C", dir.path()];
-        Output::of(Command::new("git").env("GIT_CONFIG_GLOBAL", "/dev/null").args(identity).args(args)).success();
+        let identity = [
+            "-c",
+            "user.name=test",
+            "-c",
+            "user.email=test@example.com",
+            "-C",
+            dir.path(),
+        ];
+        Output::of(
+            Command::new("git")
+                .env("GIT_CONFIG_GLOBAL", "/dev/null")
+                .args(identity)
+                .args(args),
+        )
+        .success();
     };
     dir.write("templates/a.yaml.j2", &body("committed"));
-    [&["init", "-q"][..], &["add", "."], &["commit", "-qm", "start"]].into_iter().for_each(git);
+    [&["init", "-q"][..], &["add", "."], &["commit", "-qm", "start"]]
+        .into_iter()
+        .for_each(git);
     let _operator = t.run_dir(&dir, &[]);
     t.create(widget("w", "{}"));
     let child = t.wait("ConfigMap", "w");
     // Well within the interval at which the directory is read again anyway.
     let is_picked_up = |value: &str| {
         let saved = Instant::now();
-        t.wait_match("ConfigMap", "w", json!({"data": {"k": value}, "metadata": {"uid": uid(&child)}}));
+        t.wait_match(
+            "ConfigMap",
+            "w",
+            json!({"data": {"k": value}, "metadata": {"uid": uid(&child)}}),
+        );
         assert!(saved.elapsed() < Duration::from_secs(8), "{value}");
     };
     fs::write(dir.file("templates/a.yaml.j2"), body("in-place")).unwrap();
@@ -45,7 +64,10 @@ fn every_way_of_saving_is_picked_up() {
     is_picked_up("committed");
     for version in ["kubelet-1", "kubelet-2"] {
         dir.write(&format!("templates/..{version}/a.yaml.j2"), &body(version));
-        for (link, target) in [("..data", format!("..{version}")), ("a.yaml.j2", "..data/a.yaml.j2".to_owned())] {
+        for (link, target) in [
+            ("..data", format!("..{version}")),
+            ("a.yaml.j2", "..data/a.yaml.j2".to_owned()),
+        ] {
             if fs::read_link(dir.file("templates").join(link)).ok() != Some(target.clone().into()) {
                 symlink(target, dir.file("templates/..data_tmp")).unwrap();
                 fs::rename(dir.file("templates/..data_tmp"), dir.file("templates").join(link)).unwrap();
@@ -127,7 +149,9 @@ fn a_kind_that_left_the_rule_is_pruned_also_after_a_restart_and_then_struck_off(
         }
         t.wait_gone("Secret", "w");
         t.eventually("the ledger forgets the kind", || {
-            !t.select("ConfigMap", "operule.dev/ledger")[0]["data"].to_string().contains("Secret")
+            !t.select("ConfigMap", "operule.dev/ledger")[0]["data"]
+                .to_string()
+                .contains("Secret")
         });
         t.get("ConfigMap", "w");
     }
@@ -152,12 +176,16 @@ children:
         ("autoscaling/v1", "autoscaling/v2", r#"v2","fieldsType"#),
     ] {
         dir.edit(RULE_FILE, old, new);
-        let now = t.wait_until("HorizontalPodAutoscaler", "w", |now| now["metadata"].to_string().contains(shown));
+        let now = t.wait_until("HorizontalPodAutoscaler", "w", |now| {
+            now["metadata"].to_string().contains(shown)
+        });
         assert_eq!(uid(&now), uid(&child));
     }
     t.wait_match("Widget", "w", "metadata: {finalizers: [operule.dev/s]}");
     t.eventually("the old version is struck off", || {
-        !t.select("ConfigMap", "operule.dev/ledger")[0]["data"]["s"].to_string().contains("autoscaling/v1")
+        !t.select("ConfigMap", "operule.dev/ledger")[0]["data"]["s"]
+            .to_string()
+            .contains("autoscaling/v1")
     });
     assert_no_delete(&t);
 }
@@ -189,7 +217,12 @@ fn release_frees_the_parents_of_a_rule_that_was_removed_while_stopped() {
     t.delete("Widget", "goes");
     operator.restart();
     operator.wait_log("operule release retired");
-    assert!(t.operule(&["release", "retired", "--dry-run"]).success().stdout.contains("2 parents would be"));
+    assert!(
+        t.operule(&["release", "retired", "--dry-run"])
+            .success()
+            .stdout
+            .contains("2 parents would be")
+    );
     t.get("Widget", "goes");
     t.operule(&["release", "retired"]).success();
     t.wait_gone("Widget", "goes");

@@ -36,7 +36,13 @@ fn lost(rule: &str) -> Backup {
     let near = ["Secret", "ConfigMap"].map(|kind| t.get(kind, "w"));
     let children = [near, ["Secret", "PersistentVolumeClaim"].map(|kind| far.get(kind, "w"))].concat();
     t.lose(&[children.as_slice(), std::slice::from_ref(&parent)].concat());
-    Backup { t, dir, operator, parent, children }
+    Backup {
+        t,
+        dir,
+        operator,
+        parent,
+        children,
+    }
 }
 
 impl Backup {
@@ -54,7 +60,11 @@ impl Backup {
             });
             self.t.at(saved).wait_match(saved["kind"].as_str().unwrap(), "w", ours);
         }
-        self.t.wait_match("Secret", "w", json!({"metadata": {"ownerReferences": [{"uid": uid(parent)}]}}));
+        self.t.wait_match(
+            "Secret",
+            "w",
+            json!({"metadata": {"ownerReferences": [{"uid": uid(parent)}]}}),
+        );
         self.t.wait_match("Widget", "w", "status: {far: ready, notes: []}");
         self.t.settle();
         self.t.assert_silent();
@@ -62,7 +72,13 @@ impl Backup {
     }
 
     fn orphans(&self, args: &[&str]) -> Output {
-        self.t.operule(&[&["orphans", "--dir", self.dir.path(), "--namespace", &self.t.namespace], args].concat())
+        self.t.operule(
+            &[
+                &["orphans", "--dir", self.dir.path(), "--namespace", &self.t.namespace],
+                args,
+            ]
+            .concat(),
+        )
     }
 }
 
@@ -96,7 +112,10 @@ fn a_parent_that_comes_back_first_waits_for_its_data() {
     let parent = backup.t.restore(&backup.parent);
     backup.t.wait_match("Widget", "w", "status: {far: waiting}");
     backup.operator.restart();
-    let explained = backup.t.operule(&["explain", "widget/w", "--dir", backup.dir.path()]).stdout;
+    let explained = backup
+        .t
+        .operule(&["explain", "widget/w", "--dir", backup.dir.path()])
+        .stdout;
     assert!(explained.contains("the parent was restored"), "{explained}");
     let restored = backup.restore_children();
     backup.assert_taken_back(&parent, &restored);
@@ -108,7 +127,9 @@ fn data_that_never_comes_back_is_made_anew_after_the_wait_or_on_request() {
     backup.operator.restart();
     backup.t.restore(&backup.parent);
     backup.t.wait_match("Widget", "w", "status: {far: waiting}");
-    backup.t.patch("Widget", "w", "metadata: {annotations: {operule.dev/original: null}}");
+    backup
+        .t
+        .patch("Widget", "w", "metadata: {annotations: {operule.dev/original: null}}");
     backup.t.wait_match("Widget", "w", "status: {far: ready}");
 
     let backup = lost(VAULT);
@@ -121,14 +142,19 @@ fn data_that_never_comes_back_is_made_anew_after_the_wait_or_on_request() {
 fn a_restored_object_that_no_child_names_yet_is_not_pruned() {
     let input = "inputs: {switch: {apiVersion: v1, kind: ServiceAccount, name: switch}}";
     let wanted_by_switch = "    when: inputs.switch or not spec.restored\n    kind: PersistentVolumeClaim";
-    let mut backup = lost(&format!("{input}{}", VAULT.replace("    kind: PersistentVolumeClaim", wanted_by_switch)));
+    let mut backup = lost(&format!(
+        "{input}{}",
+        VAULT.replace("    kind: PersistentVolumeClaim", wanted_by_switch)
+    ));
     backup.parent["spec"]["restored"] = true.into();
     let parent = backup.t.restore(&backup.parent);
     let restored = backup.restore_children();
     backup.operator.restart();
     backup.operator.wait_log("the present one has not taken it");
     assert_eq!(backup.orphans(&["--delete"]).code, 1);
-    backup.t.create("{apiVersion: v1, kind: ServiceAccount, metadata: {name: switch}}");
+    backup
+        .t
+        .create("{apiVersion: v1, kind: ServiceAccount, metadata: {name: switch}}");
     backup.assert_taken_back(&parent, &restored);
 }
 
@@ -141,7 +167,13 @@ fn what_is_kept_always_goes_to_a_new_parent_only_when_it_is_reclaimed() {
     backup.operator.restart();
     backup.t.wait_event(&parent, "was made for an earlier Widget");
     backup.t.settle();
-    assert!(backup.orphans(&["--reclaim", "--dry-run"]).success().stdout.contains("1 orphan would be reclaimed"));
+    assert!(
+        backup
+            .orphans(&["--reclaim", "--dry-run"])
+            .success()
+            .stdout
+            .contains("1 orphan would be reclaimed")
+    );
     assert_eq!(backup.t.current(&restored[2]), restored[2]);
     backup.orphans(&["--reclaim"]).success();
     backup.assert_taken_back(&parent, &restored);
@@ -149,17 +181,34 @@ fn what_is_kept_always_goes_to_a_new_parent_only_when_it_is_reclaimed() {
 
 #[test]
 fn orphans_are_counted_and_deleted_only_on_request_and_kept_ones_only_by_name() {
-    let backup =
-        lost(&VAULT.replace("    kind: PersistentVolumeClaim", "    kind: PersistentVolumeClaim\n    keep: always"));
+    let backup = lost(&VAULT.replace(
+        "    kind: PersistentVolumeClaim",
+        "    kind: PersistentVolumeClaim\n    keep: always",
+    ));
     let operator = backup.t.run_dir(&backup.dir, &["--listen", "127.0.0.1:0"]);
     let restored = backup.restore_children();
-    let is_counted = |count: usize| operator.metrics().contains(&format!("operule_orphans{{rule=\"r\"}} {count}\n"));
+    let is_counted = |count: usize| {
+        operator
+            .metrics()
+            .contains(&format!("operule_orphans{{rule=\"r\"}} {count}\n"))
+    };
     backup.t.eventually("four orphans are counted", || is_counted(4));
 
-    assert!(backup.orphans(&["--delete", "--dry-run"]).stdout.contains("3 orphans would be deleted, 1 left"));
-    assert_eq!(backup.orphans(&["--delete", "secret/w"]).code, 1, "two orphans have that name");
+    assert!(
+        backup
+            .orphans(&["--delete", "--dry-run"])
+            .stdout
+            .contains("3 orphans would be deleted, 1 left")
+    );
+    assert_eq!(
+        backup.orphans(&["--delete", "secret/w"]).code,
+        1,
+        "two orphans have that name"
+    );
     assert_eq!(backup.orphans(&["--delete", "secret/other"]).code, 1);
-    restored.iter().for_each(|object| assert_eq!(backup.t.current(object), *object));
+    restored
+        .iter()
+        .for_each(|object| assert_eq!(backup.t.current(object), *object));
 
     assert!(backup.orphans(&["--delete"]).stdout.contains("`keep: always`; name it"));
     backup.t.eventually("one orphan is counted", || is_counted(1));

@@ -41,7 +41,10 @@ fn with_short_schema(api_version: &str, field: &str) -> String {
 }
 
 fn switch_crd(group: &str, fields: &[&str]) -> Value {
-    let fields: Value = fields.iter().map(|field| (*field, json!({"type": "boolean"}))).collect();
+    let fields: Value = fields
+        .iter()
+        .map(|field| (*field, json!({"type": "boolean"})))
+        .collect();
     let mut crd = crd("Switch", true);
     crd["metadata"]["name"] = json!(format!("switches.{group}"));
     crd["spec"]["group"] = json!(group);
@@ -63,14 +66,23 @@ fn metric(operator: &Operator, series: &str) -> String {
     let log = operator.log();
     let address = log.split_once("listening address=").unwrap().1.lines().next().unwrap();
     let mut stream = TcpStream::connect(address).unwrap();
-    write!(stream, "GET /metrics HTTP/1.1\r\nHost: test\r\nConnection: close\r\n\r\n").unwrap();
+    write!(
+        stream,
+        "GET /metrics HTTP/1.1\r\nHost: test\r\nConnection: close\r\n\r\n"
+    )
+    .unwrap();
     let mut reply = String::new();
     stream.read_to_string(&mut reply).unwrap();
-    reply.lines().filter_map(|line| line.strip_prefix("operule_")?.strip_prefix(series)).collect()
+    reply
+        .lines()
+        .filter_map(|line| line.strip_prefix("operule_")?.strip_prefix(series))
+        .collect()
 }
 
 fn wait_errors(t: &Test, operator: &Operator, count: usize) {
-    t.eventually(&format!("{count} errors are counted"), || metric(operator, "load_errors ") == count.to_string());
+    t.eventually(&format!("{count} errors are counted"), || {
+        metric(operator, "load_errors ") == count.to_string()
+    });
 }
 
 fn spawn(t: &Test, dir: &RulesDir, flags: &[&str]) -> Operator {
@@ -150,12 +162,19 @@ fn no_crd_is_installed_ahead_of_a_version_that_does_not_run() {
     let mut other = switch_crd("zz-ahead.example", &[]);
     let dir = RulesDir::new(&[
         (RULE_FILE, &switch_rule("r", "ahead.example/v1", "kept")),
-        ("rules/s.yaml", &(switch_rule("s", "ahead.example/v1", "kept") + "status: {a: 1, b: 2}\n")),
+        (
+            "rules/s.yaml",
+            &(switch_rule("s", "ahead.example/v1", "kept") + "status: {a: 1, b: 2}\n"),
+        ),
         ("crds/r.yaml", &crds(&["kept"], &other)),
     ]);
     let operator = t.run_dir(&dir, &["--install-crds", "--prune-delay=1h"]);
     switch_on(&t, "ahead.example", "a");
-    let has_field = || t.get(CRD, "switches.ahead.example")["spec"].to_string().contains("added");
+    let has_field = || {
+        t.get(CRD, "switches.ahead.example")["spec"]
+            .to_string()
+            .contains("added")
+    };
     let assert_stays = || {
         t.settle();
         assert!(!has_field(), "{}", operator.log());
@@ -189,10 +208,22 @@ fn no_crd_is_installed_while_the_ledger_cannot_be_written() {
     let operator = t.run_dir(&dir, &["--install-crds", NO_DELAY]);
     let ledger = t.select("ConfigMap", "operule.dev/ledger").remove(0);
     t.patch("ConfigMap", name(&ledger), "immutable: true");
-    let grown = dir.read(RULE_FILE).replace("kept: boolean", "kept: boolean, added: string");
-    dir.write(RULE_FILE, &grown.replace("children:", "children:\n  key: {apiVersion: v1, kind: Secret, inline: '{}'}"));
+    let grown = dir
+        .read(RULE_FILE)
+        .replace("kept: boolean", "kept: boolean, added: string");
+    dir.write(
+        RULE_FILE,
+        &grown.replace(
+            "children:",
+            "children:\n  key: {apiVersion: v1, kind: Secret, inline: '{}'}",
+        ),
+    );
     operator.wait_log("cannot keep the ledger");
-    let has_field = || t.get(CRD, "switches.ledger.example")["spec"].to_string().contains("added");
+    let has_field = || {
+        t.get(CRD, "switches.ledger.example")["spec"]
+            .to_string()
+            .contains("added")
+    };
     assert!(!has_field());
     switch_on(&t, "ledger.example", "a");
 
@@ -207,8 +238,10 @@ fn a_rule_never_runs_without_the_schema_of_a_file_that_does_not_load() {
     // A predecessor's CRD, which lacks a field of the directory's.
     PLANE.install_crd(switch_crd("schema.example", &["kept"]));
     let whole = switch_crd("schema.example", &["kept", "added"]);
-    let dir =
-        RulesDir::new(&[(RULE_FILE, &switch_rule("r", "schema.example/v1", "kept")), (CRD_FILE, &whole.to_string())]);
+    let dir = RulesDir::new(&[
+        (RULE_FILE, &switch_rule("r", "schema.example/v1", "kept")),
+        (CRD_FILE, &whole.to_string()),
+    ]);
     let flags = ["--install-crds", NO_DELAY, LISTEN];
     let mut operator = t.run_dir(&dir, &flags);
     switch_on(&t, "schema.example", "a");
@@ -216,7 +249,11 @@ fn a_rule_never_runs_without_the_schema_of_a_file_that_does_not_load() {
 
     let mut half = whole.clone();
     half["spec"]["versions"] = json!([]);
-    for (text, error) in [("", "holds no CRD"), ("{\"kind", "not valid"), (&half.to_string(), "is not complete")] {
+    for (text, error) in [
+        ("", "holds no CRD"),
+        ("{\"kind", "not valid"),
+        (&half.to_string(), "is not complete"),
+    ] {
         dir.write(CRD_FILE, text);
         operator.wait_log(error);
         t.settle();
@@ -286,7 +323,10 @@ fn values_that_a_rule_left_behind_hold_up_only_its_new_name() {
 #[test]
 fn what_cannot_be_read_is_not_taken_for_removed() {
     let t = PLANE.test();
-    let dir = RulesDir::new(&[("team/r.yaml", &rule("r", DATABASE)), ("file.yaml", &rule("s", "status: {s: 1}"))]);
+    let dir = RulesDir::new(&[
+        ("team/r.yaml", &rule("r", DATABASE)),
+        ("file.yaml", &rule("s", "status: {s: 1}")),
+    ]);
     fs::create_dir(dir.file("rules")).unwrap();
     symlink("../team", dir.file("rules/team")).unwrap();
     symlink("../file.yaml", dir.file("rules/s.yaml")).unwrap();
@@ -316,7 +356,15 @@ fn at_the_limit_of_open_files_no_rule_is_taken_for_removed() {
     let dir = directory(DATABASE);
     let operator = t.run_dir(&dir, &[NO_DELAY]);
     let pid = Pid::from_raw(operator.id().try_into().unwrap());
-    let usual = prlimit(pid, Resource::Nofile, Rlimit { current: Some(3), ..getrlimit(Resource::Nofile) }).unwrap();
+    let usual = prlimit(
+        pid,
+        Resource::Nofile,
+        Rlimit {
+            current: Some(3),
+            ..getrlimit(Resource::Nofile)
+        },
+    )
+    .unwrap();
     dir.write("rules/s.yaml", &rule("s", "status: {s: 1}"));
     t.eventually("it has tried to read the folder", || {
         assert!(!operator.log().contains("rule removed"));
@@ -426,7 +474,11 @@ fn a_child_that_was_taken_away_is_deleted_after_one_delay() {
     let (t, dir, _operator) = start_web("8s");
     let whole = dir.read(RULE_FILE);
     let saved = Instant::now();
-    dir.edit(RULE_FILE, &whole[whole.find("  key:").unwrap()..whole.find("---").unwrap()], "");
+    dir.edit(
+        RULE_FILE,
+        &whole[whole.find("  key:").unwrap()..whole.find("---").unwrap()],
+        "",
+    );
     t.wait_gone("Secret", "w");
     assert!((8..16).contains(&saved.elapsed().as_secs()), "{:?}", saved.elapsed());
 }

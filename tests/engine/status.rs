@@ -15,7 +15,11 @@ fn our_fields_are_owned_whole_and_other_writers_keep_theirs() {
     t.create(widget("w", "{map: {a: 1, b: 2}, risky: 1, up: one}"));
     let before = t.wait_match("Widget", "w", "status: {map: {a: 1, b: 2}, risky: 1}");
     let ready = condition(&before, "Ready").clone();
-    t.patch_status("Widget", "w", json!({"theirs": 1, "conditions": [{"type": "Theirs"}, ready]}));
+    t.patch_status(
+        "Widget",
+        "w",
+        json!({"theirs": 1, "conditions": [{"type": "Theirs"}, ready]}),
+    );
     t.patch("Widget", "w", "spec: {map: {b: null}, risky: null, up: two}");
     let after = t.wait_match(
         "Widget",
@@ -52,13 +56,23 @@ fn a_kind_may_come_late_gain_a_status_subresource_and_be_installed_again() {
     PLANE.install_crd(crd("Late", false));
     let parent = of_kind("Late", widget("w", "{map: 1, risky: 1}"));
     t.create(&parent);
-    t.wait_match("Late", "w", "{metadata: {generation: 2}, status: {observedGeneration: 2}}");
+    t.wait_match(
+        "Late",
+        "w",
+        "{metadata: {generation: 2}, status: {observedGeneration: 2}}",
+    );
     t.assert_silent_since(t.settle());
     t.apply(crd("Late", true));
     let path = format!("{}/status", t.path("Late", "w"));
-    t.eventually("the subresource is served", || PLANE.request("GET", &path, None).is_ok());
+    t.eventually("the subresource is served", || {
+        PLANE.request("GET", &path, None).is_ok()
+    });
     t.patch("Late", "w", "spec: {map: 2}");
-    t.wait_match("Late", "w", "{metadata: {generation: 3}, status: {observedGeneration: 3, map: 2}}");
+    t.wait_match(
+        "Late",
+        "w",
+        "{metadata: {generation: 3}, status: {observedGeneration: 3, map: 2}}",
+    );
     t.delete("CustomResourceDefinition", "lates.test.example");
     t.wait_gone("CustomResourceDefinition", "lates.test.example");
     PLANE.install_crd(crd("Late", true));
@@ -134,28 +148,45 @@ fn a_short_schema_gives_a_crd_and_a_ready_condition_and_loses_no_field() {
         "w",
         "status: {available: 2, observedGeneration: 1, conditions: [{type: Ready, status: 'True'}]}",
     );
-    dir.edit(RULE_FILE, "      available: integer", "      available: integer\n      added: string");
+    dir.edit(
+        RULE_FILE,
+        "      available: integer",
+        "      available: integer\n      added: string",
+    );
     let crd = t.wait_until("CustomResourceDefinition", "websites.example.com", |crd| {
         crd["spec"].to_string().contains("\"added\"")
     });
     dir.edit(RULE_FILE, "added: string", "added: integer");
     operator.wait_log("not changed while objects of its kind exist");
-    assert_eq!(t.get("CustomResourceDefinition", "websites.example.com")["spec"], crd["spec"]);
+    assert_eq!(
+        t.get("CustomResourceDefinition", "websites.example.com")["spec"],
+        crd["spec"]
+    );
 }
 
 #[test]
 fn a_field_that_leaves_an_installed_crd_goes() {
     let (t, dir, mut plain) = (PLANE.test(), directory(""), crd("Gadget", false));
     // With no empty map, as a child that is created by POST has none.
-    plain["spec"]["versions"][0].as_object_mut().unwrap().remove("subresources");
+    plain["spec"]["versions"][0]
+        .as_object_mut()
+        .unwrap()
+        .remove("subresources");
     let mut named = plain.clone();
     named["spec"]["names"]["shortNames"] = json!(["gd"]);
     dir.write("crds/r.json", &named.to_string());
     let operator = t.run_dir(&dir, &["--install-crds"]);
-    t.wait_match("CustomResourceDefinition", "gadgets.test.example", "spec: {names: {shortNames: [gd]}}");
+    t.wait_match(
+        "CustomResourceDefinition",
+        "gadgets.test.example",
+        "spec: {names: {shortNames: [gd]}}",
+    );
     dir.write("crds/r.json", &plain.to_string());
     operator.wait_log_count("CRD installed", 2);
-    assert_match(&t.get("CustomResourceDefinition", "gadgets.test.example"), "spec: {names: {shortNames: null}}");
+    assert_match(
+        &t.get("CustomResourceDefinition", "gadgets.test.example"),
+        "spec: {names: {shortNames: null}}",
+    );
 }
 
 #[test]

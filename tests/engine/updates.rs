@@ -58,7 +58,10 @@ fn recreate_replaces_only_for_a_change_that_the_server_would_take() {
     t.create(widget("w", "{image: a, labels: {k: v}}"));
     let pod = t.wait("Pod", "w");
     t.patch("Widget", "w", "spec: {labels: {k: null, l: v}}");
-    assert_eq!(uid(&t.wait_match("Pod", "w", "metadata: {labels: {k: null, l: v}}")), uid(&pod));
+    assert_eq!(
+        uid(&t.wait_match("Pod", "w", "metadata: {labels: {k: null, l: v}}")),
+        uid(&pod)
+    );
     t.patch("Widget", "w", "spec: {image: ''}");
     t.wait_match("Widget", "w", "status: {pod: failed}");
     assert_no_delete(&t);
@@ -79,7 +82,9 @@ fn a_change_of_policy_restarts_nothing() {
     assert_eq!(t.get("Pod", "w")["spec"], pod["spec"]);
     assert!(
         !t.logs().contains("deleted")
-            && t.get("Pod", "w")["metadata"]["annotations"]["operule.dev/hash"].to_string().contains('.')
+            && t.get("Pod", "w")["metadata"]["annotations"]["operule.dev/hash"]
+                .to_string()
+                .contains('.')
     );
 }
 
@@ -90,11 +95,26 @@ fn drift_is_undone_while_additions_and_create_only_fields_stay() {
     t.create(widget("w", "{image: a, env: [{name: A, value: a}]}"));
     t.wait("Deployment", "w");
     t.patch("Widget", "w", "spec: {image: b}");
-    assert_match(&t.wait_match("Deployment", "w", container("image: b")), "spec: {replicas: 3}");
-    t.patch("Deployment", "w", "{metadata: {labels: {theirs: x}}, spec: {replicas: 7}}");
-    t.json_patch("Deployment", "w", "[{op: replace, path: /spec/template/spec/containers/0/image, value: z}]");
+    assert_match(
+        &t.wait_match("Deployment", "w", container("image: b")),
+        "spec: {replicas: 3}",
+    );
+    t.patch(
+        "Deployment",
+        "w",
+        "{metadata: {labels: {theirs: x}}, spec: {replicas: 7}}",
+    );
+    t.json_patch(
+        "Deployment",
+        "w",
+        "[{op: replace, path: /spec/template/spec/containers/0/image, value: z}]",
+    );
     t.wait_match("Deployment", "w", container("image: b"));
-    t.json_patch("Deployment", "w", "[{op: remove, path: /spec/template/spec/containers/0/env}]");
+    t.json_patch(
+        "Deployment",
+        "w",
+        "[{op: remove, path: /spec/template/spec/containers/0/env}]",
+    );
     t.wait_match("Deployment", "w", container("env: [{name: A}]"));
     t.patch("Widget", "w", "spec: {env: null}");
     assert_match(
@@ -109,7 +129,11 @@ fn a_defaulted_sibling_does_not_block_a_change_for_ever() {
     t.create(widget("w", "image: a"));
     t.wait_match("Deployment", "w", "spec: {strategy: {type: RollingUpdate}}");
     t.patch("Widget", "w", "spec: {strategy: {type: Recreate}}");
-    t.wait_match("Deployment", "w", "spec: {strategy: {type: Recreate, rollingUpdate: null}}");
+    t.wait_match(
+        "Deployment",
+        "w",
+        "spec: {strategy: {type: Recreate, rollingUpdate: null}}",
+    );
     t.patch("Widget", "w", "spec: {strategy: null}");
     t.wait_match("Deployment", "w", "spec: {strategy: {type: RollingUpdate}}");
     t.settle();
@@ -123,7 +147,10 @@ fn an_immutable_field_fails_with_a_hint_and_the_other_children_go_on() {
     let deployment = t.wait("Deployment", "w");
     t.patch("Widget", "w", "spec: {app: b, image: b}");
     let message = t.wait_match("Widget", "w", "status: {web: {state: failed}}")["status"]["web"]["message"].to_string();
-    assert!(message.contains("spec.selector") && message.contains("update: recreate"), "{message}");
+    assert!(
+        message.contains("spec.selector") && message.contains("update: recreate"),
+        "{message}"
+    );
     t.wait_match("ConfigMap", "w", "data: {image: b}");
     let now = t.get("Deployment", "w");
     assert_eq!((uid(&now), &now["spec"]), (uid(&deployment), &deployment["spec"]));
@@ -137,8 +164,13 @@ fn a_fight_is_slowed_and_reported_and_ends_in_our_render() {
     t.wait("ConfigMap", "w");
     let mark = t.mark();
     t.eventually("the fight is reported", || {
-        t.apply_as("rival", "{apiVersion: v1, kind: ConfigMap, metadata: {name: w}, data: {k: theirs}}");
-        t.events(&parent).iter().any(|event| event["message"].to_string().contains("by rival"))
+        t.apply_as(
+            "rival",
+            "{apiVersion: v1, kind: ConfigMap, metadata: {name: w}, data: {k: theirs}}",
+        );
+        t.events(&parent)
+            .iter()
+            .any(|event| event["message"].to_string().contains("by rival"))
     });
     assert!(t.writes_since(mark).len() < 40);
     t.wait_match("ConfigMap", "w", "data: {k: ours}");
@@ -153,7 +185,11 @@ fn recreate_goes_ahead_under_a_full_quota_only_if_the_successor_would_fit() {
     t.patch_status("ResourceQuota", "q", "{hard: {cpu: '1'}, used: {cpu: '1'}}");
     let probe = json!({"metadata": {"name": "p"}, "spec": {"containers": pod["spec"]["containers"]}});
     let path = format!("/api/v1/namespaces/{}/pods?dryRun=All", t.namespace);
-    t.eventually("the quota holds", || PLANE.request("POST", &path, Some(("application/json", &probe))).is_err());
+    t.eventually("the quota holds", || {
+        PLANE
+            .request("POST", &path, Some(("application/json", &probe)))
+            .is_err()
+    });
     t.patch("Widget", "w", "spec: {cpu: '2'}");
     t.wait_match("Widget", "w", "status: {pod: failed}");
     assert_no_delete(&t);

@@ -31,7 +31,12 @@ status:
   child: "{{ children.part.spec.colour | default('none') }}"
   listed: "{{ inputs.listed[0].spec.colour | default('none') }}"
   named: "{{ inputs.named.spec.colour | default('none') }}""#;
-    let kinds = [("Part", "child"), ("Listed", "listed"), ("Named", "named"), ("Painted", "parent")];
+    let kinds = [
+        ("Part", "child"),
+        ("Listed", "listed"),
+        ("Named", "named"),
+        ("Painted", "parent"),
+    ];
     let t = PLANE.test();
     for (kind, _) in kinds {
         t.plane.install_crd(crd_with_default(kind, None));
@@ -41,7 +46,11 @@ status:
         t.create(custom(kind, "one"));
     }
     let _operator = t.run_dir(&dir, &[]);
-    t.wait_match("Painted", "one", "status: {parent: none, child: none, listed: none, named: none}");
+    t.wait_match(
+        "Painted",
+        "one",
+        "status: {parent: none, child: none, listed: none, named: none}",
+    );
     // One at a time, so that each has to wake the parent by itself.
     for (kind, field) in kinds {
         t.settle();
@@ -67,7 +76,11 @@ children:
 
     // Enough that revisions do not catch up by themselves.
     for n in 0..200 {
-        t.patch("Secret", "input", json!({"metadata": {"annotations": {"n": n.to_string()}}}));
+        t.patch(
+            "Secret",
+            "input",
+            json!({"metadata": {"annotations": {"n": n.to_string()}}}),
+        );
     }
     t.patch("Secret", "input", "metadata: {labels: {v: lost}}");
     t.patch("Widget", "w", "spec: {v: lost}");
@@ -75,7 +88,9 @@ children:
     t.settle();
     SERVERS.block_on(t.plane.sandbox().restore_etcd()).unwrap();
 
-    t.eventually("the kind is served again", || t.try_patch("Widget", "w", "spec: {v: new}").is_ok());
+    t.eventually("the kind is served again", || {
+        t.try_patch("Widget", "w", "spec: {v: new}").is_ok()
+    });
     t.wait_match("ConfigMap", "w", "data: {v: new, input: saved}");
     t.patch("Secret", "input", "metadata: {labels: {v: new}}");
     t.wait_match("ConfigMap", "w", "data: {v: new, input: new}");

@@ -77,7 +77,15 @@ impl<'a> Run<'a> {
         parent["metadata"]["namespace"] = t.namespace.as_str().into();
         t.in_new_namespace(&elsewhere(&t).namespace);
         let flags = [vec!["--rule".into(), bundle.name.into()], (bundle.prepare)(&t)].concat();
-        Run { bundle, proxy: Proxy::start(&t), t, parent, flags, operator: None, keys: BTreeSet::new() }
+        Run {
+            bundle,
+            proxy: Proxy::start(&t),
+            t,
+            parent,
+            flags,
+            operator: None,
+            keys: BTreeSet::new(),
+        }
     }
 
     fn kind(&self) -> &str {
@@ -85,7 +93,10 @@ impl<'a> Run<'a> {
     }
 
     fn start_operator(&mut self) {
-        self.operator = Some(self.proxy.spawn(&self.flags.iter().map(String::as_str).collect::<Vec<_>>()));
+        self.operator = Some(
+            self.proxy
+                .spawn(&self.flags.iter().map(String::as_str).collect::<Vec<_>>()),
+        );
     }
 
     fn begin(&mut self, phase: &str) {
@@ -105,18 +116,31 @@ impl<'a> Run<'a> {
         static UNIQUE: LazyLock<Regex> =
             LazyLock::new(|| Regex::new("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|END_[0-9a-f]{12}").unwrap());
         let mut views = vec![self.t.clone()];
-        views.extend(self.flags.iter().any(|flag| flag.ends_with("-elsewhere")).then(|| elsewhere(&self.t)));
-        let children = views.iter().flat_map(|view| self.bundle.child_kinds.iter().flat_map(|kind| view.list(kind)));
+        views.extend(
+            self.flags
+                .iter()
+                .any(|flag| flag.ends_with("-elsewhere"))
+                .then(|| elsewhere(&self.t)),
+        );
+        let children = views
+            .iter()
+            .flat_map(|view| self.bundle.child_kinds.iter().flat_map(|kind| view.list(kind)));
         let objects: Vec<Value> = children.chain(self.t.list(self.kind())).collect();
         let mut snapshot = Snapshot::new();
-        for mut object in objects.into_iter().filter(|object| !name(object).starts_with("operule-ledger")) {
+        for mut object in objects
+            .into_iter()
+            .filter(|object| !name(object).starts_with("operule-ledger"))
+        {
             for key in KEYS {
                 if let Some(value) = object.get_mut("data").and_then(|data| data.get_mut(key)) {
-                    self.keys.insert((key, std::mem::replace(value, "generated".into()).to_string()));
+                    self.keys
+                        .insert((key, std::mem::replace(value, "generated".into()).to_string()));
                 }
             }
             drop_incidental(&mut object);
-            let text = UNIQUE.replace_all(&object.to_string(), "UNIQUE").replace(&self.t.namespace, "NAMESPACE");
+            let text = UNIQUE
+                .replace_all(&object.to_string(), "UNIQUE")
+                .replace(&self.t.namespace, "NAMESPACE");
             let object: Value = serde_json::from_str(&text).unwrap();
             snapshot.insert(format!("{} {}", object["kind"], name(&object)), object);
         }
@@ -144,7 +168,11 @@ impl<'a> Run<'a> {
             }
             self.t.settle();
             let writes = self.proxy.calls(|call| call.is_write() && call.at > began).len();
-            references.push(Reference { writes, snapshot: self.snapshot(), created: self.created() });
+            references.push(Reference {
+                writes,
+                snapshot: self.snapshot(),
+                created: self.created(),
+            });
         }
         references
     }
@@ -156,8 +184,14 @@ impl<'a> Run<'a> {
             let side = if is_carried_out { "after" } else { "before" };
             let case = format!("{}, killed {side} write {write} of its {phase}", self.bundle.name);
             let (is_armed, reached) = (Arc::new(AtomicBool::new(true)), CancellationToken::new());
-            let (trap, hold, mut numbers) =
-                (is_armed.clone(), Fault::Hold { is_carried_out, reached: reached.clone() }, 0..);
+            let (trap, hold, mut numbers) = (
+                is_armed.clone(),
+                Fault::Hold {
+                    is_carried_out,
+                    reached: reached.clone(),
+                },
+                0..,
+            );
             self.proxy.set(move |call| {
                 let is_due = call.is_write() && numbers.next() == Some(write) && trap.swap(false, Ordering::SeqCst);
                 if is_due { hold.clone() } else { Fault::None }
@@ -171,7 +205,9 @@ impl<'a> Run<'a> {
                 crashes += 1;
                 self.snapshot();
                 self.start_operator();
-                self.operator.iter().for_each(|operator| operator.wait_log("rule running"));
+                self.operator
+                    .iter()
+                    .for_each(|operator| operator.wait_log("rule running"));
                 self.wait_for(reference, &case, || false);
             }
             self.t.settle();
@@ -198,7 +234,11 @@ impl<'a> Run<'a> {
             }
             if Instant::now() > deadline {
                 let [wanted, found] = [&reference.snapshot, &snapshot].map(|objects| format!("{:#}\n", json!(objects)));
-                panic!("{case}:\n{}\n{}", similar::TextDiff::from_lines(&wanted, &found).unified_diff(), self.t.logs());
+                panic!(
+                    "{case}:\n{}\n{}",
+                    similar::TextDiff::from_lines(&wanted, &found).unified_diff(),
+                    self.t.logs()
+                );
             }
             std::thread::sleep(Duration::from_millis(250));
         }
@@ -227,7 +267,9 @@ fn survives_every_crash(bundle: &Bundle) {
     let cases = Mutex::new((0..*writes.iter().max().unwrap()).flat_map(|write| [(write, false), (write, true)]));
     let work = || -> usize {
         let cases = std::iter::from_fn(|| cases.lock().next());
-        cases.map(|(write, is_carried_out)| Run::new(bundle).crashing(write, is_carried_out, &references)).sum()
+        cases
+            .map(|(write, is_carried_out)| Run::new(bundle).crashing(write, is_carried_out, &references))
+            .sum()
     };
     let crashes: usize = std::thread::scope(|scope| {
         let workers: Vec<_> = (0..SIDE_BY_SIDE).map(|_| scope.spawn(work)).collect();
@@ -264,8 +306,13 @@ fn a_virtualdc_survives_a_crash_at_every_write() {
         prepare: |t| {
             let template = json!({"data": {"pod-template": "spec: {containers: [{name: runner, image: runner}]}"}});
             t.create(object("ConfigMap", "nyamber-pod-template", template));
-            let settings = [("templateNamespace", t.namespace.clone()), ("podNamespace", elsewhere(t).namespace)];
-            settings.map(|(name, value)| format!("--set=virtualdc.{name}={value}")).into()
+            let settings = [
+                ("templateNamespace", t.namespace.clone()),
+                ("podNamespace", elsewhere(t).namespace),
+            ];
+            settings
+                .map(|(name, value)| format!("--set=virtualdc.{name}={value}"))
+                .into()
         },
         // Its spec is fixed, so what changes is its children.
         change: |t, name| {
@@ -293,7 +340,11 @@ fn an_appworkload_survives_a_crash_at_every_write() {
         // A new name for the StatefulSet, so the old one is pruned.
         change: |t, name| {
             let restart = "metadata: {annotations: {korifi.cloudfoundry.org/last-stop-app-rev: '2'}}";
-            drop(t.patch("AppWorkload", name, format!("{restart}\nspec: {{version: '2', image: other}}")));
+            drop(t.patch(
+                "AppWorkload",
+                name,
+                format!("{restart}\nspec: {{version: '2', image: other}}"),
+            ));
         },
         wait: [
             |t, name| drop(t.wait_match("AppWorkload", name, "status: {observedGeneration: 1}")),

@@ -23,7 +23,11 @@ children:
     inline: "{}""#;
     let corrections: [fn(&Test, &RulesDir); 3] = [
         |t, _| {
-            drop(t.patch("Widget", "w", "{metadata: {annotations: {operule.dev/paused: 'true'}}, spec: {count: 200}}"))
+            drop(t.patch(
+                "Widget",
+                "w",
+                "{metadata: {annotations: {operule.dev/paused: 'true'}}, spec: {count: 200}}",
+            ))
         },
         |t, _| drop(t.create(object("Secret", "more", "{}"))),
         |_, dir| dir.edit(RULE_FILE, "or false", "or true"),
@@ -67,7 +71,13 @@ children:
     let scaled = t.create(widget("scaled", "scaled: true"));
     let beside = t.wait("Secret", "scaled");
 
-    proxy.set(|call| if call.path.contains("/autoscaling/") { Fault::Refuse(500) } else { Fault::None });
+    proxy.set(|call| {
+        if call.path.contains("/autoscaling/") {
+            Fault::Refuse(500)
+        } else {
+            Fault::None
+        }
+    });
     operator.restart();
     t.create(widget("plain", "{}"));
     t.wait("ConfigMap", "plain");

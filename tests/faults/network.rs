@@ -73,10 +73,26 @@ status: {named: "{{ inputs.named.metadata.labels.v | default('none') }}", listed
 /// Each parent has one thing happen to it while `open_gap` keeps the operator from hearing of it.
 fn all_is_picked_up_after_a_gap(flags: &[&str], open_gap: impl Fn(&Proxy), close_gap: impl Fn(&Proxy)) {
     let (t, _dir, proxy, _operator) = start(FOLLOWER, flags);
-    let parents = ["edited", "reborn", "drifted", "robbed", "input-edited", "input-gone", "member-gone"];
+    let parents = [
+        "edited",
+        "reborn",
+        "drifted",
+        "robbed",
+        "input-edited",
+        "input-gone",
+        "member-gone",
+    ];
     for parent in parents {
-        t.create(object("Secret", &format!("{parent}-input"), "metadata: {labels: {v: old}}"));
-        t.create(object("ServiceAccount", parent, json!({"metadata": {"labels": {"for": parent}}})));
+        t.create(object(
+            "Secret",
+            &format!("{parent}-input"),
+            "metadata: {labels: {v: old}}",
+        ));
+        t.create(object(
+            "ServiceAccount",
+            parent,
+            json!({"metadata": {"labels": {"for": parent}}}),
+        ));
         t.create(widget(parent, "v: old"));
     }
     for parent in parents {
@@ -96,8 +112,13 @@ fn all_is_picked_up_after_a_gap(flags: &[&str], open_gap: impl Fn(&Proxy), close
     t.delete("ServiceAccount", "member-gone");
     assert!(t.find("ConfigMap", "born").is_none(), "there was no gap");
     close_gap(&proxy);
-    for (child, value) in [("edited", "new"), ("reborn", "new"), ("born", "new"), ("drifted", "old"), ("robbed", "old")]
-    {
+    for (child, value) in [
+        ("edited", "new"),
+        ("reborn", "new"),
+        ("born", "new"),
+        ("drifted", "old"),
+        ("robbed", "old"),
+    ] {
         t.wait_match("ConfigMap", child, json!({"data": {"v": value}}));
     }
     t.wait_match("Widget", "input-edited", "status: {named: new}");
@@ -128,9 +149,13 @@ fn nothing_is_missed_while_watches_stall_without_closing() {
 fn nothing_is_missed_when_watches_cannot_be_resumed() {
     all_is_picked_up_after_a_gap(&[], reset_watches, |proxy| {
         let mut expired = HashSet::new();
-        proxy.set(
-            move |call| if call.is_watch() && expired.insert(call.path.clone()) { Fault::Expire } else { Fault::None },
-        );
+        proxy.set(move |call| {
+            if call.is_watch() && expired.insert(call.path.clone()) {
+                Fault::Expire
+            } else {
+                Fault::None
+            }
+        });
     });
 }
 
@@ -140,7 +165,13 @@ fn orphaned_children_survive_although_the_parents_deletion_is_heard_of_late() {
     t.create(widget("w", "parts: []"));
     t.wait_match("Widget", "w", "status: {parts: 0}");
     let (key, mark) = (t.get("Secret", "w"), t.settle());
-    proxy.set(|call| if call.is_watch() && call.path.ends_with("/widgets") { Fault::Stall } else { Fault::None });
+    proxy.set(|call| {
+        if call.is_watch() && call.path.ends_with("/widgets") {
+            Fault::Stall
+        } else {
+            Fault::None
+        }
+    });
     proxy.cut_watches();
     t.delete_with("Widget", "w", Propagation::Orphan);
     t.eventually("the operator reacts to the children", || {
@@ -148,17 +179,31 @@ fn orphaned_children_survive_although_the_parents_deletion_is_heard_of_late() {
     });
     t.wait_gone("Widget", "w");
     t.settle();
-    assert_match(&t.get("Secret", "w"), json!({"metadata": {"uid": uid(&key), "ownerReferences": null}}));
+    assert_match(
+        &t.get("Secret", "w"),
+        json!({"metadata": {"uid": uid(&key), "ownerReferences": null}}),
+    );
 }
 
 #[test]
 fn a_watch_that_keeps_failing_is_reported_once() {
     let (t, _dir, proxy, operator) = start("status: {seen: true}", &[]);
-    proxy.set(|call| if call.is_watch() { Fault::Refuse(500) } else { Fault::None });
+    proxy.set(|call| {
+        if call.is_watch() {
+            Fault::Refuse(500)
+        } else {
+            Fault::None
+        }
+    });
     proxy.cut_watches();
     t.create(widget("w", "{}"));
     t.eventually("it is tried again and again", || proxy.calls(Call::is_watch).len() > 7);
-    assert_eq!(operator.log().matches("cannot resume a watch").count(), 1, "{}", operator.log());
+    assert_eq!(
+        operator.log().matches("cannot resume a watch").count(),
+        1,
+        "{}",
+        operator.log()
+    );
     proxy.heal();
     t.wait_match("Widget", "w", "status: {seen: true}");
 }
@@ -193,12 +238,23 @@ fn a_write_that_is_told_to_wait_does_so() {
     let (t, _dir, proxy, _operator) = start(PASSWORD, &[]);
     let is_key = |call: &Call| call.is_write() && call.path.ends_with("/secrets/w");
     let mut refusals = 0..3;
-    proxy.set(move |call| if is_key(call) && refusals.next().is_some() { Fault::Refuse(429) } else { Fault::None });
+    proxy.set(move |call| {
+        if is_key(call) && refusals.next().is_some() {
+            Fault::Refuse(429)
+        } else {
+            Fault::None
+        }
+    });
     t.create(widget("w", "parts: [a]"));
     t.wait_match("Widget", "w", "status: {parts: 1, problem: null}");
     let tries = proxy.calls(is_key);
     assert_eq!(tries.iter().map(|call| call.code).collect::<Vec<_>>(), [0, 0, 0, 201]);
-    assert!(tries.windows(2).all(|pair| pair[1].at - pair[0].at >= Duration::from_secs(1)), "{tries:#?}");
+    assert!(
+        tries
+            .windows(2)
+            .all(|pair| pair[1].at - pair[0].at >= Duration::from_secs(1)),
+        "{tries:#?}"
+    );
 }
 
 #[test]
@@ -208,7 +264,10 @@ fn a_write_that_keeps_failing_is_tried_ever_less_often_and_then_succeeds() {
     proxy.set(move |call| if is_part(call) { Fault::Refuse(500) } else { Fault::None });
     t.wait_event(&t.create(widget("w", "parts: [a]")), "the proxy says 500");
     t.eventually("there is a pause of a second", || {
-        proxy.calls(is_part).windows(2).any(|pair| pair[1].at - pair[0].at >= Duration::from_secs(1))
+        proxy
+            .calls(is_part)
+            .windows(2)
+            .any(|pair| pair[1].at - pair[0].at >= Duration::from_secs(1))
     });
     assert!(proxy.calls(is_part).len() < 12);
     proxy.heal();
@@ -230,7 +289,11 @@ fn a_write_whose_reply_is_lost_is_not_made_twice() {
         t.settle();
         assert_eq!(t.get("Secret", "w"), key);
         let changes = changes_to_children(&proxy);
-        assert_eq!(changes.iter().map(|call| call.code).collect::<Vec<_>>(), [201, 201, 201, 201, 200], "{changes:#?}");
+        assert_eq!(
+            changes.iter().map(|call| call.code).collect::<Vec<_>>(),
+            [201, 201, 201, 201, 200],
+            "{changes:#?}"
+        );
     }
 }
 
@@ -253,7 +316,13 @@ status: {states: ["{{ outcome.listed.state }}", "{{ outcome.named.state }}"]}"#;
     for (code, restarts) in [(403, false), (403, true), (500, true)] {
         t.wait_match("Widget", "w", "status: {states: [ready, ready]}");
         let is_input = |call: &Call| call.path.contains("/secrets") || call.path.contains("/serviceaccounts");
-        proxy.set(move |call| if is_input(call) { Fault::Refuse(code) } else { Fault::None });
+        proxy.set(move |call| {
+            if is_input(call) {
+                Fault::Refuse(code)
+            } else {
+                Fault::None
+            }
+        });
         if restarts {
             operator.restart()
         } else {

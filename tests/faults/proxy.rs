@@ -102,7 +102,11 @@ impl Proxy {
         let authority = reqwest::Certificate::from_pem(&std::fs::read(sandbox.ca_file()).unwrap()).unwrap();
         let shared = Arc::new(Shared {
             server: sandbox.url(),
-            http: reqwest::Client::builder().no_proxy().tls_certs_only([authority]).build().unwrap(),
+            http: reqwest::Client::builder()
+                .no_proxy()
+                .tls_certs_only([authority])
+                .build()
+                .unwrap(),
             policy: Mutex::new(Box::new(|_| Fault::None)),
             calls: Mutex::default(),
             watch_delay: Mutex::default(),
@@ -115,14 +119,28 @@ impl Proxy {
         config["clusters"][0]["cluster"]["server"] = format!("http://{}", listener.local_addr().unwrap()).into();
         std::fs::write(&kubeconfig, config.to_string()).unwrap();
         let stop = CancellationToken::new();
-        SERVERS.spawn(stop.clone().run_until_cancelled_owned(serve(listener, shared.clone(), stop.clone())));
-        Proxy { test: test.clone(), shared, kubeconfig, _stop: stop.drop_guard() }
+        SERVERS.spawn(
+            stop.clone()
+                .run_until_cancelled_owned(serve(listener, shared.clone(), stop.clone())),
+        );
+        Proxy {
+            test: test.clone(),
+            shared,
+            kubeconfig,
+            _stop: stop.drop_guard(),
+        }
     }
 
     /// Starts an operator for the test's namespace behind this proxy, and does not wait.
     pub fn spawn(&self, flags: &[&str]) -> Operator {
         let kubeconfig = self.kubeconfig.path().to_str().unwrap();
-        self.test.spawn(&[&["--namespace", &self.test.namespace, "--kubeconfig", kubeconfig], flags].concat())
+        self.test.spawn(
+            &[
+                &["--namespace", &self.test.namespace, "--kubeconfig", kubeconfig],
+                flags,
+            ]
+            .concat(),
+        )
     }
 
     /// Decides on each request from now on.
@@ -155,7 +173,13 @@ impl Proxy {
 
     /// The requests so far that pass the test, oldest first.
     pub fn calls(&self, matches: impl Fn(&Call) -> bool) -> Vec<Call> {
-        self.shared.calls.lock().iter().filter(|call| matches(call)).cloned().collect()
+        self.shared
+            .calls
+            .lock()
+            .iter()
+            .filter(|call| matches(call))
+            .cloned()
+            .collect()
     }
 }
 
@@ -190,7 +214,13 @@ impl Shared {
             path = format!("{path}/{}", object["metadata"]["name"].as_str().unwrap_or_default());
         }
         let query = request.uri().query().unwrap_or_default().to_owned();
-        let call = Call { method, path, query, at: Instant::now(), code: 0 };
+        let call = Call {
+            method,
+            path,
+            query,
+            at: Instant::now(),
+            code: 0,
+        };
         let (fault, is_watch) = (self.policy.lock()(&call), call.is_watch());
         let position = {
             let mut calls = self.calls.lock();
@@ -201,14 +231,28 @@ impl Shared {
             Fault::None if is_watch => Ok(self.clone().relay(self.forward(request, position).await?, cut, stall)),
             Fault::None => {
                 let response = self.forward(request, position).await?;
-                Ok(whole(response.status().as_u16(), response.bytes().await.map_err(io::Error::other)?))
+                Ok(whole(
+                    response.status().as_u16(),
+                    response.bytes().await.map_err(io::Error::other)?,
+                ))
             }
             Fault::Refuse(code) => Ok(whole(code, status(code).to_string().into())),
             Fault::Reset => Err(io::ErrorKind::ConnectionReset.into()),
-            Fault::LoseReply => self.forward(request, position).await.and(Err(io::ErrorKind::ConnectionReset.into())),
-            Fault::Expire => Ok(whole(200, format!("{}\n", json!({"type": "ERROR", "object": status(410)})).into())),
-            Fault::Stall => Ok(Response::new(StreamBody::new(futures::stream::pending()).boxed_unsync())),
-            Fault::Hold { is_carried_out, reached } => {
+            Fault::LoseReply => self
+                .forward(request, position)
+                .await
+                .and(Err(io::ErrorKind::ConnectionReset.into())),
+            Fault::Expire => Ok(whole(
+                200,
+                format!("{}\n", json!({"type": "ERROR", "object": status(410)})).into(),
+            )),
+            Fault::Stall => Ok(Response::new(
+                StreamBody::new(futures::stream::pending()).boxed_unsync(),
+            )),
+            Fault::Hold {
+                is_carried_out,
+                reached,
+            } => {
                 if is_carried_out {
                     self.forward(request, position).await?;
                 }
@@ -222,7 +266,12 @@ impl Shared {
         let (mut head, body) = request.into_parts();
         head.headers.remove(header::HOST);
         let request = self.http.request(head.method, format!("{}{}", self.server, head.uri));
-        let response = request.headers(head.headers).body(body).send().await.map_err(io::Error::other)?;
+        let response = request
+            .headers(head.headers)
+            .body(body)
+            .send()
+            .await
+            .map_err(io::Error::other)?;
         self.calls.lock()[position].code = response.status().as_u16();
         Ok(response)
     }
@@ -233,7 +282,9 @@ impl Shared {
         tokio::spawn(async move {
             let pump = async {
                 while let Ok(Some(part)) = watch.chunk().await {
-                    sender.send((Instant::now() + *self.watch_delay.lock(), Ok(Frame::data(part)))).ok();
+                    sender
+                        .send((Instant::now() + *self.watch_delay.lock(), Ok(Frame::data(part))))
+                        .ok();
                 }
             };
             tokio::select! {
@@ -249,7 +300,10 @@ impl Shared {
             tokio::time::sleep_until(due.into()).await;
             Some((part, parts))
         });
-        Response::builder().status(status).body(StreamBody::new(parts).boxed_unsync()).unwrap()
+        Response::builder()
+            .status(status)
+            .body(StreamBody::new(parts).boxed_unsync())
+            .unwrap()
     }
 }
 
@@ -258,7 +312,15 @@ fn status(code: u16) -> Value {
 }
 
 fn whole(code: u16, body: Bytes) -> Reply {
-    let reply = Response::builder().status(code).header(header::CONTENT_TYPE, "application/json");
-    let reply = if code == 429 { reply.header(header::RETRY_AFTER, "1") } else { reply };
-    reply.body(Full::new(body).map_err(io::Error::other).boxed_unsync()).unwrap()
+    let reply = Response::builder()
+        .status(code)
+        .header(header::CONTENT_TYPE, "application/json");
+    let reply = if code == 429 {
+        reply.header(header::RETRY_AFTER, "1")
+    } else {
+        reply
+    };
+    reply
+        .body(Full::new(body).map_err(io::Error::other).boxed_unsync())
+        .unwrap()
 }

@@ -21,7 +21,11 @@ status: {v: "{{ spec.v }}", all: "{{ outcome.all.state }}"}"#,
     t.settle();
     let writes = t.writes_since(Mark::START);
     assert_eq!(writes.iter().filter(|write| write.name.starts_with('c')).count(), 400);
-    assert!(t.events(&parent).is_empty() && !operator.log().contains("Fight"), "{}", operator.log());
+    assert!(
+        t.events(&parent).is_empty() && !operator.log().contains("Fight"),
+        "{}",
+        operator.log()
+    );
 }
 
 #[test]
@@ -37,7 +41,10 @@ fn memory_does_not_follow_the_size_of_a_page() {
     }
     let beside = peak_kib();
     println!("peak KiB: {alone} alone, {beside} over a page of 36 MB");
-    assert!(beside < alone + 20 * 1024, "{alone} KiB alone, {beside} KiB over a page of 36 MB");
+    assert!(
+        beside < alone + 20 * 1024,
+        "{alone} KiB alone, {beside} KiB over a page of 36 MB"
+    );
 }
 
 #[test]
@@ -59,7 +66,11 @@ status: {found: "{{ inputs.found | length }}"}"#,
     let sockets = Usage::of(&operator).unwrap().sockets;
     assert!(sockets < 40, "{sockets} sockets");
     for n in [0, PARENTS - 1] {
-        t.create(object("ServiceAccount", &format!("a{n}"), json!({"metadata": {"labels": labels(n)}})));
+        t.create(object(
+            "ServiceAccount",
+            &format!("a{n}"),
+            json!({"metadata": {"labels": labels(n)}}),
+        ));
         t.wait_match("Widget", &format!("w{n}"), "status: {found: 1}");
     }
     t.settle();
@@ -72,8 +83,19 @@ fn items_may_differ_in_their_namespace_alone() {
         "children: {a: {apiVersion: v1, kind: ConfigMap, each: spec.to, namespace: '{{ item }}', inline: '{}'}}",
     );
     dir.write("w.json", &widget("w", "to: [a, b]").to_string());
-    let list = operule(&["render", "--dir", dir.path(), "-f", dir.file("w.json").to_str().unwrap(), "-o", "json"]);
-    assert_match(&list.json(), "items: [{metadata: {name: w, namespace: a}}, {metadata: {name: w, namespace: b}}]");
+    let list = operule(&[
+        "render",
+        "--dir",
+        dir.path(),
+        "-f",
+        dir.file("w.json").to_str().unwrap(),
+        "-o",
+        "json",
+    ]);
+    assert_match(
+        &list.json(),
+        "items: [{metadata: {name: w, namespace: a}}, {metadata: {name: w, namespace: b}}]",
+    );
 }
 
 #[test]
@@ -82,7 +104,11 @@ fn a_child_in_each_of_2000_namespaces_holds_up_no_other_rule() {
     const NAMESPACES: usize = 2_000;
     let t = Plane::start(&[crd("Widget", true)], &[]).test();
     for n in 0..NAMESPACES {
-        t.create(object("Namespace", &format!("n{n}"), "metadata: {labels: {tenant: 'yes'}}"));
+        t.create(object(
+            "Namespace",
+            &format!("n{n}"),
+            "metadata: {labels: {tenant: 'yes'}}",
+        ));
     }
     let dir = directory(
         r#"
@@ -107,12 +133,18 @@ status: {copies: "{{ children.copies | length }}"}"#,
         std::thread::sleep(Duration::from_millis(200));
     }
     let (took, slowest) = (started.elapsed(), *answers.iter().max().unwrap());
-    println!("converged in {took:.1?}; the slowest of {} answers of the other rule took {slowest:.2?}", answers.len());
+    println!(
+        "converged in {took:.1?}; the slowest of {} answers of the other rule took {slowest:.2?}",
+        answers.len()
+    );
     // The target is 2 s. On a busy machine, it is enough that no answer waited for much of the long pass.
     assert!(slowest < Duration::from_secs(2).max(took / 4));
     t.assert_silent_since(t.settle());
     assert_eq!(
-        t.writes_since(Mark::START).iter().filter(|write| write.code == 201 && write.name == "wide").count(),
+        t.writes_since(Mark::START)
+            .iter()
+            .filter(|write| write.code == 201 && write.name == "wide")
+            .count(),
         NAMESPACES
     );
 }
@@ -138,7 +170,12 @@ children: {copy: {apiVersion: v1, kind: Secret, inline: "data: {{ inputs.source.
         Usage::of(&operator).unwrap().peak_kib
     };
     let add_clutter = || {
-        let field = |n| (format!("field{n}"), json!({"type": "string", "description": "words ".repeat(150)}));
+        let field = |n| {
+            (
+                format!("field{n}"),
+                json!({"type": "string", "description": "words ".repeat(150)}),
+            )
+        };
         let schema = json!({"type": "object", "properties": (0..100).map(field).collect::<Value>()});
         for n in 0..200 {
             let mut unrelated = crd(&format!("Other{n}"), true);
@@ -146,11 +183,18 @@ children: {copy: {apiVersion: v1, kind: Secret, inline: "data: {{ inputs.source.
             unrelated["spec"]["group"] = format!("g{}.example", n % 20).into();
             unrelated["spec"]["versions"][0]["schema"]["openAPIV3Schema"] = schema.clone();
             t.create(unrelated);
-            t.create(object("Secret", &format!("other{n}"), json!({"stringData": {"k": "x".repeat(1_000_000)}})));
+            t.create(object(
+                "Secret",
+                &format!("other{n}"),
+                json!({"stringData": {"k": "x".repeat(1_000_000)}}),
+            ));
         }
     };
-    let [alone, arriving, present] =
-        [peak_kib("BBBB", &|| ()), peak_kib("CCCC", &add_clutter), peak_kib("DDDD", &|| ())];
+    let [alone, arriving, present] = [
+        peak_kib("BBBB", &|| ()),
+        peak_kib("CCCC", &add_clutter),
+        peak_kib("DDDD", &|| ()),
+    ];
     println!("peak KiB: {alone} alone, {arriving} while the rest arrives, {present} when started beside it");
     assert!(arriving.max(present) < alone + 10 * 1024);
 }

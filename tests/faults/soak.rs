@@ -46,11 +46,16 @@ type Name = (String, String);
 type Objects = BTreeMap<Name, Value>;
 
 fn keyed(object: Value) -> (Name, Value) {
-    ((object["kind"].as_str().unwrap().to_owned(), name(&object).to_owned()), object)
+    (
+        (object["kind"].as_str().unwrap().to_owned(), name(&object).to_owned()),
+        object,
+    )
 }
 
 fn setting(variable: &str) -> Option<u64> {
-    std::env::var(variable).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{variable} must be a number")))
+    std::env::var(variable)
+        .ok()
+        .map(|text| text.parse().unwrap_or_else(|_| panic!("{variable} must be a number")))
 }
 
 /// What becomes of the operator in a round.
@@ -84,12 +89,23 @@ impl Soak {
         let proxy = Proxy::start(&t);
         let values = format!("--values={}", dir.file(VALUES_FILE).display());
         let delay = format!("--prune-delay={}s", PRUNE_DELAY.as_secs());
-        let operator = proxy.spawn(&["--dir", dir.path(), "--install-crds", &values, &delay]).running();
+        let operator = proxy
+            .spawn(&["--dir", dir.path(), "--install-crds", &values, &delay])
+            .running();
 
         let mut rng = Rng::with_seed(seed);
         let widgets = Widgets::create(&t, &far, rng.fork(), parents);
         let vaults = Vaults::create(&t, &far, rng.fork(), model);
-        Soak { t, dir, proxy, operator, rng, parents, widgets, vaults }
+        Soak {
+            t,
+            dir,
+            proxy,
+            operator,
+            rng,
+            parents,
+            widgets,
+            vaults,
+        }
     }
 
     fn spoil_network(&mut self) {
@@ -200,7 +216,11 @@ impl Soak {
         let since = Instant::now();
         sleep(Duration::from_secs(1));
         let writes = self.writes_since(since);
-        assert!(writes.is_empty(), "{}\nbroken invariant: at rest the operator is silent: {writes:#?}", self.t.logs());
+        assert!(
+            writes.is_empty(),
+            "{}\nbroken invariant: at rest the operator is silent: {writes:#?}",
+            self.t.logs()
+        );
         self.vaults.take_stock();
     }
 }
@@ -217,19 +237,32 @@ fn after_any_trouble_the_cluster_equals_a_fresh_render() {
     let mut first = None;
     for round in (1..).take_while(|round| *round <= 3 || started.elapsed() < length) {
         // The last operator lives through most of a long run, so that growth would show.
-        let process = if round == 1 || started.elapsed() < length / 5 { Process::IsKilled } else { Process::LivesOn };
+        let process = if round == 1 || started.elapsed() < length / 5 {
+            Process::IsKilled
+        } else {
+            Process::LivesOn
+        };
         soak.storm(round, process);
         soak.calm();
         let usage = Usage::of(&soak.operator);
         let writes = soak.writes_since(started).len();
-        println!("round {round}, {:.0?}, {writes} writes, {process:?}, {usage:?}", started.elapsed());
+        println!(
+            "round {round}, {:.0?}, {writes} writes, {process:?}, {usage:?}",
+            started.elapsed()
+        );
         if process == Process::IsKilled {
             first = usage;
         }
         if let Some((first, now)) = first.zip(usage) {
-            assert!(now.resident_kib < first.resident_kib * 5 / 4 + 10 * 1024, "memory grew from {first:?}");
+            assert!(
+                now.resident_kib < first.resident_kib * 5 / 4 + 10 * 1024,
+                "memory grew from {first:?}"
+            );
             // Each of the 16 workers may leave an idle connection, and a thread that made a password.
-            assert!(now.threads <= first.threads + 16 && now.sockets <= first.sockets + 32, "it grew from {first:?}");
+            assert!(
+                now.threads <= first.threads + 16 && now.sockets <= first.sockets + 32,
+                "it grew from {first:?}"
+            );
         }
     }
 }

@@ -14,7 +14,9 @@ use crate::{support::*, *};
 fn answer_all(listener: TcpListener) {
     for mut stream in listener.incoming().flatten() {
         if stream.read(&mut [0; 4096]).is_ok() {
-            stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 6\r\n\r\n\"fine\"").ok();
+            stream
+                .write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 6\r\n\r\n\"fine\"")
+                .ok();
         }
     }
 }
@@ -69,13 +71,19 @@ children: {a: {apiVersion: v1, kind: ConfigMap, inline: "data: {v: {{ spec.v }} 
         t.patch("Widget", "w", format!("spec: {{v: v{n}}}"));
         t.wait_match("ConfigMap", "w", format!("data: {{v: v{n}}}"));
     }
-    assert!(began.elapsed() < Duration::from_secs(20), "each pass waited:\n{}", operator.log());
+    assert!(
+        began.elapsed() < Duration::from_secs(20),
+        "each pass waited:\n{}",
+        operator.log()
+    );
 }
 
 fn is_healthy(address: &str) -> bool {
     let mut stream = TcpStream::connect(address).unwrap();
     stream.set_read_timeout(Some(Duration::from_secs(5))).unwrap();
-    stream.write_all(b"GET /healthz HTTP/1.1\r\nhost: operule\r\n\r\n").unwrap();
+    stream
+        .write_all(b"GET /healthz HTTP/1.1\r\nhost: operule\r\n\r\n")
+        .unwrap();
     let mut reply = String::new();
     stream.read_to_string(&mut reply).is_ok() && reply.starts_with("HTTP/1.1 200")
 }
@@ -100,7 +108,11 @@ children:
     }
     let operator = t.run_dir(&dir, &["--leader-elect", "--listen", "127.0.0.1:0"]);
     let log = operator.log();
-    let address = regex::Regex::new(r"listening.*?(127\.0\.0\.1:\d+)").unwrap().captures(&log).unwrap()[1].to_owned();
+    let address = regex::Regex::new(r"listening.*?(127\.0\.0\.1:\d+)")
+        .unwrap()
+        .captures(&log)
+        .unwrap()[1]
+        .to_owned();
     let renewal = || t.list("Lease")[0]["spec"]["renewTime"].clone();
     for _ in 0..4 {
         let before = renewal();

@@ -20,7 +20,10 @@ const MIRROR: &str = "mirror.example/";
 async fn review(request: http::Request<Incoming>) -> hyper::Result<http::Response<Full<Bytes>>> {
     let review: Value = serde_json::from_slice(&request.into_body().collect().await?.to_bytes()).unwrap();
     let containers = review["request"]["object"]["spec"]["containers"].as_array().unwrap();
-    let image = format!("{MIRROR}{}", containers[0]["image"].as_str().unwrap().trim_start_matches(MIRROR));
+    let image = format!(
+        "{MIRROR}{}",
+        containers[0]["image"].as_str().unwrap().trim_start_matches(MIRROR)
+    );
     let mut patch = vec![json!({"op": "replace", "path": "/spec/containers/0/image", "value": image})];
     if containers.len() == 1 {
         patch.push(json!({"op": "add", "path": "/spec/containers/-", "value": {"name": "sidecar", "image": "mesh"}}));
@@ -29,7 +32,10 @@ async fn review(request: http::Request<Incoming>) -> hyper::Result<http::Respons
         "uid": review["request"]["uid"], "allowed": true,
         "patchType": "JSONPatch", "patch": BASE64_STANDARD.encode(json!(patch).to_string()),
     }});
-    Ok(http::Response::builder().header("content-type", "application/json").body(reply.to_string().into()).unwrap())
+    Ok(http::Response::builder()
+        .header("content-type", "application/json")
+        .body(reply.to_string().into())
+        .unwrap())
 }
 
 /// Serves the webhook, and waits until the API server calls it for the Pods of the test's namespace.
@@ -37,8 +43,13 @@ fn install_webhook(t: &Test, operations: &[&str]) {
     let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     let key = PrivateKeyDer::Pkcs8(identity.signing_key.serialize_der().into());
     let config = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()));
-    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-    let tls = TlsAcceptor::from(Arc::new(config.with_single_cert(vec![identity.cert.der().clone()], key).unwrap()));
+    let config = config
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth();
+    let tls = TlsAcceptor::from(Arc::new(
+        config.with_single_cert(vec![identity.cert.der().clone()], key).unwrap(),
+    ));
     let listener = SERVERS.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
     let url = format!("https://{}/", listener.local_addr().unwrap());
     SERVERS.spawn(async move {
@@ -46,7 +57,10 @@ fn install_webhook(t: &Test, operations: &[&str]) {
             let handshake = tls.accept(stream);
             tokio::spawn(async move {
                 let (stream, service) = (TokioIo::new(handshake.await.ok()?), hyper::service::service_fn(review));
-                hyper::server::conn::http1::Builder::new().serve_connection(stream, service).await.ok()
+                hyper::server::conn::http1::Builder::new()
+                    .serve_connection(stream, service)
+                    .await
+                    .ok()
             });
         }
     });
@@ -64,7 +78,11 @@ fn install_webhook(t: &Test, operations: &[&str]) {
     let probe = object("Pod", "probe", "spec: {containers: [{name: c, image: a}]}");
     let path = format!("/api/v1/namespaces/{}/pods?dryRun=All", t.namespace);
     eventually("the webhook is called", || {
-        t.plane.request("POST", &path, Some(("application/json", &probe))).unwrap().to_string().contains(MIRROR)
+        t.plane
+            .request("POST", &path, Some(("application/json", &probe)))
+            .unwrap()
+            .to_string()
+            .contains(MIRROR)
     });
 }
 

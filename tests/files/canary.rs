@@ -58,8 +58,13 @@ impl Drop for Traced {
 
 fn traced(test: &Test, directory: &RulesDir, route: &str, args: &[&str]) -> Command {
     let mut command = operule_command();
-    command.env("RUST_LOG", "trace").args(args).args(["--dir", directory.path(), "-n", &test.namespace]);
-    command.args(["--connect-to", route, "--kubeconfig"]).arg(&test.kubeconfig);
+    command
+        .env("RUST_LOG", "trace")
+        .args(args)
+        .args(["--dir", directory.path(), "-n", &test.namespace]);
+    command
+        .args(["--connect-to", route, "--kubeconfig"])
+        .arg(&test.kubeconfig);
     command
 }
 
@@ -84,8 +89,12 @@ fn no_secret_value_is_published() {
     };
     let mut published = vec![("the first diff", "would be created", finished(&["diff"]))];
     let log = File::create(directory.file("log")).unwrap();
-    let operator =
-        Traced(command(&["run", "--only-connect-to", "--listen", "127.0.0.1:0"]).stderr(log).spawn().unwrap());
+    let operator = Traced(
+        command(&["run", "--only-connect-to", "--listen", "127.0.0.1:0"])
+            .stderr(log)
+            .spawn()
+            .unwrap(),
+    );
     t.wait_match(
         "Widget",
         "w",
@@ -114,14 +123,19 @@ fn no_secret_value_is_published() {
         let text = String::from_utf8(BASE64_STANDARD.decode(stored.as_str().unwrap()).unwrap()).unwrap();
         needles.push(stored.as_str().unwrap().to_owned());
         if key == "password" || key == "tls.key" {
-            needles
-                .extend(text.lines().filter(|line| line.len() >= 20 && !line.starts_with("-----")).map(str::to_owned));
+            needles.extend(
+                text.lines()
+                    .filter(|line| line.len() >= 20 && !line.starts_with("-----"))
+                    .map(str::to_owned),
+            );
         }
     }
     let mut leaks = Vec::new();
     for (place, proof, text) in &published {
         assert!(text.contains(proof), "{place} should have {proof:?}:\n{text}");
-        let leaking = text.lines().filter(|line| needles.iter().any(|needle| line.contains(needle)));
+        let leaking = text
+            .lines()
+            .filter(|line| needles.iter().any(|needle| line.contains(needle)));
         leaks.extend(leaking.map(|line| format!("{place}: {line}")));
     }
     assert!(leaks.is_empty(), "{}", leaks.join("\n"));

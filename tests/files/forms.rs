@@ -45,7 +45,10 @@ fn clean() -> RulesDir {
         (RULE_FILE, &rule(BODY)),
         (TEMPLATE_FILE, TEMPLATE),
         (SCRIPT_FILE, "#!/bin/sh\necho é\n"),
-        (CRD_FILE, &CRD.replace("x-kubernetes-preserve-unknown-fields: true", spec)),
+        (
+            CRD_FILE,
+            &CRD.replace("x-kubernetes-preserve-unknown-fields: true", spec),
+        ),
         (VALUES_FILE, "r:\n  greeting: grüß dich\n"),
         (INPUT_FILE, INPUT),
     ])
@@ -58,7 +61,12 @@ fn run(directory: &RulesDir) -> Output {
 #[track_caller]
 fn assert_clean_result(output: Output, case: &str) {
     assert_eq!((output.code, &*output.stderr), (0, ""), "{case}");
-    let data: Vec<Value> = output.json()["items"].as_array().unwrap().iter().map(|item| item["data"].clone()).collect();
+    let data: Vec<Value> = output.json()["items"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|item| item["data"].clone())
+        .collect();
     let first = json!({"greeting": "grüß dich", "size": "2", "script": "#!/bin/sh\necho é\n", "block": "naïve\n日本語\n😀\n\n"});
     assert_eq!(data, [first, json!({"city": "Zürich"})], "{case}");
 }
@@ -87,9 +95,15 @@ fn encodings_and_line_ends_change_nothing() {
             ("CRLF", |text| text.replace('\n', "\r\n").into()),
             ("mixed line ends", |text| text.replacen('\n', "\r\n", 1).into()),
             ("CR", |text| text.replace('\n', "\r").into()),
-            ("PowerShell's UTF-16", |text| windows(text).encode_utf16().flat_map(u16::to_le_bytes).collect()),
-            ("big-endian UTF-16", |text| windows(text).encode_utf16().flat_map(u16::to_be_bytes).collect()),
-            ("UTF-16 without a BOM", |text| text.encode_utf16().flat_map(u16::to_le_bytes).collect()),
+            ("PowerShell's UTF-16", |text| {
+                windows(text).encode_utf16().flat_map(u16::to_le_bytes).collect()
+            }),
+            ("big-endian UTF-16", |text| {
+                windows(text).encode_utf16().flat_map(u16::to_be_bytes).collect()
+            }),
+            ("UTF-16 without a BOM", |text| {
+                text.encode_utf16().flat_map(u16::to_le_bytes).collect()
+            }),
         ],
     );
 }
@@ -99,8 +113,12 @@ fn comments_and_empty_documents_change_nothing() {
     assert_forms_are_clean(
         &[&DATA_FILES[..], &[TEMPLATE_FILE]].concat(),
         &[
-            ("commented", |text| format!("# é: [\n{}# end", text.replacen(":\n", ": # why\n", 1)).into()),
-            ("empty documents", |text| format!("---\n---\n# nothing\n---\n{text}---\n...\n").into()),
+            ("commented", |text| {
+                format!("# é: [\n{}# end", text.replacen(":\n", ": # why\n", 1)).into()
+            }),
+            ("empty documents", |text| {
+                format!("---\n---\n# nothing\n---\n{text}---\n...\n").into()
+            }),
             ("a directive", |text| format!("%YAML 1.1\n---\n{text}").into()),
             ("trailing spaces", |text| text.replace(":\n", ": \t\n").into()),
         ],
@@ -109,8 +127,19 @@ fn comments_and_empty_documents_change_nothing() {
 
 /// As Python and PowerShell write it: ASCII only, with surrogate pairs.
 fn ascii_json(text: &str) -> Vec<u8> {
-    let escape = |unit: u16| if unit < 128 { char::from(unit as u8).to_string() } else { format!("\\u{unit:04x}") };
-    yaml(text).to_string().encode_utf16().map(escape).collect::<String>().into()
+    let escape = |unit: u16| {
+        if unit < 128 {
+            char::from(unit as u8).to_string()
+        } else {
+            format!("\\u{unit:04x}")
+        }
+    };
+    yaml(text)
+        .to_string()
+        .encode_utf16()
+        .map(escape)
+        .collect::<String>()
+        .into()
 }
 
 #[test]
@@ -119,8 +148,12 @@ fn json_is_read_like_yaml() {
         &DATA_FILES,
         &[
             ("one line", |text| yaml(text).to_string().into()),
-            ("indented with tabs", |text| format!("{:#}", yaml(text)).replace("\n  ", "\n\t").into()),
-            ("escaped slashes", |text| yaml(text).to_string().replace('/', "\\/").into()),
+            ("indented with tabs", |text| {
+                format!("{:#}", yaml(text)).replace("\n  ", "\n\t").into()
+            }),
+            ("escaped slashes", |text| {
+                yaml(text).to_string().replace('/', "\\/").into()
+            }),
             ("ASCII", ascii_json),
         ],
     );
@@ -133,13 +166,18 @@ fn a_list_from_kubectl_get_is_opened() {
     let directory = clean();
     for format in ["yaml", "json"] {
         let mut kubectl = scalars::kubectl(&t, &directory);
-        let list = Output::of(kubectl.args(["get", "widgets", "--show-managed-fields", "-o", format])).success().stdout;
+        let list = Output::of(kubectl.args(["get", "widgets", "--show-managed-fields", "-o", format]))
+            .success()
+            .stdout;
         assert_eq!(yaml(&list)["kind"], "List");
         directory.write(INPUT_FILE, &list);
         assert_clean_result(run(&directory), format);
     }
-    let listed: Form =
-        ("a List", |text| json!({"apiVersion": "v1", "kind": "List", "items": [yaml(text)]}).to_string().into());
+    let listed: Form = ("a List", |text| {
+        json!({"apiVersion": "v1", "kind": "List", "items": [yaml(text)]})
+            .to_string()
+            .into()
+    });
     assert_forms_are_clean(&[RULE_FILE, CRD_FILE], &[listed]);
 }
 
@@ -151,13 +189,21 @@ fn anchors_and_merges_work_in_every_file() {
         "  a:\n    apiVersion: v1\n    kind: ConfigMap",
         "  a:\n    <<: &map {apiVersion: v1, kind: ConfigMap}",
     );
-    directory.edit(RULE_FILE, "  b:\n    apiVersion: v1\n    kind: ConfigMap", "  b:\n    <<: *map");
+    directory.edit(
+        RULE_FILE,
+        "  b:\n    apiVersion: v1\n    kind: ConfigMap",
+        "  b:\n    <<: *map",
+    );
     directory.edit(
         TEMPLATE_FILE,
         "data:\n  greeting: {{ params.greeting }}",
         "metadata: {annotations: &a {greeting: {{ params.greeting }} }}\ndata:\n  <<: *a",
     );
-    directory.edit(CRD_FILE, "served: true\n      storage: true", "served: &on true\n      storage: *on");
+    directory.edit(
+        CRD_FILE,
+        "served: true\n      storage: true",
+        "served: &on true\n      storage: *on",
+    );
     directory.edit(VALUES_FILE, "greeting: grüß dich", "<<: [&a {greeting: grüß dich}, *a]");
     directory.edit(INPUT_FILE, "name: w", "name: &name w\n  labels: {app: *name}");
     assert_clean_result(run(&directory), "anchors");
@@ -170,17 +216,28 @@ fn standard_input_is_read_like_a_file() {
     fs::write(directory.file("piped"), saved).unwrap();
     directory.write(INPUT_FILE, "");
     let mut command = render(&directory);
-    command.args(["-", "--values", VALUES_FILE]).stdin(fs::File::open(directory.file("piped")).unwrap());
+    command
+        .args(["-", "--values", VALUES_FILE])
+        .stdin(fs::File::open(directory.file("piped")).unwrap());
     assert_clean_result(Output::of(&mut command), "standard input");
 }
 
 #[test]
 fn paths_may_be_symlinked_nested_and_not_ascii() {
     let (real, linked) = (clean(), RulesDir::new(&[]));
-    real.write("rules/équipe 1/règle.YML", &real.read(RULE_FILE).replace("t.yaml.j2", "模板/t 1.yaml.j2"));
+    real.write(
+        "rules/équipe 1/règle.YML",
+        &real.read(RULE_FILE).replace("t.yaml.j2", "模板/t 1.yaml.j2"),
+    );
     real.write("templates/模板/t 1.yaml.j2", TEMPLATE);
     real.remove(RULE_FILE);
-    for litter in ["rules/.r.yaml.swp", "rules/r.yaml~", "rules/#r.yaml#", "rules/._r.yaml", "rules/README.md"] {
+    for litter in [
+        "rules/.r.yaml.swp",
+        "rules/r.yaml~",
+        "rules/#r.yaml#",
+        "rules/._r.yaml",
+        "rules/README.md",
+    ] {
         real.write(litter, "[");
     }
     symlink("..", real.file("rules/équipe 1/loop")).unwrap();
@@ -188,7 +245,11 @@ fn paths_may_be_symlinked_nested_and_not_ascii() {
     for folder in ["rules", "templates", "crds"] {
         symlink(real.file(folder), linked.file("ünï cödé").join(folder)).unwrap();
     }
-    let output = Output::of(render(&real).args(["--values", VALUES_FILE, "--dir"]).arg(linked.file("ünï cödé")));
+    let output = Output::of(
+        render(&real)
+            .args(["--values", VALUES_FILE, "--dir"])
+            .arg(linked.file("ünï cödé")),
+    );
     assert_clean_result(output, "symlinks");
 }
 
@@ -204,7 +265,13 @@ fn an_ambiguous_file_is_refused_with_its_line_and_the_cause() {
         (RULE_FILE, "  b:", "  a:", 12, "`a` is given twice"),
         (TEMPLATE_FILE, "script:", "greeting:", 6, "`greeting` is given twice"),
         (CRD_FILE, "scope:", "group:", 7, "`group` is given twice"),
-        (VALUES_FILE, "dich", "dich\n  greeting: hi", 3, "`greeting` is given twice"),
+        (
+            VALUES_FILE,
+            "dich",
+            "dich\n  greeting: hi",
+            3,
+            "`greeting` is given twice",
+        ),
         (INPUT_FILE, "spec:", "kind:", 5, "`kind` is given twice"),
         (RULE_FILE, "inline:", "Inline:", 16, "did you mean `inline`?"),
         (TEMPLATE_FILE, "spec.text", "spec.Text", 9, "did you mean `text`?"),
@@ -215,7 +282,13 @@ fn an_ambiguous_file_is_refused_with_its_line_and_the_cause() {
         (INPUT_FILE, "text:", "Text:", 6, "did you mean `text`?"),
         (INPUT_FILE, "spec:", "Spec:", 5, "did you mean `spec`?"),
         (INPUT_FILE, "apiVersion", "apiversion", 1, "no `apiVersion`"),
-        (RULE_FILE, "    name: b", "\u{a0}\u{a0}\u{a0}\u{a0}name: b", 15, "no-break space"),
+        (
+            RULE_FILE,
+            "    name: b",
+            "\u{a0}\u{a0}\u{a0}\u{a0}name: b",
+            15,
+            "no-break space",
+        ),
         (INPUT_FILE, "kind: ", "kind:\u{a0}", 2, "no-break space"),
         (TEMPLATE_FILE, "if spec", "if\u{a0}spec", 3, "no-break space"),
         (INPUT_FILE, "apiVersion", "```yaml\napiVersion", 1, "Markdown fence"),
@@ -236,5 +309,8 @@ fn an_ambiguous_file_is_refused_with_its_line_and_the_cause() {
 fn a_legacy_encoding_is_refused_with_its_line() {
     let directory = clean();
     fs::write(directory.file(VALUES_FILE), b"r:\n  greeting: gr\xfc\xdf dich\n").unwrap();
-    assert_eq!(run(&directory).stderr, "error: values.yaml:2: not valid UTF-8 (save the file as UTF-8)\n");
+    assert_eq!(
+        run(&directory).stderr,
+        "error: values.yaml:2: not valid UTF-8 (save the file as UTF-8)\n"
+    );
 }

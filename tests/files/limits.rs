@@ -7,14 +7,20 @@ const CAPPED: &str = "ulimit -d 1048576 && ulimit -t 30 && exec \"$@\"";
 
 fn capped(directory: &RulesDir) -> Output {
     let (render, mut shell) = (render(directory), Command::new("sh"));
-    shell.args(["-c", CAPPED, "sh"]).arg(render.get_program()).args(render.get_args());
+    shell
+        .args(["-c", CAPPED, "sh"])
+        .arg(render.get_program())
+        .args(render.get_args());
     Output::of(shell.current_dir(directory.path()).env("TOKIO_WORKER_THREADS", "2"))
 }
 
 #[track_caller]
 fn assert_refused(directory: &RulesDir, cause: &str) {
     let Output { code, stdout, stderr } = capped(directory);
-    assert!(code == 1 && stdout.is_empty() && stderr.contains(cause), "no {cause:?} in: {stderr:.2000}");
+    assert!(
+        code == 1 && stdout.is_empty() && stderr.contains(cause),
+        "no {cause:?} in: {stderr:.2000}"
+    );
     assert!(stderr.len() < 50_000, "{} bytes of errors", stderr.len());
 }
 
@@ -33,7 +39,10 @@ fn any_file_may_have_16_mib() {
     for file in [RULE_FILE, TEMPLATE_FILE, "crds/r.yaml", INPUT_FILE] {
         let directory = directory(ONE_CHILD, "{}", "{}");
         directory.write(file, "");
-        std::fs::File::create(directory.file(file)).unwrap().set_len(8 << 30).unwrap();
+        std::fs::File::create(directory.file(file))
+            .unwrap()
+            .set_len(8 << 30)
+            .unwrap();
         assert_refused(&directory, &format!("{file} is larger than 16 MiB"));
     }
 }
@@ -59,12 +68,20 @@ fn yaml_nests_100_deep_and_aliases_add_16_mib() {
 #[test]
 fn a_parent_cannot_multiply_aliases_through_from_yaml() {
     let template = "spec: {{ spec.texts | map('from_yaml') | length }}";
-    assert_refused(&directory(ONE_CHILD, template, json!({"texts": vec![alias_bomb(10); 2000]})), "2000000 steps");
+    assert_refused(
+        &directory(ONE_CHILD, template, json!({"texts": vec![alias_bomb(10); 2000]})),
+        "2000000 steps",
+    );
 }
 
 #[test]
 fn a_template_has_bounded_tags() {
-    let chain = |length: usize| format!("{{% if false %}}{}{{% endif %}}{{}}", "{% elif false %}\n".repeat(length));
+    let chain = |length: usize| {
+        format!(
+            "{{% if false %}}{}{{% endif %}}{{}}",
+            "{% elif false %}\n".repeat(length)
+        )
+    };
     capped(&directory(ONE_CHILD, &chain(1_000), "{}")).success();
     assert_template_refused(&chain(100_000), "1000 of them `elif`");
     assert_template_refused(&"{{ 1 }}\n".repeat(10_001), "10000 tags");
@@ -113,14 +130,19 @@ fn recursion_is_bounded() {
 
 #[test]
 fn a_render_writes_3_mib_and_a_parent_64() {
-    assert_template_refused(&format!("{{% for a in range(9999) %}}{}{{% endfor %}}", "x".repeat(999)), "over 3 MiB");
+    assert_template_refused(
+        &format!("{{% for a in range(9999) %}}{}{{% endfor %}}", "x".repeat(999)),
+        "over 3 MiB",
+    );
     assert_template_refused("{% set s = 'x' * 1000000 %}spec: {{ [s] * 9999 }}", "more than 64 MiB");
 }
 
 #[test]
 fn each_gives_10000_children() {
-    let each =
-        ONE_CHILD.replace("template:", "each: range(spec.count), when: item > 9990, name: 'p{{ item }}', template:");
+    let each = ONE_CHILD.replace(
+        "template:",
+        "each: range(spec.count), when: item > 9990, name: 'p{{ item }}', template:",
+    );
     let rendered = capped(&directory(&each, "{}", "count: 10000")).json();
     assert_eq!(rendered["items"].as_array().unwrap().len(), 9);
     assert_refused(&directory(&each, "{}", "count: 10001"), "more than 10000 items");
@@ -131,8 +153,17 @@ fn a_template_name_cannot_leave_templates() {
     let directory = directory(ONE_CHILD, "{}", "{}");
     directory.write("outside.j2", "private");
     let absolute = directory.file("outside.j2");
-    for name in ["../outside.j2", "a/../../outside.j2", "..\\\\outside.j2", absolute.to_str().unwrap()] {
-        for tag in ["{{ render('NAME') }}", "{% import 'NAME' as m %}", "{% from 'NAME' import m %}"] {
+    for name in [
+        "../outside.j2",
+        "a/../../outside.j2",
+        "..\\\\outside.j2",
+        absolute.to_str().unwrap(),
+    ] {
+        for tag in [
+            "{{ render('NAME') }}",
+            "{% import 'NAME' as m %}",
+            "{% from 'NAME' import m %}",
+        ] {
             directory.write(TEMPLATE_FILE, &tag.replace("NAME", name));
             assert_refused(&directory, "there is no template");
         }

@@ -9,7 +9,10 @@ fn restore(test: &Test, version: &str, posts_children: bool) -> Vec<Value> {
     let mut stored: Vec<Value> = Vec::new();
     for entry in read_yaml(format!("{FIXTURE}/{version}.yaml")) {
         let with_uid = |text: String, known: &Value| {
-            text.replace(&format!("UID({}/{})", known["kind"].as_str().unwrap(), name(known)), uid(known))
+            text.replace(
+                &format!("UID({}/{})", known["kind"].as_str().unwrap(), name(known)),
+                uid(known),
+            )
         };
         let object: Value = serde_json::from_str(&stored.iter().fold(entry["object"].to_string(), with_uid)).unwrap();
         let manager = entry["manager"].as_str().unwrap();
@@ -23,7 +26,9 @@ fn restore(test: &Test, version: &str, posts_children: bool) -> Vec<Value> {
             continue;
         }
         let path = format!("{}/status?fieldManager={manager}", test.path("Widget", name(&object)));
-        test.plane.request("PATCH", &path, Some(("application/merge-patch+json", &object))).unwrap();
+        test.plane
+            .request("PATCH", &path, Some(("application/merge-patch+json", &object)))
+            .unwrap();
     }
     stored
 }
@@ -47,11 +52,22 @@ fn v1_needs_no_write(plane: &Plane, posts_children: bool) {
     // Its first write is the answer to this, so by then it has seen every object.
     t.patch("ConfigMap", "resized", "data: {size: edited}");
     t.wait_match("ConfigMap", "resized", "data: {size: '3'}");
-    t.eventually("the repair is in the audit log", || !t.writes_since(Mark::START).is_empty());
+    t.eventually("the repair is in the audit log", || {
+        !t.writes_since(Mark::START).is_empty()
+    });
     t.settle();
     let writes = t.writes_since(Mark::START);
-    assert!(writes.iter().all(|write| write.name == "resized" && write.verb == "patch"), "{writes:#?}\n{}", t.logs());
-    for object in stored.iter().filter(|object| object["kind"] != "Widget" && name(object) != "resized") {
+    assert!(
+        writes
+            .iter()
+            .all(|write| write.name == "resized" && write.verb == "patch"),
+        "{writes:#?}\n{}",
+        t.logs()
+    );
+    for object in stored
+        .iter()
+        .filter(|object| object["kind"] != "Widget" && name(object) != "resized")
+    {
         let there = t.in_namespace(object["metadata"]["namespace"].as_str().unwrap());
         assert_eq!(there.get(object["kind"].as_str().unwrap(), name(object)), *object);
     }
@@ -62,6 +78,7 @@ fn v1_needs_no_write(plane: &Plane, posts_children: bool) {
     // Silence alone could also mean that they are no longer known as ours.
     t.delete("Widget", "w");
     let is_going = |object: &Value| object["metadata"]["deletionTimestamp"].is_string();
-    t.in_namespace("pinned-elsewhere").wait_until("ConfigMap", "w", is_going);
+    t.in_namespace("pinned-elsewhere")
+        .wait_until("ConfigMap", "w", is_going);
     t.wait_until("Pod", "w", is_going);
 }

@@ -24,7 +24,10 @@ const MARKED: [&str; 11] = [
 /// kubectl, for the test's own control plane alone.
 pub fn kubectl(test: &Test, scratch: &RulesDir) -> Command {
     let mut command = Command::new(test.plane.sandbox().kubectl().unwrap());
-    command.env_clear().env("HOME", scratch.path()).current_dir(scratch.path());
+    command
+        .env_clear()
+        .env("HOME", scratch.path())
+        .current_dir(scratch.path());
     command.arg("--kubeconfig").arg(&test.kubeconfig);
     command
 }
@@ -34,8 +37,13 @@ fn readings(spec: &str) -> [Option<Value>; 4] {
     let directory = directory(ONE_CHILD, "spec: {{ spec }}", "{}");
     let ours = || Some(Output::of(&mut render(&directory))).filter(|output| output.code == 0);
     let ours = || ours().map(|output| output.json()["items"][0]["spec"].take());
-    directory.write(INPUT_FILE, &format!("apiVersion: test.example/v1\nkind: Widget\nmetadata: {{name: w}}\n{spec}"));
-    let local = ["patch", "--local", "-f", INPUT_FILE, "--type", "merge", "-p", "{}", "-o", "json"];
+    directory.write(
+        INPUT_FILE,
+        &format!("apiVersion: test.example/v1\nkind: Widget\nmetadata: {{name: w}}\n{spec}"),
+    );
+    let local = [
+        "patch", "--local", "-f", INPUT_FILE, "--type", "merge", "-p", "{}", "-o", "json",
+    ];
     let theirs = Some(Output::of(kubectl(&PLANE.test(), &directory).args(local))).filter(|output| output.code == 0);
     let as_input = ours();
     directory.write(INPUT_FILE, &widget("w", json!({"text": spec})).to_string());
@@ -43,7 +51,12 @@ fn readings(spec: &str) -> [Option<Value>; 4] {
         directory.write(TEMPLATE_FILE, template);
         ours()
     });
-    [theirs.map(|output| output.json()["spec"].take()), as_input, as_template, as_text]
+    [
+        theirs.map(|output| output.json()["spec"].take()),
+        as_input,
+        as_template,
+        as_text,
+    ]
 }
 
 #[test]
@@ -52,23 +65,40 @@ fn values_mean_what_they_mean_to_kubectl() {
     let items: String = scalars.iter().map(|scalar| format!("  - {scalar}\n")).collect();
     let [theirs, ours @ ..] = readings(&format!("spec:\n  list:\n{items}")).map(Option::unwrap);
     assert_eq!(theirs["list"].as_array().unwrap().len(), scalars.len());
-    for (ours, (at, scalar)) in ours.iter().flat_map(|ours| scalars.iter().enumerate().map(move |case| (ours, case))) {
+    for (ours, (at, scalar)) in ours
+        .iter()
+        .flat_map(|ours| scalars.iter().enumerate().map(move |case| (ours, case)))
+    {
         assert_eq!(ours["list"][at], theirs["list"][at], "{scalar}");
     }
 }
 
 #[test]
 fn keys_mean_what_they_mean_to_kubectl() {
-    let keys: String =
-        "on N 010 1.0 1.10 1e3 0x1f 2024-01-01 'yes'".split(' ').map(|key| format!("  {key}: 1\n")).collect();
+    let keys: String = "on N 010 1.0 1.10 1e3 0x1f 2024-01-01 'yes'"
+        .split(' ')
+        .map(|key| format!("  {key}: 1\n"))
+        .collect();
     let [theirs, ours @ ..] = readings(&format!("spec:\n{keys}")).map(Option::unwrap);
     assert!(ours.iter().all(|ours| *ours == theirs), "{theirs} {ours:?}");
 }
 
 #[test]
 fn what_kubectl_cannot_send_is_refused() {
-    for value in [".inf", "-.Inf", ".NaN", "{~: 1}", "{[a]: 1}", "*nowhere", "!!binary '?'"] {
-        assert_eq!(readings(&format!("spec:\n  a: {value}\n")), [None, None, None, None], "{value}");
+    for value in [
+        ".inf",
+        "-.Inf",
+        ".NaN",
+        "{~: 1}",
+        "{[a]: 1}",
+        "*nowhere",
+        "!!binary '?'",
+    ] {
+        assert_eq!(
+            readings(&format!("spec:\n  a: {value}\n")),
+            [None, None, None, None],
+            "{value}"
+        );
     }
 }
 
@@ -77,7 +107,14 @@ fn kubectl_reads_our_output_as_we_meant_it() {
     let spec = json!({"texts": SCALARS.split(' ').chain(MARKED).chain([".inf", " a", "a\n b\n\n", "\u{85}"]).collect::<Vec<_>>()});
     let directory = directory(ONE_CHILD, "spec: {{ spec }}", &spec);
     directory.edit(INPUT_FILE, "\u{85}", "\\u0085");
-    let printed = Output::of(operule_command().current_dir(directory.path()).args(["render", "-f", INPUT_FILE]));
-    let [theirs, ..] = readings(&format!("spec:{}", printed.success().stdout.split_once("\nspec:").unwrap().1));
+    let printed = Output::of(
+        operule_command()
+            .current_dir(directory.path())
+            .args(["render", "-f", INPUT_FILE]),
+    );
+    let [theirs, ..] = readings(&format!(
+        "spec:{}",
+        printed.success().stdout.split_once("\nspec:").unwrap().1
+    ));
     assert_eq!(theirs, Some(spec));
 }

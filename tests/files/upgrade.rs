@@ -25,10 +25,19 @@ struct Site {
 const BUNDLES: Site = Site {
     name: "bundles",
     directory: ".",
-    objects: &["install", "examples/appworkload", "examples/lemming", "examples/minicluster", "examples/virtualdc"],
+    objects: &[
+        "install",
+        "examples/appworkload",
+        "examples/lemming",
+        "examples/minicluster",
+        "examples/virtualdc",
+    ],
 };
-const COOKBOOK: Site =
-    Site { name: "cookbook", directory: "examples/cookbook", objects: &["examples/cookbook/examples"] };
+const COOKBOOK: Site = Site {
+    name: "cookbook",
+    directory: "examples/cookbook",
+    objects: &["examples/cookbook/examples"],
+};
 
 impl Site {
     fn fixture(&self) -> std::path::PathBuf {
@@ -36,7 +45,10 @@ impl Site {
     }
 
     fn start_plane(&self, controllers: &[&str]) -> Plane {
-        Plane::start(&yaml_documents(&operule(&["crds", "--dir", self.directory]).success().stdout), controllers)
+        Plane::start(
+            &yaml_documents(&operule(&["crds", "--dir", self.directory]).success().stdout),
+            controllers,
+        )
     }
 
     fn run(&self, t: &Test) -> Operator {
@@ -54,7 +66,9 @@ fn is_child(object: &Value) -> bool {
 
 /// The view of the object's namespace, which is created if need be.
 fn at(t: &Test, object: &Value) -> Test {
-    object["metadata"]["namespace"].as_str().map_or_else(|| t.clone(), |namespace| t.in_new_namespace(namespace))
+    object["metadata"]["namespace"]
+        .as_str()
+        .map_or_else(|| t.clone(), |namespace| t.in_new_namespace(namespace))
 }
 
 fn current(t: &Test, object: &Value) -> Value {
@@ -99,20 +113,35 @@ fn store(t: &Test, recorded: &Value) -> Value {
         there.patch_status(kind(recorded), name(recorded), &recorded["status"]);
     }
     let managers = &recorded["metadata"]["managedFields"];
-    let stored = there.patch(kind(recorded), name(recorded), json!({"metadata": {"managedFields": managers}}));
+    let stored = there.patch(
+        kind(recorded),
+        name(recorded),
+        json!({"metadata": {"managedFields": managers}}),
+    );
     let sets = |object: &Value| -> BTreeSet<String> {
         let entries = object["metadata"]["managedFields"].as_array().into_iter().flatten();
-        entries.map(|entry| json!([entry["manager"], entry["operation"], entry["fieldsV1"]]).to_string()).collect()
+        entries
+            .map(|entry| json!([entry["manager"], entry["operation"], entry["fieldsV1"]]).to_string())
+            .collect()
     };
     if managers.is_array() {
-        assert_eq!(sets(&stored), sets(recorded), "the managers of {}", placeholder(recorded));
+        assert_eq!(
+            sets(&stored),
+            sets(recorded),
+            "the managers of {}",
+            placeholder(recorded)
+        );
     }
     stored
 }
 
 /// All of a child that matters to its users and to the next upgrade.
 fn substance(mut child: Value) -> Value {
-    remove(&mut child, "/metadata", &["managedFields", "resourceVersion", "generation"]);
+    remove(
+        &mut child,
+        "/metadata",
+        &["managedFields", "resourceVersion", "generation"],
+    );
     remove(&mut child, "/metadata/annotations", &["operule.dev/fields"]);
     child
 }
@@ -132,7 +161,10 @@ fn is_taken_over_with_no_write(site: &Site, rules: &[&str]) {
     let rule_of =
         |child: &Value| yaml(child["metadata"]["annotations"]["operule.dev/seal"].as_str().unwrap())["rule"].clone();
     for rule in rules {
-        assert!(children.iter().any(|child| rule_of(child) == *rule), "the fixture has no child of {rule}");
+        assert!(
+            children.iter().any(|child| rule_of(child) == *rule),
+            "the fixture has no child of {rule}"
+        );
     }
 
     let operator = site.run(&t);
@@ -149,9 +181,14 @@ fn is_taken_over_with_no_write(site: &Site, rules: &[&str]) {
 
     // Silence could also mean that they are no longer known as ours, or not looked at. Only ours get their label back.
     for child in &children {
-        at(&t, child).patch(kind(child), name(child), json!({"metadata": {"labels": {LABEL: "lost"}}}));
-        let marked =
-            at(&t, child).wait_until(kind(child), name(child), |now| now["metadata"]["labels"][LABEL] != "lost");
+        at(&t, child).patch(
+            kind(child),
+            name(child),
+            json!({"metadata": {"labels": {LABEL: "lost"}}}),
+        );
+        let marked = at(&t, child).wait_until(kind(child), name(child), |now| {
+            now["metadata"]["labels"][LABEL] != "lost"
+        });
         assert_eq!(substance(marked), substance(child.clone()));
     }
     let writes = t.writes_since(Mark::START);
@@ -165,13 +202,19 @@ fn the_children_of_the_bundles_need_no_write() {
 
 #[test]
 fn the_children_of_the_cookbook_need_no_write() {
-    is_taken_over_with_no_write(&COOKBOOK, &["bucket", "database", "preview", "shared-secret", "team", "webapp"]);
+    is_taken_over_with_no_write(
+        &COOKBOOK,
+        &["bucket", "database", "preview", "shared-secret", "team", "webapp"],
+    );
 }
 
 #[test]
 #[ignore = "writes the fixtures, with the release that OPERULE_BINARY names"]
 fn record() {
-    assert!(std::env::var_os("OPERULE_BINARY").is_some(), "set OPERULE_BINARY to the release to record");
+    assert!(
+        std::env::var_os("OPERULE_BINARY").is_some(),
+        "set OPERULE_BINARY to the release to record"
+    );
     record_site(&BUNDLES);
     record_site(&COOKBOOK);
 }
@@ -193,9 +236,18 @@ fn list_children(t: &Test, ledger: &Value) -> Vec<Value> {
     let mut kinds = BTreeSet::new();
     for entry in ledger["data"].as_object().unwrap().values() {
         let entry = yaml(entry.as_str().unwrap());
-        kinds.extend(entry["children"].as_array().unwrap().iter().map(|child| kind(child).to_owned()));
+        kinds.extend(
+            entry["children"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|child| kind(child).to_owned()),
+        );
     }
-    kinds.iter().flat_map(|kind| t.everywhere().select(kind, LABEL)).collect()
+    kinds
+        .iter()
+        .flat_map(|kind| t.everywhere().select(kind, LABEL))
+        .collect()
 }
 
 fn record_site(site: &Site) {
@@ -218,13 +270,24 @@ fn record_site(site: &Site) {
         let is_owned_by_child = child_uids.contains(&child["metadata"]["ownerReferences"][0]["uid"]);
         (kind(child) != "Namespace", is_owned_by_child)
     });
-    let objects: Vec<Value> =
-        applied.iter().map(|object| current(&t, object)).chain([ledger]).chain(children).collect();
-    let placeholders = objects.iter().map(|object| (uid(object).to_owned(), placeholder(object))).collect();
+    let objects: Vec<Value> = applied
+        .iter()
+        .map(|object| current(&t, object))
+        .chain([ledger])
+        .chain(children)
+        .collect();
+    let placeholders = objects
+        .iter()
+        .map(|object| (uid(object).to_owned(), placeholder(object)))
+        .collect();
     let mut lines = Vec::new();
     for object in &objects {
         let mut object = replace_all(object, &placeholders);
-        remove(&mut object, "/metadata", &["uid", "resourceVersion", "creationTimestamp", "generation"]);
+        remove(
+            &mut object,
+            "/metadata",
+            &["uid", "resourceVersion", "creationTimestamp", "generation"],
+        );
         lines.push(object.to_string());
     }
     std::fs::create_dir_all(site.fixture().parent().unwrap()).unwrap();

@@ -20,8 +20,12 @@ use crate::{
 
 /// Decodes `bytes` as a file is decoded, and tries them on a stack of the size that the operator has.
 pub fn run(property: fn(&str) -> bool, bytes: &[u8]) -> bool {
-    let Ok(text) = yaml::decode("f", bytes) else { return false };
-    let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || property(&text));
+    let Ok(text) = yaml::decode("f", bytes) else {
+        return false;
+    };
+    let thread = std::thread::Builder::new()
+        .stack_size(STACK_BYTES)
+        .spawn(move || property(&text));
     thread.unwrap().join().unwrap()
 }
 
@@ -81,15 +85,25 @@ fn render(text: &str, mode: Mode) -> Result<(), Diagnostic> {
     let scope = Scope::new(Arc::new(library), Arc::default(), jiff::Timestamp::UNIX_EPOCH);
     scope.set("meta", from_json(json!({"name": "web", "labels": {"a": "b"}})));
     let list = json!([{"name": "a", "port": 80}, {"name": "é: {{ 7 }}", "port": 0.5}, {}]);
-    scope.set("spec", from_json(json!({"size": 2, "on": true, "none": null, "text": "no\n- x", "list": list})));
+    scope.set(
+        "spec",
+        from_json(json!({"size": 2, "on": true, "none": null, "text": "no\n- x", "list": list})),
+    );
     scope.json(id).map_err(crate::template::Error::into_diagnostic)?;
     Ok(())
 }
 
 pub fn rule(text: &str) -> bool {
-    let Ok(documents) = yaml::documents(&Source::new("r", text)) else { return false };
+    let Ok(documents) = yaml::documents(&Source::new("r", text)) else {
+        return false;
+    };
     let hooks = Hooks::default();
-    let context = rule::Context { templates: &template_file, crds: &[], settings: &[], generators: &hooks };
+    let context = rule::Context {
+        templates: &template_file,
+        crds: &[],
+        settings: &[],
+        generators: &hooks,
+    };
     for document in &documents {
         if let Err(errors) = rule::compile(document, &context, &mut Vec::new()) {
             assert!(!errors.is_empty());
@@ -105,8 +119,12 @@ pub fn rule(text: &str) -> bool {
 /// A short schema accepts its own defaults.
 pub fn schema(text: &str) -> bool {
     let Ok(value) = yaml::from_str(text) else { return false };
-    let Ok(short) = serde_json::from_value::<ShortSchema>(value) else { return false };
-    let Ok(crd) = short.crd("example.com/v1", "Worker") else { return false };
+    let Ok(short) = serde_json::from_value::<ShortSchema>(value) else {
+        return false;
+    };
+    let Ok(crd) = short.crd("example.com/v1", "Worker") else {
+        return false;
+    };
     let root = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
     let mut object = schema::sample(root);
     let before = schema::validate(&object, root);
@@ -136,7 +154,9 @@ mod tests {
 
     /// A seed is refused if its name starts with `bad`, and accepted otherwise.
     fn replay(target: &str, property: fn(&str) -> bool) {
-        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fuzz/seeds").join(target);
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR"))
+            .join("tests/fuzz/seeds")
+            .join(target);
         let seeds: Vec<_> = fs::read_dir(folder).unwrap().map(Result::unwrap).collect();
         assert!(!seeds.is_empty());
         for seed in seeds {

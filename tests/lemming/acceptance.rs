@@ -37,7 +37,10 @@ fn case_01_the_base_parent_gets_a_secret_a_pod_and_a_service() {
     for child in [secret, pod, service] {
         assert_eq!(child["metadata"]["ownerReferences"], owner_references(&parent));
     }
-    assert_eq!(parent["status"], json!({"phase": "Unknown", "message": "Pod Details: "}));
+    assert_eq!(
+        parent["status"],
+        json!({"phase": "Unknown", "message": "Pod Details: "})
+    );
     assert_eq!(parent["metadata"]["finalizers"], Value::Null);
 }
 
@@ -79,7 +82,11 @@ fn assert_sample(sample: &Value) {
         "spec: {ports: [{name: gnmi, port: 9339, targetPort: 9339}, {name: gribi, port: 9340, targetPort: 9340}]}",
     );
     let pod = t.get("Pod", name(sample));
-    assert!(args(&pod).contains(&format!("--target={} ", name(sample))), "{}", args(&pod));
+    assert!(
+        args(&pod).contains(&format!("--target={} ", name(sample))),
+        "{}",
+        args(&pod)
+    );
     assert_tls(&pod, true);
 }
 
@@ -117,8 +124,15 @@ fn case_07_a_new_image_deletes_the_pod_once_and_waits_until_it_is_gone() {
     assert_eq!(device(&t.wait_replaced(&old))["image"], "lemming:next");
     t.settle();
     let writes = t.writes_since(mark);
-    assert_eq!(writes.iter().filter(|write| write.verb == "delete").count(), 1, "{writes:#?}");
-    assert_eq!([t.get("Secret", "lemming-tls"), t.get("Service", "service-lemming")], [secret, service]);
+    assert_eq!(
+        writes.iter().filter(|write| write.verb == "delete").count(),
+        1,
+        "{writes:#?}"
+    );
+    assert_eq!(
+        [t.get("Secret", "lemming-tls"), t.get("Service", "service-lemming")],
+        [secret, service]
+    );
 }
 
 #[test]
@@ -155,7 +169,10 @@ fn case_09_removing_tls_deletes_the_secret_and_restoring_it_makes_a_new_one() {
 
     change(&t, "spec: {tls: {selfSigned: {commonName: lemming, keySize: 2048}}}");
     assert_tls(&t.wait_replaced(&plain), true);
-    assert_ne!(t.get("Secret", "lemming-tls")["data"]["tls.key"], first_secret["data"]["tls.key"]);
+    assert_ne!(
+        t.get("Secret", "lemming-tls")["data"]["tls.key"],
+        first_secret["data"]["tls.key"]
+    );
 }
 
 #[test]
@@ -165,8 +182,11 @@ fn case_10_ports_change_in_place_and_without_any_the_service_goes() {
     let node_port = old["spec"]["ports"][0]["nodePort"].as_u64().unwrap();
 
     change(&t, "spec: {ports: {gribi: {innerPort: 9340, outerPort: 9340}}}");
-    let service =
-        t.wait_match("Service", "service-lemming", "spec: {ports: [{name: gnmi}, {name: gribi, port: 9340}]}");
+    let service = t.wait_match(
+        "Service",
+        "service-lemming",
+        "spec: {ports: [{name: gnmi}, {name: gribi, port: 9340}]}",
+    );
     assert_eq!(uid(&service), uid(&old));
     assert_eq!(service["spec"]["clusterIP"], old["spec"]["clusterIP"]);
     assert_eq!(service["spec"]["ports"][0]["nodePort"], node_port);
@@ -227,7 +247,10 @@ fn case_14_a_strangers_pod_is_reported_and_left_alone() {
     let stranger = t.patch_status("Pod", name(&stranger), "phase: Failed");
     create(&t, BASE);
     wait_problem(&t, &format!("Pod {}/lemming already exists", t.namespace));
-    assert_eq!(create(&t, base_with("metadata: {name: b}"))["status"]["message"], "Pod Details: ");
+    assert_eq!(
+        create(&t, base_with("metadata: {name: b}"))["status"]["message"],
+        "Pod Details: "
+    );
     assert_eq!(t.get("Pod", "lemming"), stranger);
 
     t.delete("Pod", "lemming");
@@ -250,8 +273,14 @@ fn case_15_parent_labels_and_extra_arguments_reach_the_pod() {
     let _operator = t.run(&["--rule", "lemming", "--set", "lemming.extraArgs=[--z, --b=1]"]);
     create(&t, base_with("metadata: {labels: {vendor: OPENCONFIG, app: x}}"));
     let pod = t.get("Pod", "lemming");
-    assert_match(&pod["metadata"]["labels"], "{vendor: OPENCONFIG, app: lemming, topo: fake}");
-    assert_eq!(args(&pod), format!("--alsologtostderr --target=lemming --b=1 --enable_dataplane --z {TLS_ARGS}"));
+    assert_match(
+        &pod["metadata"]["labels"],
+        "{vendor: OPENCONFIG, app: lemming, topo: fake}",
+    );
+    assert_eq!(
+        args(&pod),
+        format!("--alsologtostderr --target=lemming --b=1 --enable_dataplane --z {TLS_ARGS}")
+    );
 }
 
 #[test]
@@ -265,6 +294,9 @@ fn case_16_children_go_with_their_parent_and_none_is_created_again() {
         CHILDREN.iter().for_each(|(kind, name)| t.wait_gone(kind, name));
         t.settle();
         let writes = t.writes_since(mark);
-        assert!(writes.iter().all(|write| write.code != 201), "{propagation:?}: {writes:#?}");
+        assert!(
+            writes.iter().all(|write| write.code != 201),
+            "{propagation:?}: {writes:#?}"
+        );
     }
 }

@@ -10,12 +10,19 @@ const DAY: i64 = 24 * 60 * 60;
 
 /// The PEM blocks under a key of the Secret.
 fn blocks(t: &Test, key: &str) -> Vec<Pem> {
-    let text = BASE64_STANDARD.decode(t.get("Secret", "lemming-tls")["data"][key].as_str().unwrap()).unwrap();
+    let text = BASE64_STANDARD
+        .decode(t.get("Secret", "lemming-tls")["data"][key].as_str().unwrap())
+        .unwrap();
     Pem::iter_from_buffer(&text).map(Result::unwrap).collect()
 }
 
 fn alternative_names<'a>(certificate: &'a X509Certificate) -> &'a [GeneralName<'a>] {
-    &certificate.subject_alternative_name().unwrap().unwrap().value.general_names
+    &certificate
+        .subject_alternative_name()
+        .unwrap()
+        .unwrap()
+        .value
+        .general_names
 }
 
 fn public_key<'a>(certificate: &'a X509Certificate) -> &'a [u8] {
@@ -36,22 +43,37 @@ fn case_03_the_secret_holds_a_leaf_its_authority_and_the_leafs_key() {
     assert_eq!(leaf.issuer(), authority.subject());
     assert_eq!((leaf.is_ca(), authority.is_ca()), (false, true));
 
-    let created: i64 = leaf.subject().to_string().strip_prefix("CN=lemming@").unwrap().parse().unwrap();
+    let created: i64 = leaf
+        .subject()
+        .to_string()
+        .strip_prefix("CN=lemming@")
+        .unwrap()
+        .parse()
+        .unwrap();
     assert_eq!(authority.subject().to_string(), format!("CN=lemming-ca@{created}"));
     assert_eq!(alternative_names(&leaf), [GeneralName::DNSName("lemming")]);
     assert!(leaf.extended_key_usage().unwrap().unwrap().value.server_auth);
-    let (from, until) = (leaf.validity().not_before.timestamp(), leaf.validity().not_after.timestamp());
+    let (from, until) = (
+        leaf.validity().not_before.timestamp(),
+        leaf.validity().not_after.timestamp(),
+    );
     assert_eq!((created - from, until - from), (60 * 60, 365 * DAY));
     assert!(leaf.validity().is_valid());
 
     assert_eq!(keys[0].label, "RSA PRIVATE KEY");
-    assert_eq!(RsaKeyPair::from_der(&keys[0].contents).unwrap().public_key().as_ref(), public_key(&leaf));
+    assert_eq!(
+        RsaKeyPair::from_der(&keys[0].contents).unwrap().public_key().as_ref(),
+        public_key(&leaf)
+    );
 }
 
 #[test]
 fn case_04_an_address_is_certified_as_an_ip_and_the_key_size_is_ignored() {
     let (t, _operator) = start();
-    create(&t, base_with("spec: {tls: {selfSigned: {commonName: 192.0.2.1, keySize: 4096}}}"));
+    create(
+        &t,
+        base_with("spec: {tls: {selfSigned: {commonName: 192.0.2.1, keySize: 4096}}}"),
+    );
     let chain = blocks(&t, "tls.crt");
     let leaf = chain[0].parse_x509().unwrap();
     assert_eq!(alternative_names(&leaf), [GeneralName::IPAddress(&[192, 0, 2, 1])]);

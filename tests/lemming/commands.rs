@@ -7,7 +7,13 @@ fn rendered_pod(parent: &Value, flags: &[&str]) -> Value {
     let scratch = RulesDir::new(&[("parent.yaml", &parent.to_string())]);
     let file = scratch.file("parent.yaml");
     let list = operule(&[&["render", "-o", "json", "-f", file.to_str().unwrap()], RULE, flags].concat()).json();
-    list["items"].as_array().unwrap().iter().find(|item| item["kind"] == "Pod").unwrap().clone()
+    list["items"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|item| item["kind"] == "Pod")
+        .unwrap()
+        .clone()
 }
 
 #[test]
@@ -40,7 +46,10 @@ fn extra_arguments_are_sorted_by_bytes_and_keep_their_duplicates() {
 /// Runs the command on the page that starts with `operule SUBCOMMAND`.
 fn run_from_the_page(subcommand: &str) -> String {
     let page = std::fs::read_to_string(repository().join("docs/lemming.md")).unwrap();
-    let line = page.lines().find(|line| line.starts_with(&format!("operule {subcommand} "))).unwrap();
+    let line = page
+        .lines()
+        .find(|line| line.starts_with(&format!("operule {subcommand} ")))
+        .unwrap();
     let words: Vec<_> = line.split(' ').skip(1).map(|word| word.trim_matches('\'')).collect();
     let output = operule(&words).success();
     output.stdout + &output.stderr
@@ -61,5 +70,8 @@ fn the_page_shows_how_to_set_extra_arguments() {
 #[test]
 #[ignore = "needs OPERULE_UPSTREAM"]
 fn the_crd_has_the_fields_of_the_original() {
-    assert_same_crd(&read_yaml("crds/lemming.yaml")[0], &read_yaml(upstream("lemming/crd.yaml"))[0]);
+    assert_same_crd(
+        &read_yaml("crds/lemming.yaml")[0],
+        &read_yaml(upstream("lemming/crd.yaml"))[0],
+    );
 }

@@ -53,8 +53,14 @@ fn values_that_the_server_fills_in_or_normalises_replace_nothing() {
     t.assert_silent_since(mark);
 
     let old = t.get("Pod", "lemming");
-    change(&t, "{metadata: {labels: {seen: it}}, spec: {resources: {limits: {cpu: 2000m, memory: 1Gi}}}}");
-    assert_eq!(uid(&t.wait_match("Pod", "lemming", "metadata: {labels: {seen: it}}")), uid(&old));
+    change(
+        &t,
+        "{metadata: {labels: {seen: it}}, spec: {resources: {limits: {cpu: 2000m, memory: 1Gi}}}}",
+    );
+    assert_eq!(
+        uid(&t.wait_match("Pod", "lemming", "metadata: {labels: {seen: it}}")),
+        uid(&old)
+    );
 }
 
 #[test]
@@ -99,7 +105,11 @@ fn only_the_ports_of_the_service_are_kept_up() {
     let node_port = t.get("Service", "service-lemming")["spec"]["ports"][0]["nodePort"].clone();
     let wait_port = |port: u16| {
         let ports = json!([{"name": "gnmi", "port": port, "targetPort": 1234, "nodePort": node_port}]);
-        t.wait_match("Service", "service-lemming", json!({"spec": {"type": "NodePort", "ports": ports}}));
+        t.wait_match(
+            "Service",
+            "service-lemming",
+            json!({"spec": {"type": "NodePort", "ports": ports}}),
+        );
     };
     t.patch("Service", "service-lemming", "spec: {type: NodePort}");
     change(&t, "spec: {ports: {gnmi: {outerPort: 9339}}}");

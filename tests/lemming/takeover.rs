@@ -44,7 +44,13 @@ fn create_as_the_original(t: &Test, args: &str) -> [Value; 3] {
         t.create_as(ORIGINAL, child);
     }
     let binding = json!({"metadata": {"name": "lemming"}, "target": {"name": "node-1"}});
-    t.plane.request("POST", &(t.path("Pod", "lemming") + "/binding"), Some(("application/json", &binding))).unwrap();
+    t.plane
+        .request(
+            "POST",
+            &(t.path("Pod", "lemming") + "/binding"),
+            Some(("application/json", &binding)),
+        )
+        .unwrap();
     t.patch_status("Pod", "lemming", "phase: Running");
     t.patch_status("Lemming", "lemming", "{phase: Running, message: 'Pod Details: '}");
     children(t)
@@ -54,15 +60,34 @@ fn create_as_the_original(t: &Test, args: &str) -> [Value; 3] {
 fn take_over(t: &Test, before: &[Value; 3]) -> Operator {
     let mut operator = t.run(RULE);
     for (kind, name) in CHILDREN {
-        t.wait_until(kind, name, |child| child["metadata"]["labels"]["operule.dev/parent"].is_string());
+        t.wait_until(kind, name, |child| {
+            child["metadata"]["labels"]["operule.dev/parent"].is_string()
+        });
     }
     let mark = t.settle();
     for (before, after) in before.iter().zip(children(t)) {
-        for part in ["/metadata/uid", "/metadata/deletionTimestamp", "/metadata/ownerReferences", "/spec", "/data"] {
-            assert_eq!(after.pointer(part), before.pointer(part), "{part} of {}\n{}", before["kind"], t.logs());
+        for part in [
+            "/metadata/uid",
+            "/metadata/deletionTimestamp",
+            "/metadata/ownerReferences",
+            "/spec",
+            "/data",
+        ] {
+            assert_eq!(
+                after.pointer(part),
+                before.pointer(part),
+                "{part} of {}\n{}",
+                before["kind"],
+                t.logs()
+            );
         }
     }
-    assert!(t.writes_since(Mark::START).iter().all(|write| write.resource != "lemmings"), "the status was rewritten");
+    assert!(
+        t.writes_since(Mark::START)
+            .iter()
+            .all(|write| write.resource != "lemmings"),
+        "the status was rewritten"
+    );
     operator.restart();
     t.assert_silent_since(mark);
     operator
@@ -71,7 +96,9 @@ fn take_over(t: &Test, before: &[Value; 3]) -> Operator {
 /// Waits for the Pod's deletion, ends it as its kubelet would, and gives the new Pod.
 fn finish_replacement(t: &Test, old: &Value) -> Value {
     t.wait_until("Pod", "lemming", |pod| pod["metadata"]["deletionTimestamp"].is_string());
-    t.plane.request("DELETE", &(t.path("Pod", "lemming") + "?gracePeriodSeconds=0"), None).unwrap();
+    t.plane
+        .request("DELETE", &(t.path("Pod", "lemming") + "?gracePeriodSeconds=0"), None)
+        .unwrap();
     t.wait_replaced(old)
 }
 
@@ -83,8 +110,15 @@ fn children_are_adopted_in_place_and_then_follow_their_parent() {
 
     change(&t, "spec: {env: null}");
     assert_eq!(device(&finish_replacement(&t, &before[1]))["env"], Value::Null);
-    change(&t, "spec: {ports: {gnmi: null, gribi: {innerPort: 9340, outerPort: 9340}}}");
-    let service = t.wait_match("Service", "service-lemming", "spec: {type: LoadBalancer, ports: [{name: gribi}]}");
+    change(
+        &t,
+        "spec: {ports: {gnmi: null, gribi: {innerPort: 9340, outerPort: 9340}}}",
+    );
+    let service = t.wait_match(
+        "Service",
+        "service-lemming",
+        "spec: {type: LoadBalancer, ports: [{name: gribi}]}",
+    );
     assert_eq!(uid(&service), uid(&before[2]));
     change(&t, "spec: {tls: null}");
     t.wait_gone("Secret", "lemming-tls");
@@ -122,8 +156,16 @@ fn a_pod_that_is_out_of_date_at_the_takeover_is_replaced() {
 
 #[test]
 fn the_token_volume_that_admission_adds_replaces_no_pod() {
-    let options = Options { admission_plugins: vec!["ServiceAccount".into()], ..Options::default() };
-    let t = Plane::start_with(options, &bundle_crds("lemming", &["lemming/crd.yaml"]), &["garbagecollector"]).test();
+    let options = Options {
+        admission_plugins: vec!["ServiceAccount".into()],
+        ..Options::default()
+    };
+    let t = Plane::start_with(
+        options,
+        &bundle_crds("lemming", &["lemming/crd.yaml"]),
+        &["garbagecollector"],
+    )
+    .test();
     t.create("{apiVersion: v1, kind: ServiceAccount, metadata: {name: default}}");
     let before = create_as_the_original(&t, BASE_ARGS);
     assert_eq!(before[1]["spec"]["volumes"].as_array().unwrap().len(), 2);

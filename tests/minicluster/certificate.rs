@@ -14,7 +14,11 @@ use crate::support::Output;
 /// The value of `public-key` or `secret-key` in a ConfigMap's certificate.
 #[track_caller]
 pub fn key<'a>(data: &'a Value, name: &str) -> &'a str {
-    let (_, rest) = data["curve.cert"].as_str().unwrap().split_once(&format!("\n    {name} = \"")).unwrap();
+    let (_, rest) = data["curve.cert"]
+        .as_str()
+        .unwrap()
+        .split_once(&format!("\n    {name} = \""))
+        .unwrap();
     rest.split_once("\"\n").unwrap().0
 }
 
@@ -37,7 +41,10 @@ fn case_18_each_cluster_gets_its_own_key_pair_unless_one_is_given_and_no_log_sho
 
     let certificate = "# mine \r\ncurve\n    secret-key = \"$HOME{{ 7*7 }}{%#given-secret\"\n\n ";
     let config = "[mine]\npath = \"$viewbase/\\$kept\"";
-    t.launch("given", json!({"flux": {"curveCert": certificate, "brokerConfig": config}}));
+    t.launch(
+        "given",
+        json!({"flux": {"curveCert": certificate, "brokerConfig": config}}),
+    );
     let given = t.entrypoints("given");
     assert_eq!(given["curve.cert"], certificate);
     let written = Scratch::new(given.clone()).read(&format!("{CONFIG}/etc/flux/config/broker.toml"));
@@ -45,11 +52,22 @@ fn case_18_each_cluster_gets_its_own_key_pair_unless_one_is_given_and_no_log_sho
 
     for (name, data, secret) in [("demo", &demo, secret), ("given", &given, "given-secret")] {
         let pod = Scratch::new(data.clone());
-        let runs = [pod.init(), pod.run("wait-0", &format!("{name}-0"), &[]).success(), pod.worker()];
+        let runs = [
+            pod.init(),
+            pod.run("wait-0", &format!("{name}-0"), &[]).success(),
+            pod.worker(),
+        ];
         let copy = format!("{CONFIG}/curve/curve.cert");
-        assert_eq!((pod.read(&copy).into(), pod.mode(&copy) & 0o077), (data["curve.cert"].clone(), 0));
+        assert_eq!(
+            (pod.read(&copy).into(), pod.mode(&copy) & 0o077),
+            (data["curve.cert"].clone(), 0)
+        );
         let parent = t.get(KIND, name);
-        let mut shown = vec![t.logs(), parent["status"].to_string(), json!(t.events(&parent)).to_string()];
+        let mut shown = vec![
+            t.logs(),
+            parent["status"].to_string(),
+            json!(t.events(&parent)).to_string(),
+        ];
         shown.extend(runs.map(|run| run.stdout + &run.stderr));
         shown.extend(["flux-view", "wait-0"].map(|script| data[script].to_string()));
         assert_eq!(shown.iter().find(|text| text.contains(secret)), None);

@@ -9,7 +9,10 @@ use crate::support::{Doc, Operator, Plane, Test, bundle_crds, name, operule, yam
 pub const KIND: &str = "MiniCluster";
 
 pub static PLANE: LazyLock<Plane> = LazyLock::new(|| {
-    Plane::start(&bundle_crds("minicluster", &["minicluster/crd.yaml"]), &["garbagecollector", "job"])
+    Plane::start(
+        &bundle_crds("minicluster", &["minicluster/crd.yaml"]),
+        &["garbagecollector", "job"],
+    )
 });
 
 /// A namespace, and an operator for it.
@@ -22,7 +25,9 @@ pub fn start() -> (Test, Operator) {
 /// Two pods that run `echo hi`, with these fields of the spec added or replaced.
 pub fn manifest(name: &str, fields: impl Doc) -> Value {
     let mut spec = yaml("{size: 2, containers: [{image: 'ubuntu:noble', command: echo hi}]}");
-    spec.as_object_mut().unwrap().extend(fields.value().as_object().unwrap().clone());
+    spec.as_object_mut()
+        .unwrap()
+        .extend(fields.value().as_object().unwrap().clone());
     json!({"apiVersion": "flux-framework.org/v1alpha2", "kind": KIND, "metadata": {"name": name}, "spec": spec})
 }
 
@@ -33,13 +38,32 @@ pub fn rendered(fields: impl Doc) -> Value {
     parent["metadata"]["namespace"] = "ns".into();
     let mut file = tempfile::Builder::new().suffix(".json").tempfile().unwrap();
     file.write_all(parent.to_string().as_bytes()).unwrap();
-    let list = operule(&["render", "--rule", "minicluster", "-f", file.path().to_str().unwrap(), "-o", "json"]).json();
-    list["items"].as_array().unwrap().iter().find(|item| item["kind"] == "ConfigMap").unwrap()["data"].clone()
+    let list = operule(&[
+        "render",
+        "--rule",
+        "minicluster",
+        "-f",
+        file.path().to_str().unwrap(),
+        "-o",
+        "json",
+    ])
+    .json();
+    list["items"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|item| item["kind"] == "ConfigMap")
+        .unwrap()["data"]
+        .clone()
 }
 
 /// The field `key` of each item.
 pub fn each<'a>(list: &'a Value, key: &str) -> Vec<&'a str> {
-    list.as_array().into_iter().flatten().map(|item| item[key].as_str().unwrap()).collect()
+    list.as_array()
+        .into_iter()
+        .flatten()
+        .map(|item| item[key].as_str().unwrap())
+        .collect()
 }
 
 pub fn keys(map: &Value) -> Vec<&str> {
@@ -80,19 +104,28 @@ impl Test {
 
     /// Everything that a MiniCluster owns.
     pub fn children(&self) -> Vec<Value> {
-        let objects = ["ConfigMap", "Job", "Pod", "Service"].into_iter().flat_map(|kind| self.list(kind));
-        objects.filter(|object| object["metadata"]["ownerReferences"][0]["kind"] == KIND).collect()
+        let objects = ["ConfigMap", "Job", "Pod", "Service"]
+            .into_iter()
+            .flat_map(|kind| self.list(kind));
+        objects
+            .filter(|object| object["metadata"]["ownerReferences"][0]["kind"] == KIND)
+            .collect()
     }
 
     /// Each of [`Test::children`] as `Kind/name`.
     pub fn child_names(&self) -> Vec<String> {
-        self.children().iter().map(|child| format!("{}/{}", child["kind"].as_str().unwrap(), name(child))).collect()
+        self.children()
+            .iter()
+            .map(|child| format!("{}/{}", child["kind"].as_str().unwrap(), name(child)))
+            .collect()
     }
 
     /// Writes the scale subresource, as `kubectl scale` and autoscalers do.
     pub fn scale(&self, name: &str, replicas: u32) {
         let patch = ("application/merge-patch+json", &json!({"spec": {"replicas": replicas}}));
-        self.plane.request("PATCH", &(self.path(KIND, name) + "/scale"), Some(patch)).unwrap();
+        self.plane
+            .request("PATCH", &(self.path(KIND, name) + "/scale"), Some(patch))
+            .unwrap();
     }
 
     /// Waits until the spec, the status and the Job all have this size.

@@ -15,7 +15,10 @@ fn end_pod(t: &Test, job: &str, index: u32, phase: &str) {
 
 /// What must not change of each child.
 fn contents(t: &Test) -> Vec<Value> {
-    t.children().iter().map(|child| json!([uid(child), child["spec"], child["data"]])).collect()
+    t.children()
+        .iter()
+        .map(|child| json!([uid(child), child["spec"], child["data"]]))
+        .collect()
 }
 
 #[test]
@@ -29,14 +32,23 @@ fn case_05_scaling_resizes_the_job_in_place_and_a_size_out_of_range_is_corrected
         t.wait_pod("demo", size - 1);
     }
     let resized = t.get("Job", "demo");
-    assert_eq!((uid(&resized), &resized["spec"]["template"]), (uid(&job), &job["spec"]["template"]));
+    assert_eq!(
+        (uid(&resized), &resized["spec"]["template"]),
+        (uid(&job), &job["spec"]["template"])
+    );
     assert_eq!(t.get("ConfigMap", "demo-entrypoint"), config);
 
-    let scale = t.plane.request("GET", &(t.path(KIND, "demo") + "/scale"), None).unwrap();
+    let scale = t
+        .plane
+        .request("GET", &(t.path(KIND, "demo") + "/scale"), None)
+        .unwrap();
     assert_match(&scale, "status: {replicas: 4, selector: hpa-selector=demo}");
     let since = |parent: &Value| condition(parent, "JobMiniClusterReady")["lastTransitionTime"].clone();
     let now = t.get(KIND, "demo");
-    assert_eq!((since(&now), condition(&now, "Stalled")), (since(&parent), &Value::Null));
+    assert_eq!(
+        (since(&now), condition(&now, "Stalled")),
+        (since(&parent), &Value::Null)
+    );
 }
 
 #[test]
@@ -48,7 +60,10 @@ fn case_06_the_first_size_stays_the_limit_when_there_was_no_max_size() {
     t.scale("demo", 5);
     t.wait_size("demo", 2);
     t.patch(KIND, "demo", "spec: {maxSize: 8, size: 6}");
-    assert_match(&t.wait_size("demo", 2), "{spec: {maxSize: 8}, status: {maximumSize: 2}}");
+    assert_match(
+        &t.wait_size("demo", 2),
+        "{spec: {maxSize: 8}, status: {maximumSize: 2}}",
+    );
 }
 
 #[test]
@@ -73,7 +88,11 @@ fn case_07_edits_reach_a_child_only_when_it_is_created_again() {
     t.scale("demo", 1);
     t.wait_size("demo", 1);
     let (before, config) = (contents(&t), t.get("ConfigMap", "demo-entrypoint"));
-    t.patch(KIND, "demo", "spec: {maxSize: 9, containers: [{image: new, command: echo bye}]}");
+    t.patch(
+        KIND,
+        "demo",
+        "spec: {maxSize: 9, containers: [{image: new, command: echo bye}]}",
+    );
     let settled = t.settle();
     operator.restart();
     t.assert_silent_since(settled);
@@ -88,15 +107,25 @@ fn case_07_edits_reach_a_child_only_when_it_is_created_again() {
 
     let job = t.get("Job", "demo");
     t.delete("Job", "demo");
-    assert_match(&t.wait_replaced(&job), "spec: {parallelism: 1, template: {spec: {containers: [{image: new}]}}}");
+    assert_match(
+        &t.wait_replaced(&job),
+        "spec: {parallelism: 1, template: {spec: {containers: [{image: new}]}}}",
+    );
 }
 
 #[test]
 fn a_child_that_is_no_longer_wanted_stays() {
     let (t, _operator) = start();
-    t.launch("demo", "{services: [{name: db}], containers: [{runFlux: true}, {name: web, ports: [80]}]}");
+    t.launch(
+        "demo",
+        "{services: [{name: db}], containers: [{runFlux: true}, {name: web, ports: [80]}]}",
+    );
     let before = contents(&t);
-    t.patch(KIND, "demo", "spec: {services: null, containers: [{}], network: {headlessName: zone}}");
+    t.patch(
+        KIND,
+        "demo",
+        "spec: {services: null, containers: [{}], network: {headlessName: zone}}",
+    );
     t.wait("Service", "zone");
     t.settle();
     assert_eq!(contents(&t)[..before.len()], before);
@@ -115,7 +144,9 @@ fn case_19_cleanup_deletes_the_cluster_when_the_lead_ends_and_without_it_all_sta
     assert_match(&t.get(KIND, "demo"), "metadata: {deletionTimestamp: null}");
     end_pod(&t, "demo", 0, "Succeeded");
     t.wait_gone(KIND, "demo");
-    t.eventually("the children are gone", || t.children().is_empty() && t.names("Pod") == ["demo-0a"]);
+    t.eventually("the children are gone", || {
+        t.children().is_empty() && t.names("Pod") == ["demo-0a"]
+    });
 
     t.launch("kept", "{}");
     end_pod(&t, "kept", 0, "Succeeded");
@@ -126,7 +157,10 @@ fn case_19_cleanup_deletes_the_cluster_when_the_lead_ends_and_without_it_all_sta
     t.scale("kept", 1);
     t.wait_size("kept", 1);
     t.settle();
-    assert_eq!(t.child_names(), ["ConfigMap/kept-entrypoint", "Job/kept", "Service/kept"]);
+    assert_eq!(
+        t.child_names(),
+        ["ConfigMap/kept-entrypoint", "Job/kept", "Service/kept"]
+    );
 }
 
 #[test]

@@ -18,13 +18,19 @@ fn users(list: &Value) -> Value {
 fn case_01_the_base_case_is_a_config_map_a_headless_service_and_an_indexed_job() {
     let (t, _operator) = start();
     let parent = t.launch("demo", "{}");
-    assert_eq!(t.child_names(), ["ConfigMap/demo-entrypoint", "Job/demo", "Service/demo"]);
+    assert_eq!(
+        t.child_names(),
+        ["ConfigMap/demo-entrypoint", "Job/demo", "Service/demo"]
+    );
     for child in t.children() {
         let owner = json!([{"uid": uid(&parent), "controller": true, "blockOwnerDeletion": true}]);
         assert_match(&child["metadata"]["ownerReferences"], owner);
     }
     assert_eq!(keys(&t.entrypoints("demo")), ["curve.cert", "flux-view", "wait-0"]);
-    assert_match(&t.get("Service", "demo"), "spec: {clusterIP: None, ports: null, selector: {job-name: demo}}");
+    assert_match(
+        &t.get("Service", "demo"),
+        "spec: {clusterIP: None, ports: null, selector: {job-name: demo}}",
+    );
     let namespace = &t.namespace;
     let job = format!(
         "
@@ -79,23 +85,39 @@ fn case_01_the_base_case_is_a_config_map_a_headless_service_and_an_indexed_job()
                 - {key: curve.cert, path: curve.cert, mode: null}",
     );
     assert_eq!(pod["containers"][0]["volumeMounts"], yaml(BUILT_IN_MOUNTS));
-    for (kind, topology) in
-        [("podAffinity", "topology.kubernetes.io/zone"), ("podAntiAffinity", "kubernetes.io/hostname")]
-    {
+    for (kind, topology) in [
+        ("podAffinity", "topology.kubernetes.io/zone"),
+        ("podAntiAffinity", "kubernetes.io/hostname"),
+    ] {
         let selector = yaml("matchExpressions: [{key: app.kubernetes.io/name, operator: In, values: [demo]}]");
         let term = json!({"weight": 100, "podAffinityTerm": {"topologyKey": topology, "labelSelector": selector}});
-        assert_eq!(pod["affinity"][kind], json!({"preferredDuringSchedulingIgnoredDuringExecution": [term]}));
+        assert_eq!(
+            pod["affinity"][kind],
+            json!({"preferredDuringSchedulingIgnoredDuringExecution": [term]})
+        );
     }
 
     t.wait_pod("demo", 0);
     t.wait_pod("demo", 1);
     let status = &t.wait_condition(KIND, "demo", "{type: JobRunning, status: 'True'}")["status"];
-    assert_match(status, "{size: 2, maximumSize: 2, selector: hpa-selector=demo, jobid: ''}");
-    let types = ["JobRequested", "JobWaitingForResources", "JobRunning", "JobMiniClusterReady", "JobFinished"];
+    assert_match(
+        status,
+        "{size: 2, maximumSize: 2, selector: hpa-selector=demo, jobid: ''}",
+    );
+    let types = [
+        "JobRequested",
+        "JobWaitingForResources",
+        "JobRunning",
+        "JobMiniClusterReady",
+        "JobFinished",
+    ];
     for field in ["type", "reason", "message"] {
         assert_eq!(each(&status["conditions"], field), types);
     }
-    assert_eq!(each(&status["conditions"], "status"), ["False", "False", "True", "True", "False"]);
+    assert_eq!(
+        each(&status["conditions"], "status"),
+        ["False", "False", "True", "True", "False"]
+    );
     t.settle();
     t.assert_silent();
 }
@@ -148,7 +170,10 @@ fn case_10_sidecars_get_a_script_unless_unwrapped_and_a_service_for_their_ports(
           - {name: web, noWrapEntrypoint: true, ports: [80, 443], command: ignored}
           - {name: aux, ports: [9000, 9000]}",
     );
-    assert_eq!(keys(&t.entrypoints("demo")), ["curve.cert", "flux-view", "start-2", "wait-0"]);
+    assert_eq!(
+        keys(&t.entrypoints("demo")),
+        ["curve.cert", "flux-view", "start-2", "wait-0"]
+    );
     assert_match(
         &t.pod_spec("demo")["containers"],
         "[{name: demo, command: [/bin/bash, /flux_operator/wait-0.sh]},
@@ -161,21 +186,36 @@ fn case_10_sidecars_get_a_script_unless_unwrapped_and_a_service_for_their_ports(
         "{selector: {app.kubernetes.io/name: demo},
           ports: [{name: tcp-80, port: 80, targetPort: 80}, {name: tcp-443, port: 443, targetPort: 443}]}",
     );
-    assert_eq!(t.get("Service", "aux")["spec"]["ports"], yaml("[{port: 9000, targetPort: 9000, protocol: TCP}]"));
+    assert_eq!(
+        t.get("Service", "aux")["spec"]["ports"],
+        yaml("[{port: 9000, targetPort: 9000, protocol: TCP}]")
+    );
 }
 
 #[test]
 fn case_11_a_minimal_service_selects_the_lead_and_only_the_jobs_pods_are_labelled() {
     let (t, _operator) = start();
-    let strangers =
-        [json!({"name": "bare"}), json!({"name": "demo-0-x", "labels": {"hpa-selector": "demo"}})].map(|metadata| {
-            let spec = json!({"containers": [{"name": "a", "image": "a"}]});
-            t.create(json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}))
-        });
+    let strangers = [
+        json!({"name": "bare"}),
+        json!({"name": "demo-0-x", "labels": {"hpa-selector": "demo"}}),
+    ]
+    .map(|metadata| {
+        let spec = json!({"containers": [{"name": "a", "image": "a"}]});
+        t.create(json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}))
+    });
     t.launch("demo", "flux: {minimalService: true}");
     let service = &t.get("Service", "demo")["spec"];
-    assert_match(service, "{ports: [{port: 8050, protocol: TCP}], selector: {job-name: demo, job-index: '0'}}");
-    assert!(service["clusterIP"].as_str().unwrap().parse::<std::net::IpAddr>().is_ok());
+    assert_match(
+        service,
+        "{ports: [{port: 8050, protocol: TCP}], selector: {job-name: demo, job-index: '0'}}",
+    );
+    assert!(
+        service["clusterIP"]
+            .as_str()
+            .unwrap()
+            .parse::<std::net::IpAddr>()
+            .is_ok()
+    );
     for index in [0, 1] {
         assert!(t.wait_pod("demo", index).starts_with(&format!("demo-{index}-")));
     }
@@ -216,8 +256,17 @@ fn case_12_every_volume_source_is_accepted_in_key_order() {
     assert_eq!(users(&pod["volumes"]), yaml(volumes));
     let mounts = users(&pod["containers"][0]["volumeMounts"]);
     assert_eq!(each(&mounts, "name"), ["a", "b", "c", "d", "e", "f", "g", "h", "items"]);
-    assert_eq!(each(&mounts, "mountPath"), ["/a", "/b", "/c", "/dev/shm", "/e", "/f", "/g", "/h", "/i"]);
-    let read_only = mounts.as_array().unwrap().iter().filter(|mount| mount["readOnly"] == true).cloned().collect();
+    assert_eq!(
+        each(&mounts, "mountPath"),
+        ["/a", "/b", "/c", "/dev/shm", "/e", "/f", "/g", "/h", "/i"]
+    );
+    let read_only = mounts
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|mount| mount["readOnly"] == true)
+        .cloned()
+        .collect();
     assert_eq!(each(&read_only, "name"), ["c"]);
 }
 
@@ -233,9 +282,15 @@ fn case_13_later_containers_inherit_a_mount_unless_they_have_their_own() {
           - {name: three}",
     );
     let pod = t.pod_spec("demo");
-    assert_eq!(users(&pod["volumes"]), yaml("[{name: data, persistentVolumeClaim: {claimName: last}}]"));
+    assert_eq!(
+        users(&pod["volumes"]),
+        yaml("[{name: data, persistentVolumeClaim: {claimName: last}}]")
+    );
     for (index, path) in ["/a", "/a", "/b", "/a"].into_iter().enumerate() {
-        assert_eq!(users(&pod["containers"][index]["volumeMounts"]), json!([{"name": "data", "mountPath": path}]));
+        assert_eq!(
+            users(&pod["containers"][index]["volumeMounts"]),
+            json!([{"name": "data", "mountPath": path}])
+        );
     }
     assert!(!each(&pod["initContainers"][0]["volumeMounts"], "name").contains(&"data"));
 }
@@ -332,7 +387,10 @@ fn every_other_field_reaches_the_job() {
           - {imagePullPolicy: Never}",
     );
     assert_eq!(t.names("Service"), ["flux-service"]);
-    assert_eq!(keys(&t.entrypoints("demo")), ["curve.cert", "start-1", "view", "wait-0"]);
+    assert_eq!(
+        keys(&t.entrypoints("demo")),
+        ["curve.cert", "start-1", "view", "wait-0"]
+    );
     t.scale("demo", 1);
     t.wait_size("demo", 1);
     assert_eq!(t.pod_spec("demo"), pod);
@@ -357,7 +415,10 @@ fn a_service_that_someone_else_owns_is_used_and_any_other_object_is_reported() {
     let taken = t.create("{apiVersion: v1, kind: ConfigMap, metadata: {name: demo-entrypoint}, data: {a: b}}");
     t.create(manifest("demo", "{}"));
     t.wait_stalled("demo", "demo-entrypoint");
-    assert_eq!((t.get("ConfigMap", "demo-entrypoint"), t.find("Job", "demo")), (taken, None));
+    assert_eq!(
+        (t.get("ConfigMap", "demo-entrypoint"), t.find("Job", "demo")),
+        (taken, None)
+    );
     t.delete("ConfigMap", "demo-entrypoint");
     t.wait_ready("demo");
 }

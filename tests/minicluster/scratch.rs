@@ -15,7 +15,9 @@ use tempfile::TempDir;
 use crate::support::{Output, repository};
 
 /// All that the scripts find on `PATH`, beside the stand-ins.
-const PROGRAMS: &[&str] = &["bash", "cat", "chmod", "chown", "cp", "id", "ln", "mkdir", "mktemp", "mv", "rm", "touch"];
+const PROGRAMS: &[&str] = &[
+    "bash", "cat", "chmod", "chown", "cp", "id", "ln", "mkdir", "mktemp", "mv", "rm", "touch",
+];
 
 /// The start of each absolute path that is not part of another path or of a URL.
 static ABSOLUTE: LazyLock<Regex> =
@@ -43,14 +45,22 @@ impl Scratch {
     /// A pod whose init container has run.
     #[track_caller]
     pub fn new(data: Value) -> Scratch {
-        let pod = Scratch { root: tempfile::Builder::new().prefix("operule-pod-").tempdir().unwrap(), data };
+        let pod = Scratch {
+            root: tempfile::Builder::new().prefix("operule-pod-").tempdir().unwrap(),
+            data,
+        };
         for program in PROGRAMS {
             symlink(which::which(program).unwrap(), pod.new_path(&format!("/bin/{program}"))).unwrap();
         }
         pod.install("hostname", "/bin/hostname");
         pod.install("sleep", "/bin/sleep");
         pod.install("flux", "/opt/views/._view/a1b2/bin/flux");
-        for file in ["bin/python", "bin/python3", "bin/python3.12", "lib/python3.12/site-packages/flux.py"] {
+        for file in [
+            "bin/python",
+            "bin/python3",
+            "bin/python3.12",
+            "lib/python3.12/site-packages/flux.py",
+        ] {
             pod.write(&format!("/opt/views/._view/a1b2/{file}"), "");
         }
         pod.write("/opt/software/linux/libflux.so", "");
@@ -78,7 +88,10 @@ impl Scratch {
 
     /// Runs the script under this key of the ConfigMap, in `/work` on the pod named `host`.
     pub fn run(&self, key: &str, host: &str, environment: &[(&str, &str)]) -> Run {
-        self.shell(self.data[key].as_str().unwrap(), &[&[("POD_NAME", host)], environment].concat())
+        self.shell(
+            self.data[key].as_str().unwrap(),
+            &[&[("POD_NAME", host)], environment].concat(),
+        )
     }
 
     /// Runs shell text, after moving every absolute path in it under the root.
@@ -89,17 +102,32 @@ impl Scratch {
         });
         for top in ["/opt/", "/mnt/", "/tmp/", "/home/", "/flux_operator/"] {
             let unmoved = script.replace(&format!("{}/", self.root.path().display()), "");
-            assert!(!unmoved.contains(top), "a path under {top} would leave the scratch root:\n{script}");
+            assert!(
+                !unmoved.contains(top),
+                "a path under {top} would leave the scratch root:\n{script}"
+            );
         }
         self.write("/script", &script);
-        ["/calls", "/calls.starts", "/calls.sleeps"].iter().for_each(|log| self.write(log, ""));
+        ["/calls", "/calls.starts", "/calls.sleeps"]
+            .iter()
+            .for_each(|log| self.write(log, ""));
         let mut bash = Command::new(self.path("/bin/bash"));
-        bash.arg(self.path("/script")).current_dir(self.path("/work")).stdin(Stdio::null()).env_clear();
-        bash.env("PATH", self.path("/bin")).env("CALLS", self.path("/calls")).env("TMPDIR", self.path("/tmp"));
+        bash.arg(self.path("/script"))
+            .current_dir(self.path("/work"))
+            .stdin(Stdio::null())
+            .env_clear();
+        bash.env("PATH", self.path("/bin"))
+            .env("CALLS", self.path("/calls"))
+            .env("TMPDIR", self.path("/tmp"));
         let output = Output::of(bash.envs(environment.iter().copied()));
         let call = |call: &str| call.split_terminator('\0').map(str::to_owned).collect();
         let calls = self.read("/calls").split_terminator("\x1e\0").map(call).collect();
-        Run { code: output.code, stdout: self.as_in_pod(&output.stdout), stderr: self.as_in_pod(&output.stderr), calls }
+        Run {
+            code: output.code,
+            stdout: self.as_in_pod(&output.stdout),
+            stderr: self.as_in_pod(&output.stderr),
+            calls,
+        }
     }
 
     pub fn path(&self, path: &str) -> PathBuf {
@@ -120,7 +148,11 @@ impl Scratch {
     }
 
     pub fn install(&self, stand_in: &str, path: &str) {
-        symlink(repository().join("tests/minicluster/stand-ins").join(stand_in), self.new_path(path)).unwrap();
+        symlink(
+            repository().join("tests/minicluster/stand-ins").join(stand_in),
+            self.new_path(path),
+        )
+        .unwrap();
     }
 
     pub fn hostlist(&self) -> String {
@@ -161,7 +193,11 @@ impl Run {
     #[track_caller]
     pub fn words_after(&self, word: &str) -> &[String] {
         let call = self.calls.last().unwrap();
-        &call[call.iter().position(|found| found == word).unwrap_or_else(|| panic!("no {word} in {call:?}")) + 1..]
+        &call[call
+            .iter()
+            .position(|found| found == word)
+            .unwrap_or_else(|| panic!("no {word} in {call:?}"))
+            + 1..]
     }
 
     /// What the broker was told to run, as one line.

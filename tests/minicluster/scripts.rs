@@ -50,8 +50,14 @@ fn case_02_the_base_scripts_configure_flux_and_submit_the_command() {
     let broker = format!("flux start -o --config {CONFIG}/etc/flux/config {OPTIONS}");
     let lead = pod.lead();
     assert_eq!(lead.calls[0], ["flux", "R", "encode", "--hosts=demo-[0-1]", "--local"]);
-    assert_eq!(lead.launch(), format!("{broker} flux submit -n1 --quiet --watch echo hi"));
-    assert_eq!(pod.read(&format!("{CONFIG}/etc/flux/system/R")), "resources of --hosts=demo-[0-1]\n");
+    assert_eq!(
+        lead.launch(),
+        format!("{broker} flux submit -n1 --quiet --watch echo hi")
+    );
+    assert_eq!(
+        pod.read(&format!("{CONFIG}/etc/flux/system/R")),
+        "resources of --hosts=demo-[0-1]\n"
+    );
     assert_eq!(pod.worker().launch(), broker);
     assert!(pod.path(COMPLETE).exists() && pod.path("/tmp/fluxout").is_dir());
 
@@ -107,20 +113,42 @@ fn case_15_no_command_runs_a_bare_broker_and_a_launcher_runs_unsubmitted() {
     let (t, _operator) = start();
     let options = OPTIONS.replace("-Sstatedir", "-Sbroker.rc2_none -Sstatedir");
     let lead = pod_of(&t, "{interactive: true, containers: [{}]}").lead();
-    assert_eq!(lead.launch(), format!("flux broker --config-path {CONFIG}/etc/flux/config {options}"));
-    assert_eq!(pod_of(&t, "containers: [{launcher: true, command: snakemake}]").lead().workload(), "snakemake");
+    assert_eq!(
+        lead.launch(),
+        format!("flux broker --config-path {CONFIG}/etc/flux/config {options}")
+    );
+    assert_eq!(
+        pod_of(&t, "containers: [{launcher: true, command: snakemake}]")
+            .lead()
+            .workload(),
+        "snakemake"
+    );
 }
 
 #[test]
 fn case_16_a_strict_worker_retries_unless_workers_complete() {
     let (t, _operator) = start();
-    let retried = ["flux R", "flux start", "sleep 15", "flux start", "sleep 15", "flux start", "flux after"];
+    let retried = [
+        "flux R",
+        "flux start",
+        "sleep 15",
+        "flux start",
+        "sleep 15",
+        "flux start",
+        "flux after",
+    ];
     for (complete, steps) in [(false, &retried[..]), (true, &["flux R", "flux start", "flux after"])] {
         let fields = format!(
             "{{logging: {{strict: true}}, flux: {{completeWorkers: {complete}}},
               containers: [{{command: a, commands: {{post: flux after}}}}]}}"
         );
-        assert_eq!(pod_of(&t, &fields).run("wait-0", "demo-1", &[("FAILURES", "2")]).success().steps(), steps);
+        assert_eq!(
+            pod_of(&t, &fields)
+                .run("wait-0", "demo-1", &[("FAILURES", "2")])
+                .success()
+                .steps(),
+            steps
+        );
     }
 }
 
@@ -132,7 +160,10 @@ fn case_17_bursting_extends_the_host_list() {
     assert_eq!(pod.hostlist(), "demo-[0-3],b-[0-2],burst-1-[0-1]\n");
 
     let lead = "leadBroker: {address: 192.0.2.1, name: root, size: 4}";
-    let pod = pod_of(&t, &format!("{{maxSize: 4, flux: {{bursting: {{{clusters}, {lead}}}}}}}"));
+    let pod = pod_of(
+        &t,
+        &format!("{{maxSize: 4, flux: {{bursting: {{{clusters}, {lead}}}}}}}"),
+    );
     assert_eq!(pod.hostlist(), "192.0.2.1,root-[1-3],b-[0-2],burst-1-[0-1]\n");
     let hosts = "[{host: 192.0.2.1, bind: 'tcp://eth0:8050', connect: 'tcp://192.0.2.1:8050'},
                   {host: 'root-[1-3],b-[0-2],burst-1-[0-1]'}]";
@@ -145,9 +176,21 @@ fn a_lone_lead_broker_has_no_range_and_a_given_host_list_is_the_whole_list() {
     let first = "{host: far, bind: 'tcp://eth0:30000', connect: 'tcp://far:30000'}";
     for (bursting, list, hosts) in [
         (lead.to_owned(), "far", first.to_owned()),
-        (format!("{lead}, hostlist: 'far,a-[1,3]'"), "far,a-[1,3]", format!("{first}, {{host: 'a-[1,3]'}}")),
-        (format!("{lead}, hostlist: farm"), "farm", format!("{first}, {{host: farm}}")),
-        ("hostlist: 'a-[001-003]'".to_owned(), "a-[001-003]", "{host: 'a-[001-003]'}".to_owned()),
+        (
+            format!("{lead}, hostlist: 'far,a-[1,3]'"),
+            "far,a-[1,3]",
+            format!("{first}, {{host: 'a-[1,3]'}}"),
+        ),
+        (
+            format!("{lead}, hostlist: farm"),
+            "farm",
+            format!("{first}, {{host: farm}}"),
+        ),
+        (
+            "hostlist: 'a-[001-003]'".to_owned(),
+            "a-[001-003]",
+            "{host: 'a-[001-003]'}".to_owned(),
+        ),
     ] {
         let pod = Scratch::new(rendered(format!("flux: {{bursting: {{{bursting}}}}}")));
         assert_eq!(pod.hostlist(), format!("{list}\n"));
@@ -178,9 +221,19 @@ fn every_role_runs_with_and_without_strict_and_quiet() {
             let (lead, worker) = (pod.lead(), pod.worker());
             assert!(lead.launch().contains(if quiet { "-level=0 " } else { "-level=6 " }));
             for (run, step, hooks, is_silenced) in [
-                (lead, verb, &["init", "pre", "brokerPre", "post"][..], runner["batch"] == true),
+                (
+                    lead,
+                    verb,
+                    &["init", "pre", "brokerPre", "post"][..],
+                    runner["batch"] == true,
+                ),
                 (worker, "flux start", &["init", "pre", "workerPre", "post"], false),
-                (pod.run("start-1", "demo-0", &[]).success(), "flux proxy", &["init", "servicePre", "post"], false),
+                (
+                    pod.run("start-1", "demo-0", &[]).success(),
+                    "flux proxy",
+                    &["init", "servicePre", "post"],
+                    false,
+                ),
             ] {
                 assert_eq!(run.steps().last().unwrap(), step);
                 if quiet {
@@ -189,7 +242,13 @@ fn every_role_runs_with_and_without_strict_and_quiet() {
                         if is_silenced { "" } else { "output of flux\n" }.to_owned() + "post\npost again\n"
                     );
                 } else {
-                    assert_eq!(run.stdout.lines().filter(|line| names.contains(line)).collect::<Vec<_>>(), hooks);
+                    assert_eq!(
+                        run.stdout
+                            .lines()
+                            .filter(|line| names.contains(line))
+                            .collect::<Vec<_>>(),
+                        hooks
+                    );
                 }
             }
         }
@@ -198,7 +257,11 @@ fn every_role_runs_with_and_without_strict_and_quiet() {
 
 #[test]
 fn a_failed_workload_fails_the_lead_only_when_strict() {
-    for (fields, code) in [("{}", 0), ("logging: {strict: true}", 3), ("containers: [{commands: {pre: set -e}}]", 3)] {
+    for (fields, code) in [
+        ("{}", 0),
+        ("logging: {strict: true}", 3),
+        ("containers: [{commands: {pre: set -e}}]", 3),
+    ] {
         let pod = Scratch::new(rendered(fields));
         let lead = pod.run("wait-0", "demo-0", &[("FAILURES", "1")]);
         assert_eq!((lead.code, pod.path(COMPLETE).exists()), (code, code == 0));
@@ -227,14 +290,20 @@ fn every_option_takes_its_place_on_the_command_line() {
 
     let untimed = pod.run("wait-0", "demo-0", &[]);
     assert!(untimed.code == 0 && untimed.stderr.contains("untimed"), "{untimed:?}");
-    assert_eq!(untimed.launch(), format!("flux start --wrap=strace,-e,network {broker} {workload}"));
+    assert_eq!(
+        untimed.launch(),
+        format!("flux start --wrap=strace,-e,network {broker} {workload}")
+    );
 
     pod.install("time", "/usr/bin/time");
     pod.write("/work/old.tar", "");
     let broker = broker + " -Scontent.restore=/work/old.tar";
     let timed = pod.lead();
     assert_eq!(timed.calls[1], ["time", "-f", "FLUXTIME fluxstart wall time %E"]);
-    assert_eq!(timed.words_after("/usr/bin/time")[..2], ["-f", "FLUXTIME fluxsubmit wall time %E"]);
+    assert_eq!(
+        timed.words_after("/usr/bin/time")[..2],
+        ["-f", "FLUXTIME fluxsubmit wall time %E"]
+    );
     assert!(timed.launch().contains(&format!("{broker} /usr/bin/time")) && timed.launch().ends_with(workload));
     assert_eq!(pod.worker().launch(), format!("flux start {broker}"));
 }
@@ -270,7 +339,12 @@ fn view_setup_gives_hooks_and_visitors_their_environment() {
         /mnt/flux/view/bin/python3.12 /mnt/flux/software\n";
     // The second run finds the links of the first, as a restarted container does.
     for _ in 0..2 {
-        assert_eq!(pod.run("wait-0", "demo-0", &[("HOME", "/"), ("PYTHONPATH", "old")]).success().stdout, wanted);
+        assert_eq!(
+            pod.run("wait-0", "demo-0", &[("HOME", "/"), ("PYTHONPATH", "old")])
+                .success()
+                .stdout,
+            wanted
+        );
     }
     assert!(pod.path("/opt/software/linux/libflux.so").exists() && !pod.path("/mnt/flux/view/bin/python").exists());
     assert_eq!(
@@ -278,23 +352,45 @@ fn view_setup_gives_hooks_and_visitors_their_environment() {
         pod.path("/mnt/flux/view/bin/python3.12")
     );
 
-    let visit = pod.shell(". /mnt/flux/flux-view.sh; echo \"$A|$B|$LD_LIBRARY_PATH\"; /mnt/flux/load-fluxion.sh", &[]);
-    assert_eq!(visit.stdout, "it's|/mnt/flux/view/bin and \"more\"|:/mnt/flux/view/lib\n");
-    let modules = ["remove sched-simple", "load sched-fluxion-resource", "load sched-fluxion-qmanager"];
-    assert_eq!(visit.calls.iter().map(|call| call[2..].join(" ")).collect::<Vec<_>>(), modules);
+    let visit = pod.shell(
+        ". /mnt/flux/flux-view.sh; echo \"$A|$B|$LD_LIBRARY_PATH\"; /mnt/flux/load-fluxion.sh",
+        &[],
+    );
+    assert_eq!(
+        visit.stdout,
+        "it's|/mnt/flux/view/bin and \"more\"|:/mnt/flux/view/lib\n"
+    );
+    let modules = [
+        "remove sched-simple",
+        "load sched-fluxion-resource",
+        "load sched-fluxion-qmanager",
+    ];
+    assert_eq!(
+        visit.calls.iter().map(|call| call[2..].join(" ")).collect::<Vec<_>>(),
+        modules
+    );
     let connect = pod.shell("/mnt/flux/flux-connect.sh", &[]).success();
-    assert_eq!(connect.launch(), format!("flux proxy local://{CONFIG}/run/flux/local bash"));
+    assert_eq!(
+        connect.launch(),
+        format!("flux proxy local://{CONFIG}/run/flux/local bash")
+    );
 
     let pod = Scratch::new(rendered(json!({
         "flux": {"scheduler": {"simple": true}, "container": {"pythonPath": "/opt/py"}},
         "containers": [{"commands": {"post": show}}],
     })));
-    assert!(pod.run("wait-0", "demo-0", &[("HOME", "h"), ("USER", "u")]).stdout.contains(" :/opt/py h u none "));
+    assert!(
+        pod.run("wait-0", "demo-0", &[("HOME", "h"), ("USER", "u")])
+            .stdout
+            .contains(" :/opt/py h u none ")
+    );
 }
 
 #[test]
 fn without_a_view_the_image_supplies_flux() {
-    let pod = Scratch::new(rendered("{logging: {strict: true}, flux: {container: {disable: true}}}"));
+    let pod = Scratch::new(rendered(
+        "{logging: {strict: true}, flux: {container: {disable: true}}}",
+    ));
     assert_eq!(fs::read_dir(pod.path("/mnt/flux/software")).unwrap().count(), 0);
     assert!(pod.path("/mnt/flux/view/bin").is_dir() && !pod.path("/mnt/flux/view/bin/flux").exists());
     pod.install("flux", "/bin/flux");
@@ -308,7 +404,9 @@ fn a_sidecar_waits_for_the_socket_or_the_end_unless_told_not_to() {
     let socket = format!("{CONFIG}/run/flux/local");
     for awaited in [&*socket, COMPLETE] {
         let pod = Scratch::new(rendered(containers));
-        let run = pod.run("start-1", "demo-0", &[("APPEARS", pod.path(awaited).to_str().unwrap())]).success();
+        let run = pod
+            .run("start-1", "demo-0", &[("APPEARS", pod.path(awaited).to_str().unwrap())])
+            .success();
         assert_eq!(run.steps(), ["sleep 1", "sleep 1", "flux proxy"]);
         assert_eq!(run.words_after("proxy"), [format!("local://{socket}")]);
     }

@@ -47,9 +47,19 @@ fn awkward_hooks_run_whole_in_the_scripts_own_shell() {
                 "containers": [{"runFlux": true, "commands": commands}, {"name": "side", "commands": commands}],
             })));
             let run = pod.run(key, host, &[]).success();
-            assert!(run.stdout.ends_with("hello, yes, twice and \"goodbye\"\n"), "{hook}: {run:?}");
-            assert_eq!((run.stdout.contains("noise"), run.stdout.contains("last")), (!quiet, !quiet), "{hook}");
-            assert_eq!(pod.read("/work/notes.txt"), "  indented 2\nliteral $HOME {{ 7*7 }} {% raw %} {# c #} }\n");
+            assert!(
+                run.stdout.ends_with("hello, yes, twice and \"goodbye\"\n"),
+                "{hook}: {run:?}"
+            );
+            assert_eq!(
+                (run.stdout.contains("noise"), run.stdout.contains("last")),
+                (!quiet, !quiet),
+                "{hook}"
+            );
+            assert_eq!(
+                pod.read("/work/notes.txt"),
+                "  indented 2\nliteral $HOME {{ 7*7 }} {% raw %} {# c #} }\n"
+            );
         }
     }
 }
@@ -58,7 +68,9 @@ fn awkward_hooks_run_whole_in_the_scripts_own_shell() {
 fn quiet_keeps_the_errors_of_init_alone_and_a_hook_may_be_only_a_comment() {
     let commands =
         json!({"init": "echo init >&2", "pre": "echo pre >&2\n", "brokerPre": "# nothing", "workerPre": " "});
-    let pod = Scratch::new(rendered(json!({"logging": {"quiet": true}, "containers": [{"commands": commands}]})));
+    let pod = Scratch::new(rendered(
+        json!({"logging": {"quiet": true}, "containers": [{"commands": commands}]}),
+    ));
     let lead = pod.run("wait-0", "demo-0", &[]);
     assert_eq!((lead.code, &*lead.stderr), (0, "init\n"));
 }
@@ -69,7 +81,10 @@ fn hooks_may_change_the_command_the_options_and_the_lead() {
     let pod = runner(json!({"commands": {"pre": pre}}));
     let promoted = pod.worker();
     let uid = rustix::process::geteuid().as_raw();
-    assert_eq!(promoted.workload(), format!("-Smine=1 flux submit -n1 --quiet --watch other {uid}"));
+    assert_eq!(
+        promoted.workload(),
+        format!("-Smine=1 flux submit -n1 --quiet --watch other {uid}")
+    );
     assert_eq!(promoted.words_after("--config")[0], "/work");
     assert_eq!(pod.lead().workload(), "-Smine=1");
 
@@ -80,11 +95,20 @@ fn hooks_may_change_the_command_the_options_and_the_lead() {
 #[test]
 fn the_command_is_expanded_once_then_split_and_globbed() {
     for (command, words) in [
-        ("a $EARLY ${LATE:-unset} \\$EARLY $(echo b c)", &["a", "early", "unset", "$EARLY", "b", "c"][..]),
-        ("a 'b c' && d | e >f *.txt", &["a", "'b", "c'", "&&", "d", "|", "e", ">f", "input.txt"]),
+        (
+            "a $EARLY ${LATE:-unset} \\$EARLY $(echo b c)",
+            &["a", "early", "unset", "$EARLY", "b", "c"][..],
+        ),
+        (
+            "a 'b c' && d | e >f *.txt",
+            &["a", "'b", "c'", "&&", "d", "|", "e", ">f", "input.txt"],
+        ),
         ("a \\\n  b\nc\n", &["a", "b", "c"]),
         (r#"a \"b\" "c" $(echo "d e")"#, &["a", "\"b\"", "c", "d", "e"]),
-        (r#"echo "hello, $EARLY; (world)" it's"#, &["echo", "hello,", "early;", "(world)", "it's"]),
+        (
+            r#"echo "hello, $EARLY; (world)" it's"#,
+            &["echo", "hello,", "early;", "(world)", "it's"],
+        ),
     ] {
         let commands = json!({"init": "EARLY=early", "pre": "LATE=late"});
         let lead = runner(json!({"command": command, "commands": commands})).lead();
@@ -97,7 +121,10 @@ fn the_command_is_expanded_once_then_split_and_globbed() {
 fn a_command_that_the_shell_cannot_read_stops_the_script_with_advice() {
     for command in ["echo \"unfinished", "echo \\"] {
         let lead = runner(json!({"command": command})).run("wait-0", "demo-0", &[]);
-        assert!(lead.code == 2 && lead.stderr.contains("commands.script") && lead.calls.is_empty(), "{lead:?}");
+        assert!(
+            lead.code == 2 && lead.stderr.contains("commands.script") && lead.calls.is_empty(),
+            "{lead:?}"
+        );
     }
 }
 
@@ -106,10 +133,18 @@ fn batch_lines_are_expanded_when_the_file_is_written() {
     let command = "echo $WHO \\$LATER \\\"a  b\\\" 'c d'\n  \necho \"e f\"\n";
     let pod = runner(json!({"batch": true, "logs": "/tmp/my logs", "command": command, "commands": {"pre": "WHO=me"}}));
     pod.lead();
-    let batch = pod.shell(". /mnt/flux/flux-view.sh; ./flux-job.batch", &[("LATER", "later")]).success();
+    let batch = pod
+        .shell(". /mnt/flux/flux-view.sh; ./flux-job.batch", &[("LATER", "later")])
+        .success();
     assert_eq!(batch.steps(), ["flux submit", "flux submit", "flux queue", "flux jobs"]);
-    assert_eq!(batch.calls[0][5..], ["--output=/tmp/my logs/job-0.out", "echo", "me", "later", "a  b", "c d"]);
-    assert_eq!(batch.calls[1][5..], ["--output=/tmp/my logs/job-2.out", "echo", "e", "f"]);
+    assert_eq!(
+        batch.calls[0][5..],
+        ["--output=/tmp/my logs/job-0.out", "echo", "me", "later", "a  b", "c d"]
+    );
+    assert_eq!(
+        batch.calls[1][5..],
+        ["--output=/tmp/my logs/job-2.out", "echo", "e", "f"]
+    );
 }
 
 #[test]
@@ -118,22 +153,38 @@ fn a_script_is_written_as_an_unquoted_here_document() {
     let container = json!({"name": "side", "commands": {"script": script}});
     let mut lead = container.clone();
     lead["runFlux"] = true.into();
-    let pod = Scratch::new(rendered(json!({"logging": {"quiet": true}, "containers": [lead, container]})));
-    assert_eq!(pod.lead().words_after("--watch"), ["/bin/bash", "/tmp/custom-entrypoint.sh"]);
-    assert!(pod.read("/tmp/custom-entrypoint.sh").starts_with("cat <<EOF\n\"/mnt/flux\" '$RANK'\nEOF\n"));
+    let pod = Scratch::new(rendered(
+        json!({"logging": {"quiet": true}, "containers": [lead, container]}),
+    ));
+    assert_eq!(
+        pod.lead().words_after("--watch"),
+        ["/bin/bash", "/tmp/custom-entrypoint.sh"]
+    );
+    assert!(
+        pod.read("/tmp/custom-entrypoint.sh")
+            .starts_with("cat <<EOF\n\"/mnt/flux\" '$RANK'\nEOF\n")
+    );
     assert_ne!(pod.mode("/tmp/custom-entrypoint.sh") & 0o100, 0);
 
     fs::remove_file(pod.path("/tmp/custom-entrypoint.sh")).unwrap();
-    assert_eq!(pod.run("start-1", "demo-0", &[("RANK", "4")]).success().stdout, "\"/mnt/flux\" '4'\ntwo\n\n");
+    assert_eq!(
+        pod.run("start-1", "demo-0", &[("RANK", "4")]).success().stdout,
+        "\"/mnt/flux\" '4'\ntwo\n\n"
+    );
 }
 
 #[test]
 fn a_sidecars_command_is_shell_text_and_wins_over_its_script() {
     let side =
         json!({"name": "side", "command": AWKWARD_HOOK, "commands": {"script": "flux script", "post": "flux post"}});
-    let pod = Scratch::new(rendered(json!({"flux": {"noWaitSocket": true}, "containers": [{"runFlux": true}, side]})));
+    let pod = Scratch::new(rendered(
+        json!({"flux": {"noWaitSocket": true}, "containers": [{"runFlux": true}, side]}),
+    ));
     let run = pod.run("start-1", "demo-0", &[]).success();
-    assert_eq!((run.steps(), &*run.stdout), (vec!["flux post".to_owned()], "noise\nlast\n"));
+    assert_eq!(
+        (run.steps(), &*run.stdout),
+        (vec!["flux post".to_owned()], "noise\nlast\n")
+    );
 }
 
 const ODD: &str = "a b'c\"d$(touch${IFS}oops)`e`;f*\\é";
@@ -166,10 +217,16 @@ fn names_and_paths_stay_text() {
     assert!(!pod.path("/mnt/flux").exists());
 
     let config: Value = toml::from_str(&pod.read(&format!("/mnt/{ODD}/config/etc/flux/config/broker.toml"))).unwrap();
-    assert_eq!(config["resource"]["path"], format!("/mnt/{ODD}/config/etc/flux/system/R"));
+    assert_eq!(
+        config["resource"]["path"],
+        format!("/mnt/{ODD}/config/etc/flux/system/R")
+    );
     assert_eq!(config["sched-fluxion-qmanager"]["queue-policy"], ODD);
     let connect = pod.shell("/mnt/*/flux-connect.sh", &[]).success();
-    assert_eq!(connect.words_after("proxy")[0], format!("local:///mnt/{ODD}/config/run/flux/local"));
+    assert_eq!(
+        connect.words_after("proxy")[0],
+        format!("local:///mnt/{ODD}/config/run/flux/local")
+    );
 }
 
 #[test]
@@ -204,7 +261,12 @@ fn shellcheck_finds_nothing_in_the_scripts() {
     let directory = tempfile::tempdir().unwrap();
     let mut shellcheck = Command::new("shellcheck");
     for (index, spec) in specs.iter().enumerate() {
-        for (key, script) in rendered(spec).as_object().unwrap().iter().filter(|(key, _)| *key != "curve.cert") {
+        for (key, script) in rendered(spec)
+            .as_object()
+            .unwrap()
+            .iter()
+            .filter(|(key, _)| *key != "curve.cert")
+        {
             let file = directory.path().join(format!("{index}-{key}.sh"));
             fs::write(&file, script.as_str().unwrap()).unwrap();
             shellcheck.arg(file);

@@ -78,11 +78,17 @@ fn the_originals_objects_are_adopted_unchanged_and_can_be_resized() {
     };
     let originals: Vec<Value> = yaml_documents(CHILDREN).into_iter().map(create).collect();
     let since = "2026-01-01T00:00:00Z";
-    let conditions = ["JobRequested", "JobWaitingForResources", "JobRunning", "JobMiniClusterReady", "JobFinished"]
-        .map(|kind| {
-            let status = if kind == "JobMiniClusterReady" { "True" } else { "False" };
-            json!({"type": kind, "reason": kind, "message": kind, "status": status, "lastTransitionTime": since})
-        });
+    let conditions = [
+        "JobRequested",
+        "JobWaitingForResources",
+        "JobRunning",
+        "JobMiniClusterReady",
+        "JobFinished",
+    ]
+    .map(|kind| {
+        let status = if kind == "JobMiniClusterReady" { "True" } else { "False" };
+        json!({"type": kind, "reason": kind, "message": kind, "status": status, "lastTransitionTime": since})
+    });
     let status =
         json!({"size": 0, "maximumSize": 4, "selector": "hpa-selector=demo", "jobid": "", "conditions": conditions});
     t.patch_status(KIND, "demo", status);
@@ -95,7 +101,10 @@ fn the_originals_objects_are_adopted_unchanged_and_can_be_resized() {
     t.settle();
     for original in &originals {
         let now = t.get(original["kind"].as_str().unwrap(), name(original));
-        assert_eq!((uid(&now), &now["spec"], &now["data"]), (uid(original), &original["spec"], &original["data"]));
+        assert_eq!(
+            (uid(&now), &now["spec"], &now["data"]),
+            (uid(original), &original["spec"], &original["data"])
+        );
         assert!(now["metadata"]["labels"]["operule.dev/parent"].is_string(), "{now:#}");
         if let Some(labels) = original["metadata"].get("labels") {
             assert_match(&now["metadata"]["labels"], labels);
@@ -103,14 +112,20 @@ fn the_originals_objects_are_adopted_unchanged_and_can_be_resized() {
     }
     assert_eq!(t.names("Pod"), pods);
     let parent = t.get(KIND, "demo");
-    assert_match(condition(&parent, "JobMiniClusterReady"), json!({"status": "True", "lastTransitionTime": since}));
+    assert_match(
+        condition(&parent, "JobMiniClusterReady"),
+        json!({"status": "True", "lastTransitionTime": since}),
+    );
     assert_eq!(condition(&parent, "Stalled"), &Value::Null);
 
     t.scale("demo", 3);
     t.wait_size("demo", 3);
     t.wait_pod("demo", 2);
     let (job, original) = (t.get("Job", "demo"), originals.last().unwrap());
-    assert_eq!((uid(&job), &job["spec"]["template"]), (uid(original), &original["spec"]["template"]));
+    assert_eq!(
+        (uid(&job), &job["spec"]["template"]),
+        (uid(original), &original["spec"]["template"])
+    );
     assert_eq!(t.entrypoints("demo"), originals[0]["data"]);
     let settled = t.settle();
     operator.restart();

@@ -10,15 +10,20 @@ use crate::support::{Output, assert_same_crd, condition, read_yaml, upstream};
 #[test]
 #[ignore = "needs OPERULE_UPSTREAM"]
 fn the_crd_has_the_fields_of_the_original() {
-    assert_same_crd(&read_yaml("crds/minicluster.yaml")[0], &read_yaml(upstream("minicluster/crd.yaml"))[0]);
+    assert_same_crd(
+        &read_yaml("crds/minicluster.yaml")[0],
+        &read_yaml(upstream("minicluster/crd.yaml"))[0],
+    );
 }
 
 #[test]
 #[ignore = "needs OPERULE_UPSTREAM"]
 fn each_of_the_originals_examples_gives_a_job_with_pods_and_scripts_that_bash_can_read() {
     let (t, _operator) = start();
-    let files: Vec<_> =
-        std::fs::read_dir(upstream("minicluster/examples")).unwrap().map(|file| file.unwrap().path()).collect();
+    let files: Vec<_> = std::fs::read_dir(upstream("minicluster/examples"))
+        .unwrap()
+        .map(|file| file.unwrap().path())
+        .collect();
     assert!(files.len() >= 14);
     for file in files {
         let (name, mut example) = (file.file_stem().unwrap().to_str().unwrap(), read_yaml(&file).remove(0));
@@ -34,6 +39,10 @@ fn each_of_the_originals_examples_gives_a_job_with_pods_and_scripts_that_bash_ca
             assert_eq!(read.stderr, "", "{name}");
         }
         let pod = Scratch::new(data);
-        assert_eq!(pod.broker_config()["bootstrap"]["hosts"][0]["host"], pod.hostlist().trim_end(), "{name}");
+        assert_eq!(
+            pod.broker_config()["bootstrap"]["hosts"][0]["host"],
+            pod.hostlist().trim_end(),
+            "{name}"
+        );
     }
 }

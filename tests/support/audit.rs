@@ -49,7 +49,9 @@ impl Test {
             if !writes.is_empty() {
                 (mark, since) = (next, Instant::now());
             }
-            (since.elapsed() >= SILENCE).then_some(next).ok_or_else(|| format!("the writes do not end: {writes:#?}"))
+            (since.elapsed() >= SILENCE)
+                .then_some(next)
+                .ok_or_else(|| format!("the writes do not end: {writes:#?}"))
         };
         retry(attempt, || self.logs())
     }

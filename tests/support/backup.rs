@@ -8,7 +8,14 @@ use super::{Test, name};
 pub fn restorable(saved: &Value) -> Value {
     let mut object = saved.clone();
     object.as_object_mut().unwrap().remove("status");
-    for field in ["uid", "resourceVersion", "generation", "creationTimestamp", "ownerReferences", "managedFields"] {
+    for field in [
+        "uid",
+        "resourceVersion",
+        "generation",
+        "creationTimestamp",
+        "ownerReferences",
+        "managedFields",
+    ] {
         object["metadata"].as_object_mut().unwrap().remove(field);
     }
     // A Job's selector names its old UID, so the API server must choose it anew.
@@ -16,7 +23,9 @@ pub fn restorable(saved: &Value) -> Value {
         object["spec"].as_object_mut().unwrap().remove("selector");
         for labels in ["/metadata/labels", "/spec/template/metadata/labels"] {
             let labels = object.pointer_mut(labels).and_then(Value::as_object_mut);
-            labels.into_iter().for_each(|labels| labels.retain(|key, _| !key.ends_with("controller-uid")));
+            labels
+                .into_iter()
+                .for_each(|labels| labels.retain(|key, _| !key.ends_with("controller-uid")));
         }
     }
     object
@@ -42,7 +51,11 @@ impl Test {
             self.eventually("the object is gone", || {
                 let options = json!({"gracePeriodSeconds": 0, "propagationPolicy": "Background"});
                 self.plane
-                    .request("DELETE", &there.path(kind, name(object)), Some(("application/json", &options)))
+                    .request(
+                        "DELETE",
+                        &there.path(kind, name(object)),
+                        Some(("application/json", &options)),
+                    )
                     .ok();
                 there.try_patch(kind, name(object), "metadata: {finalizers: null}").ok();
                 there.find(kind, name(object)).is_none()

@@ -32,13 +32,21 @@ pub fn bundle_crds(bundle: &str, upstream_files: &[&str]) -> Vec<Value> {
     if std::env::var_os(UPSTREAM).is_none() {
         return read_yaml(format!("crds/{bundle}.yaml"));
     }
-    upstream_files.iter().flat_map(|file| read_yaml(upstream(file))).collect()
+    upstream_files
+        .iter()
+        .flat_map(|file| read_yaml(upstream(file)))
+        .collect()
 }
 
 #[track_caller]
 pub fn assert_same_crd(ours: &Value, theirs: &Value) {
     let differences = crd_differences(ours, theirs);
-    assert!(differences.is_empty(), "{} differences:\n{}", differences.len(), differences.join("\n"));
+    assert!(
+        differences.is_empty(),
+        "{} differences:\n{}",
+        differences.len(),
+        differences.join("\n")
+    );
 }
 
 /// Each difference in names, scope, versions, subresources, columns and fields, as `PATH: ours X, theirs Y`.
@@ -54,7 +62,11 @@ fn compare(path: &str, ours: &Value, theirs: &Value, differences: &mut Vec<Strin
             compare(&format!("{path}.{key}"), &ours[key], &theirs[key], differences);
         }
     } else if ours != theirs {
-        differences.push(format!("{path}: ours {:.200}, theirs {:.200}", ours.to_string(), theirs.to_string()));
+        differences.push(format!(
+            "{path}: ours {:.200}, theirs {:.200}",
+            ours.to_string(),
+            theirs.to_string()
+        ));
     }
 }
 
@@ -82,7 +94,11 @@ fn outline(crd: &Value) -> Value {
 }
 
 fn field_outline(schema: &Value) -> Value {
-    let required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let required = schema["required"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str);
     let mut outline = json!({"(required)": required.collect::<BTreeSet<_>>()});
     for keyword in KEYWORDS {
         outline[format!("({keyword})")] = schema[keyword].clone();
@@ -91,7 +107,11 @@ fn field_outline(schema: &Value) -> Value {
         outline[name] = field_outline(field);
     }
     for (part, label) in [("items", "[]"), ("additionalProperties", "*")] {
-        outline[label] = if schema[part].is_object() { field_outline(&schema[part]) } else { schema[part].clone() };
+        outline[label] = if schema[part].is_object() {
+            field_outline(&schema[part])
+        } else {
+            schema[part].clone()
+        };
     }
     outline
 }

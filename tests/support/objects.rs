@@ -41,13 +41,26 @@ pub enum Propagation {
 impl Test {
     pub(super) fn new(plane: Plane, namespace: &str) -> Test {
         let user = format!("operator-{}", serial());
-        let kubeconfig = plane.sandbox().kubeconfig_as(&user, &["system:masters"], namespace).unwrap();
-        Test { plane, namespace: String::new(), user, kubeconfig, logs: Arc::default() }.in_new_namespace(namespace)
+        let kubeconfig = plane
+            .sandbox()
+            .kubeconfig_as(&user, &["system:masters"], namespace)
+            .unwrap();
+        Test {
+            plane,
+            namespace: String::new(),
+            user,
+            kubeconfig,
+            logs: Arc::default(),
+        }
+        .in_new_namespace(namespace)
     }
 
     /// The same test, looking at another namespace.
     pub fn in_namespace(&self, namespace: &str) -> Test {
-        Test { namespace: namespace.into(), ..self.clone() }
+        Test {
+            namespace: namespace.into(),
+            ..self.clone()
+        }
     }
 
     /// Like [`Test::in_namespace`], and creates the namespace if need be.
@@ -89,8 +102,14 @@ impl Test {
     #[track_caller]
     pub fn apply_as(&self, manager: &str, object: impl Doc) -> Value {
         let object = object.value();
-        let path = format!("{}/{}?fieldManager={manager}&force=true", self.collection_of(&object), name(&object));
-        self.plane.request("PATCH", &path, Some(("application/apply-patch+yaml", &object))).unwrap()
+        let path = format!(
+            "{}/{}?fieldManager={manager}&force=true",
+            self.collection_of(&object),
+            name(&object)
+        );
+        self.plane
+            .request("PATCH", &path, Some(("application/apply-patch+yaml", &object)))
+            .unwrap()
     }
 
     /// Replaces the whole object, as `kubectl replace` does.
@@ -114,13 +133,23 @@ impl Test {
     /// A JSON patch: a list of `{op, path, value}`.
     #[track_caller]
     pub fn json_patch(&self, kind: &str, name: &str, operations: impl Doc) -> Value {
-        self.send_patch(&self.path(kind, name), "application/json-patch+json", operations.value()).unwrap()
+        self.send_patch(
+            &self.path(kind, name),
+            "application/json-patch+json",
+            operations.value(),
+        )
+        .unwrap()
     }
 
     /// Merges `status`, such as `phase: Running`, into the object's status.
     #[track_caller]
     pub fn patch_status(&self, kind: &str, name: &str, status: impl Doc) -> Value {
-        self.send_patch(&(self.path(kind, name) + "/status"), MERGE_PATCH, json!({"status": status.value()})).unwrap()
+        self.send_patch(
+            &(self.path(kind, name) + "/status"),
+            MERGE_PATCH,
+            json!({"status": status.value()}),
+        )
+        .unwrap()
     }
 
     /// Deletes in the background, as kubectl does, and does not wait.
@@ -132,13 +161,17 @@ impl Test {
     #[track_caller]
     pub fn delete_with(&self, kind: &str, name: &str, propagation: Propagation) {
         let options = json!({"propagationPolicy": format!("{propagation:?}")});
-        self.plane.request("DELETE", &self.path(kind, name), Some((JSON, &options))).unwrap();
+        self.plane
+            .request("DELETE", &self.path(kind, name), Some((JSON, &options)))
+            .unwrap();
     }
 
     /// The object, which must exist now.
     #[track_caller]
     pub fn get(&self, kind: &str, name: &str) -> Value {
-        let Some(object) = self.find(kind, name) else { panic!("there is no {kind} {name}\n{}", self.logs()) };
+        let Some(object) = self.find(kind, name) else {
+            panic!("there is no {kind} {name}\n{}", self.logs())
+        };
         object
     }
 
@@ -158,7 +191,10 @@ impl Test {
         let resource = self.plane.resource(kind);
         let selector = percent_encoding::utf8_percent_encode(selector, percent_encoding::NON_ALPHANUMERIC);
         let path = format!("{}?labelSelector={selector}", self.collection(&resource));
-        let mut items = self.plane.request("GET", &path, None).unwrap()["items"].as_array().unwrap().clone();
+        let mut items = self.plane.request("GET", &path, None).unwrap()["items"]
+            .as_array()
+            .unwrap()
+            .clone();
         for item in &mut items {
             item["apiVersion"] = resource.api_version.as_str().into();
             item["kind"] = resource.kind.as_str().into();
@@ -176,7 +212,10 @@ impl Test {
     /// The core Events about `object`, with `type`, `reason` and `message`.
     pub fn events(&self, object: &Value) -> Vec<Value> {
         let path = format!("/api/v1/events?fieldSelector=involvedObject.uid={}", uid(object));
-        self.plane.request("GET", &path, None).unwrap()["items"].as_array().unwrap().clone()
+        self.plane.request("GET", &path, None).unwrap()["items"]
+            .as_array()
+            .unwrap()
+            .clone()
     }
 
     /// The object's URL path, for [`Plane::request`].
@@ -190,14 +229,22 @@ impl Test {
     }
 
     fn send_patch(&self, path: &str, content_type: &str, patch: Value) -> Result<Value, Refusal> {
-        self.plane.request("PATCH", &format!("{path}?fieldManager=test"), Some((content_type, &patch)))
+        self.plane.request(
+            "PATCH",
+            &format!("{path}?fieldManager=test"),
+            Some((content_type, &patch)),
+        )
     }
 
     fn collection_of(&self, object: &Value) -> String {
         let api_version = object["apiVersion"].as_str().expect("the object has an apiVersion");
         let kind = qualified_kind(api_version, object["kind"].as_str().expect("the object has a kind"));
-        let resource = Resource { api_version: api_version.into(), ..self.plane.resource(&kind) };
-        self.in_namespace(object["metadata"]["namespace"].as_str().unwrap_or(&self.namespace)).collection(&resource)
+        let resource = Resource {
+            api_version: api_version.into(),
+            ..self.plane.resource(&kind)
+        };
+        self.in_namespace(object["metadata"]["namespace"].as_str().unwrap_or(&self.namespace))
+            .collection(&resource)
     }
 
     fn collection(&self, resource: &Resource) -> String {

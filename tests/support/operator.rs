@@ -27,7 +27,14 @@ pub fn operule_command() -> Command {
     let binary = std::env::var_os("OPERULE_BINARY").unwrap_or_else(|| env!("CARGO_BIN_EXE_operule").into());
     let mut command = Command::new(binary);
     command.current_dir(repository()).stdin(Stdio::null());
-    for variable in ["KUBECONFIG", "KUBERNETES_SERVICE_HOST", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"] {
+    for variable in [
+        "KUBECONFIG",
+        "KUBERNETES_SERVICE_HOST",
+        "HTTP_PROXY",
+        "HTTPS_PROXY",
+        "ALL_PROXY",
+        "NO_PROXY",
+    ] {
         command.env_remove(variable).env_remove(variable.to_lowercase());
     }
     command
@@ -51,7 +58,14 @@ impl Output {
         let output = command.output().unwrap();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         let (stdout, stderr) = (text(&output.stdout), text(&output.stderr));
-        Output { code: output.status.code().unwrap_or_else(|| panic!("ended by a signal:\n{stderr}")), stdout, stderr }
+        Output {
+            code: output
+                .status
+                .code()
+                .unwrap_or_else(|| panic!("ended by a signal:\n{stderr}")),
+            stdout,
+            stderr,
+        }
     }
 
     /// Asserts exit code 0.
@@ -82,7 +96,11 @@ impl RulesDir {
     /// Makes one with a copy of a shipped bundle's rule, templates and CRDs.
     pub fn of_bundle(bundle: &str) -> RulesDir {
         let directory = RulesDir::new(&[]);
-        for part in [format!("rules/{bundle}.yaml"), format!("crds/{bundle}.yaml"), format!("templates/{bundle}")] {
+        for part in [
+            format!("rules/{bundle}.yaml"),
+            format!("crds/{bundle}.yaml"),
+            format!("templates/{bundle}"),
+        ] {
             for entry in walkdir::WalkDir::new(repository().join(part)) {
                 let path = entry.unwrap().into_path();
                 if path.is_file() {
@@ -140,7 +158,8 @@ impl Test {
     /// Runs the repository's rules for this namespace, and waits until each `--rule` (or else any rule) is running.
     #[track_caller]
     pub fn run(&self, flags: &[&str]) -> Operator {
-        self.spawn(&[&["--namespace", &self.namespace], flags].concat()).running()
+        self.spawn(&[&["--namespace", &self.namespace], flags].concat())
+            .running()
     }
 
     /// Like [`Test::run`], with the rules of `directory`.
@@ -153,7 +172,12 @@ impl Test {
     pub fn spawn(&self, flags: &[&str]) -> Operator {
         let args = self.with_kubeconfig(&[&["run", "--only-connect-to"], flags].concat());
         let (child, log) = self.start_process(&args);
-        Operator { test: self.clone(), args, child, log }
+        Operator {
+            test: self.clone(),
+            args,
+            child,
+            log,
+        }
     }
 
     /// Runs a command that reaches the cluster to its end, as the operator's user.
@@ -163,7 +187,11 @@ impl Test {
 
     /// The logs of every operator that this test has started.
     pub fn logs(&self) -> String {
-        self.logs.lock().iter().map(|log| format!("--- operator log ---\n{}", log.text())).collect()
+        self.logs
+            .lock()
+            .iter()
+            .map(|log| format!("--- operator log ---\n{}", log.text()))
+            .collect()
     }
 
     fn with_kubeconfig(&self, args: &[&str]) -> Vec<String> {
@@ -175,7 +203,15 @@ impl Test {
     fn start_process(&self, args: &[String]) -> (Child, Log) {
         let log = Log(Arc::new(NamedTempFile::new().unwrap()));
         self.logs.lock().push(log.clone());
-        (operule_command().args(args).stdout(Stdio::null()).stderr(log.0.reopen().unwrap()).spawn().unwrap(), log)
+        (
+            operule_command()
+                .args(args)
+                .stdout(Stdio::null())
+                .stderr(log.0.reopen().unwrap())
+                .spawn()
+                .unwrap(),
+            log,
+        )
     }
 }
 
@@ -207,7 +243,14 @@ impl Operator {
     #[track_caller]
     pub fn wait_log_count(&self, text: &str, count: usize) {
         let complaint = || format!("the log does not have {text:?} {count} time(s)");
-        retry(|| (self.log().matches(text).count() >= count).then_some(()).ok_or_else(complaint), || self.log());
+        retry(
+            || {
+                (self.log().matches(text).count() >= count)
+                    .then_some(())
+                    .ok_or_else(complaint)
+            },
+            || self.log(),
+        );
     }
 
     /// Waits until each `--rule` (or else any rule) is running.
@@ -242,9 +285,13 @@ impl Operator {
     /// Waits until it ends by itself, and gives the exit code.
     #[track_caller]
     pub fn wait_exit(&mut self) -> i32 {
-        let status =
-            retry(|| self.child.try_wait().unwrap().ok_or("the operator still runs".into()), || self.log.text());
-        status.code().unwrap_or_else(|| panic!("the operator ended with {status}:\n{}", self.log()))
+        let status = retry(
+            || self.child.try_wait().unwrap().ok_or("the operator still runs".into()),
+            || self.log.text(),
+        );
+        status
+            .code()
+            .unwrap_or_else(|| panic!("the operator ended with {status}:\n{}", self.log()))
     }
 
     /// Sends SIGKILL, and waits until it is gone.
@@ -280,7 +327,13 @@ impl Drop for Operator {
 
 /// What `/metrics` gives at the address in this log.
 pub fn metrics(log: &str) -> String {
-    let address = log.split("listening address=").nth(1).unwrap().split_whitespace().next().unwrap();
+    let address = log
+        .split("listening address=")
+        .nth(1)
+        .unwrap()
+        .split_whitespace()
+        .next()
+        .unwrap();
     let (mut stream, mut reply) = (TcpStream::connect(address).unwrap(), String::new());
     stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
     stream.read_to_string(&mut reply).unwrap();

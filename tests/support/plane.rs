@@ -60,10 +60,22 @@ impl Plane {
 
     /// Like [`Plane::start`], with more admission plugins.
     pub fn start_with(options: Options, crds: &[Value], controllers: &[&str]) -> Plane {
-        let sandbox = RUNTIME.block_on(Sandbox::start(Options { audit: true, ..options })).unwrap();
+        let sandbox = RUNTIME
+            .block_on(Sandbox::start(Options { audit: true, ..options }))
+            .unwrap();
         let authority = reqwest::Certificate::from_pem(&std::fs::read(sandbox.ca_file()).unwrap()).unwrap();
-        let http = reqwest::Client::builder().no_proxy().tls_certs_only([authority]).timeout(PATIENCE).build().unwrap();
-        let plane = Plane(Arc::new(Running { sandbox, http, resources: Mutex::default(), node: Mutex::default() }));
+        let http = reqwest::Client::builder()
+            .no_proxy()
+            .tls_certs_only([authority])
+            .timeout(PATIENCE)
+            .build()
+            .unwrap();
+        let plane = Plane(Arc::new(Running {
+            sandbox,
+            http,
+            resources: Mutex::default(),
+            node: Mutex::default(),
+        }));
         crds.iter().for_each(|crd| plane.install_crd(crd));
         plane.start_controllers(controllers);
         plane
@@ -74,12 +86,17 @@ impl Plane {
         let crd = crd.value();
         let path = format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{}", name(&crd));
         let apply = format!("{path}?fieldManager=test&force=true");
-        self.request("PATCH", &apply, Some(("application/apply-patch+yaml", &crd))).unwrap();
+        self.request("PATCH", &apply, Some(("application/apply-patch+yaml", &crd)))
+            .unwrap();
         eventually("the CRD is established", || {
             condition(&self.request("GET", &path, None).unwrap(), "Established")["status"] == "True"
         });
         let spec = &crd["spec"];
-        self.resource(&format!("{}.{}", spec["names"]["kind"].as_str().unwrap(), spec["group"].as_str().unwrap()));
+        self.resource(&format!(
+            "{}.{}",
+            spec["names"]["kind"].as_str().unwrap(),
+            spec["group"].as_str().unwrap()
+        ));
     }
 
     /// Runs these controllers in place of those that run now.
@@ -115,20 +132,30 @@ impl Plane {
     /// Any request, with a body and its content type.
     pub fn request(&self, method: &str, path: &str, body: Option<(&str, &Value)>) -> Result<Value, Refusal> {
         let url = self.sandbox().url() + path;
-        let mut request = self.0.http.request(method.parse().unwrap(), url).bearer_auth(self.sandbox().token());
+        let mut request = self
+            .0
+            .http
+            .request(method.parse().unwrap(), url)
+            .bearer_auth(self.sandbox().token());
         if let Some((content_type, body)) = body {
             request = request.header("content-type", content_type).body(body.to_string());
         }
         RUNTIME.block_on(async {
             // The server drops the connection if a request meets a CRD in the middle of a change.
-            let response = request.send().await.map_err(|error| Refusal { code: 0, message: format!("{error:?}") })?;
+            let response = request.send().await.map_err(|error| Refusal {
+                code: 0,
+                message: format!("{error:?}"),
+            })?;
             let status = response.status();
             let text = response.text().await.unwrap();
             let reply = serde_json::from_str(&text).unwrap_or_else(|_| Value::from(text.as_str()));
             if status.is_success() {
                 return Ok(reply);
             }
-            Err(Refusal { code: status.as_u16(), message: reply["message"].as_str().unwrap_or(&text).to_owned() })
+            Err(Refusal {
+                code: status.as_u16(),
+                message: reply["message"].as_str().unwrap_or(&text).to_owned(),
+            })
         })
     }
 
@@ -149,7 +176,9 @@ impl Plane {
         let versions = versions.map(|group| group["preferredVersion"]["groupVersion"].as_str().unwrap());
         for api_version in ["v1"].into_iter().chain(versions) {
             // A group is listed a moment before it is served.
-            let Ok(list) = self.request("GET", &api_root(api_version), None) else { continue };
+            let Ok(list) = self.request("GET", &api_root(api_version), None) else {
+                continue;
+            };
             for entry in list["resources"].as_array().into_iter().flatten() {
                 let (kind, plural) = (entry["kind"].as_str().unwrap(), entry["name"].as_str().unwrap());
                 if plural.contains('/') {
@@ -169,11 +198,16 @@ impl Plane {
 }
 
 pub(super) fn api_root(api_version: &str) -> String {
-    format!("/{}/{api_version}", if api_version.contains('/') { "apis" } else { "api" })
+    format!(
+        "/{}/{api_version}",
+        if api_version.contains('/') { "apis" } else { "api" }
+    )
 }
 
 pub(super) fn qualified_kind(api_version: &str, kind: &str) -> String {
-    api_version.split_once('/').map_or(kind.into(), |(group, _)| format!("{kind}.{group}"))
+    api_version
+        .split_once('/')
+        .map_or(kind.into(), |(group, _)| format!("{kind}.{group}"))
 }
 
 /// A number that this process has not used yet.

@@ -74,7 +74,9 @@ pub fn uid(object: &Value) -> &str {
 /// The object's condition of this type, or null.
 pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
     let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
-    conditions.find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
+    conditions
+        .find(|condition| condition["type"] == kind)
+        .unwrap_or(&Value::Null)
 }
 
 /// The first place where `actual` departs from `subset`.
@@ -86,12 +88,12 @@ pub fn mismatch(actual: &Value, subset: &Value) -> Option<String> {
 
 fn mismatch_at(path: &str, actual: &Value, subset: &Value) -> Option<String> {
     match (actual, subset) {
-        (Value::Object(_), Value::Object(wanted)) => {
-            wanted.iter().find_map(|(key, wanted)| mismatch_at(&format!("{path}.{key}"), &actual[key], wanted))
-        }
-        (Value::Null, Value::Object(wanted)) if !wanted.is_empty() => {
-            wanted.iter().find_map(|(key, wanted)| mismatch_at(&format!("{path}.{key}"), actual, wanted))
-        }
+        (Value::Object(_), Value::Object(wanted)) => wanted
+            .iter()
+            .find_map(|(key, wanted)| mismatch_at(&format!("{path}.{key}"), &actual[key], wanted)),
+        (Value::Null, Value::Object(wanted)) if !wanted.is_empty() => wanted
+            .iter()
+            .find_map(|(key, wanted)| mismatch_at(&format!("{path}.{key}"), actual, wanted)),
         (Value::Array(items), Value::Array(wanted)) if items.len() == wanted.len() => {
             (0..items.len()).find_map(|index| mismatch_at(&format!("{path}[{index}]"), &items[index], &wanted[index]))
         }

@@ -24,14 +24,20 @@ pub(super) fn retry<T>(mut attempt: impl FnMut() -> Result<T, String>, context: 
 
 #[track_caller]
 pub fn eventually(claim: &str, mut holds: impl FnMut() -> bool) {
-    retry(|| holds().then_some(()).ok_or_else(|| format!("never true: {claim}")), String::new);
+    retry(
+        || holds().then_some(()).ok_or_else(|| format!("never true: {claim}")),
+        String::new,
+    );
 }
 
 impl Test {
     /// Like [`eventually`], and shows the operator's log on a timeout.
     #[track_caller]
     pub fn eventually(&self, claim: &str, mut holds: impl FnMut() -> bool) {
-        retry(|| holds().then_some(()).ok_or_else(|| format!("never true: {claim}")), || self.logs());
+        retry(
+            || holds().then_some(()).ok_or_else(|| format!("never true: {claim}")),
+            || self.logs(),
+        );
     }
 
     /// Waits until the object exists.
@@ -43,7 +49,9 @@ impl Test {
     /// Waits until the object exists and passes the test.
     #[track_caller]
     pub fn wait_until(&self, kind: &str, name: &str, mut holds: impl FnMut(&Value) -> bool) -> Value {
-        self.wait_for_no_complaint(kind, name, |object| (!holds(object)).then(|| "it is not as expected".into()))
+        self.wait_for_no_complaint(kind, name, |object| {
+            (!holds(object)).then(|| "it is not as expected".into())
+        })
     }
 
     /// Waits until the object has no [`mismatch`] with `subset`.
@@ -58,7 +66,9 @@ impl Test {
     pub fn wait_condition(&self, kind: &str, name: &str, subset: impl Doc) -> Value {
         let subset = subset.value();
         let condition = subset["type"].as_str().expect("the condition has a type");
-        self.wait_for_no_complaint(kind, name, |object| mismatch(super::condition(object, condition), &subset))
+        self.wait_for_no_complaint(kind, name, |object| {
+            mismatch(super::condition(object, condition), &subset)
+        })
     }
 
     /// Waits until another object has taken the name of `old`.
@@ -71,19 +81,33 @@ impl Test {
 
     #[track_caller]
     pub fn wait_gone(&self, kind: &str, name: &str) {
-        let attempt = || self.find(kind, name).map_or(Ok(()), |object| Err(format!("still there: {}", shown(object))));
+        let attempt = || {
+            self.find(kind, name)
+                .map_or(Ok(()), |object| Err(format!("still there: {}", shown(object))))
+        };
         retry(attempt, || self.logs());
     }
 
     /// Waits for an Event about `object` whose type, reason or message has `text`.
     #[track_caller]
     pub fn wait_event(&self, object: &Value, text: &str) -> Value {
-        let says =
-            |event: &Value| format!("{} {} {}", field(event, "type"), field(event, "reason"), field(event, "message"));
+        let says = |event: &Value| {
+            format!(
+                "{} {} {}",
+                field(event, "type"),
+                field(event, "reason"),
+                field(event, "message")
+            )
+        };
         let attempt = || {
             let events = self.events(object);
             let found = events.iter().find(|event| says(event).contains(text)).cloned();
-            found.ok_or_else(|| format!("no Event has {text:?}: {:#?}", events.iter().map(says).collect::<Vec<_>>()))
+            found.ok_or_else(|| {
+                format!(
+                    "no Event has {text:?}: {:#?}",
+                    events.iter().map(says).collect::<Vec<_>>()
+                )
+            })
         };
         retry(attempt, || self.logs())
     }
@@ -96,7 +120,9 @@ impl Test {
         mut complain: impl FnMut(&Value) -> Option<String>,
     ) -> Value {
         let attempt = || {
-            let object = self.find(kind, name).ok_or_else(|| format!("there is no {kind} {name}"))?;
+            let object = self
+                .find(kind, name)
+                .ok_or_else(|| format!("there is no {kind} {name}"))?;
             match complain(&object) {
                 None => Ok(object),
                 Some(complaint) => Err(format!("{kind} {name}: {complaint}\n{}", shown(object))),

@@ -81,7 +81,12 @@ fn modules() -> BTreeMap<String, String> {
 
 /// The names that follow `root::`, also within braces.
 fn names_after(code: &str, root: &str) -> BTreeSet<String> {
-    let word = |text: &str| text.trim_start().chars().take_while(|c| c.is_alphanumeric() || *c == '_').collect();
+    let word = |text: &str| {
+        text.trim_start()
+            .chars()
+            .take_while(|c| c.is_alphanumeric() || *c == '_')
+            .collect()
+    };
     let mut names = BTreeSet::new();
     for rest in code.split(&format!("{root}::")).skip(1) {
         if !rest.starts_with('{') {
@@ -109,13 +114,27 @@ fn a_layer_imports_only_those_below_it() {
         if ["lib", "main"].contains(&layer) {
             continue;
         }
-        let level = LAYERS.iter().position(|known| *known == layer).unwrap_or_else(|| panic!("{layer} is no layer"));
+        let level = LAYERS
+            .iter()
+            .position(|known| *known == layer)
+            .unwrap_or_else(|| panic!("{layer} is no layer"));
         let mut imported = names_after(&code, "crate");
-        imported
-            .extend(["tokio", "kube"].map(String::from).into_iter().filter(|name| code.contains(&format!("{name}::"))));
-        let forbidden = FORBIDDEN.iter().filter(|(of, _)| *of == layer).flat_map(|(_, names)| *names);
+        imported.extend(
+            ["tokio", "kube"]
+                .map(String::from)
+                .into_iter()
+                .filter(|name| code.contains(&format!("{name}::"))),
+        );
+        let forbidden = FORBIDDEN
+            .iter()
+            .filter(|(of, _)| *of == layer)
+            .flat_map(|(_, names)| *names);
         let off_limits = LAYERS[level + 1..].iter().chain(forbidden);
-        broken.extend(off_limits.filter(|name| imported.contains(**name)).map(|name| format!("{module} uses {name}")));
+        broken.extend(
+            off_limits
+                .filter(|name| imported.contains(**name))
+                .map(|name| format!("{module} uses {name}")),
+        );
     }
     assert!(broken.is_empty(), "{broken:#?}");
 }
@@ -127,17 +146,23 @@ fn no_modules_of_one_folder_import_each_other_in_a_circle() {
         let items = ["struct", "enum", "trait", "type", "const", "fn"].map(|item| format!(" {item} {name}"));
         let mut public = code.lines().filter(|line| line.starts_with("pub"));
         public.any(|line| {
-            items
-                .iter()
-                .any(|item| line.split_once(item).is_some_and(|(_, rest)| rest.starts_with([' ', '<', '(', ':', ';'])))
+            items.iter().any(|item| {
+                line.split_once(item)
+                    .is_some_and(|(_, rest)| rest.starts_with([' ', '<', '(', ':', ';']))
+            })
         })
     };
     let mut imports: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
     for (module, code) in &modules {
-        let Some((folder, _)) = module.rsplit_once('/') else { continue };
+        let Some((folder, _)) = module.rsplit_once('/') else {
+            continue;
+        };
         let names = names_after(code, "super");
         for (sibling, sibling_code) in modules.iter().filter(|(other, _)| *other != module) {
-            let Some(name) = sibling.strip_prefix(&format!("{folder}/")).filter(|name| !name.contains('/')) else {
+            let Some(name) = sibling
+                .strip_prefix(&format!("{folder}/"))
+                .filter(|name| !name.contains('/'))
+            else {
                 continue;
             };
             // The folder's own module may pass a sibling's item on.
@@ -171,7 +196,13 @@ fn only_the_deletion_decision_leads_to_a_delete() {
         let plays_a_part = module.starts_with("scenario") || module.starts_with("sandbox");
         let sends_delete =
             code.contains("Method::DELETE") || code.contains("\"DELETE\"") || code.contains("DeleteParams");
-        assert!(!sends_delete || plays_a_part || module.starts_with("cluster/api"), "{module} sends a DELETE");
-        assert!(!code.contains("Deletion::scripted") || plays_a_part, "{module} deletes without a decision");
+        assert!(
+            !sends_delete || plays_a_part || module.starts_with("cluster/api"),
+            "{module} sends a DELETE"
+        );
+        assert!(
+            !code.contains("Deletion::scripted") || plays_a_part,
+            "{module} deletes without a decision"
+        );
     }
 }

@@ -135,8 +135,15 @@ fn both_back_ends_keep_the_clock_the_replies_and_scenarios_apart() {
 #[test]
 fn rules_and_filters_choose_the_scenarios() {
     let directory = with_loans(LOAN_SCENARIOS);
-    for (args, summary) in [(&["--rule", "loan"][..], "3 passed"), (&["rollout"], "1 passed"), (&["one"], "2 passed")] {
-        assert_has(&run_in(&directory, &[&["test"], args].concat()).success().stdout, &[summary]);
+    for (args, summary) in [
+        (&["--rule", "loan"][..], "3 passed"),
+        (&["rollout"], "1 passed"),
+        (&["one"], "2 passed"),
+    ] {
+        assert_has(
+            &run_in(&directory, &[&["test"], args].concat()).success().stdout,
+            &[summary],
+        );
     }
     assert_eq!(run_in(&directory, &["test", "nothing"]).code, 1);
     assert_eq!(run_in(&directory, &["test", "--rule", "lone"]).code, 2);
@@ -146,29 +153,56 @@ fn rules_and_filters_choose_the_scenarios() {
 fn each_expectation_can_fail_and_says_where_and_why() {
     let directory = starter();
     for (step, message) in [
-        ("expect: {Deployment/hello: {spec: {replicas: 5}}}", "-  replicas: 5\n    +  replicas: 2"),
+        (
+            "expect: {Deployment/hello: {spec: {replicas: 5}}}",
+            "-  replicas: 5\n    +  replicas: 2",
+        ),
         ("present: Deployment/helo", "of its kind: Deployment/default/hello"),
         ("absent: Deployment/hello", "Deployment/hello exists"),
         ("same: Deployment/hello", "did not exist before"),
         ("delete: Deployment/hello, same: Deployment/hello", "was replaced"),
         ("advance: 1s, replaced: Deployment/hello", "is still the same object"),
         ("writes: none", "+- create Deployment/default/hello"),
-        ("restart: true, writes: update Deployment/hello", "-- update Deployment/hello"),
+        (
+            "restart: true, writes: update Deployment/hello",
+            "-- update Deployment/hello",
+        ),
         ("children: {Website/hello: {web: ready}}", "is pending, not ready"),
         ("children: {Website/hello: {wob: ready}}", "did you mean `web`?"),
         ("problem: {Website/hello: broken}", "has no problem that says"),
         ("problem: {Deployment/hello: none}", "is no rule's parent"),
-        ("patch: {Website/hello: {spec: {replicas: 1}}}, refused: replicas", "nothing was refused"),
-        ("patch: {Website/hello: {spec: {replicas: -1}}}, refused: image", "cannot write Website default/hello"),
-        ("patch: {Website/hello: {spec: {replicsa: 1}}}, writes: none", "this changes nothing"),
-        ("patch: {Deployment/hello: {spec: {replicsa: 1}}}, writes: none", "this changes nothing"),
-        ("patch: {Deployment/hello: {metadata: 3}}, writes: none", "cannot be changed"),
-        ("patch: {Website/hello: {metadata: {name: other}}}, writes: none", "cannot be changed"),
+        (
+            "patch: {Website/hello: {spec: {replicas: 1}}}, refused: replicas",
+            "nothing was refused",
+        ),
+        (
+            "patch: {Website/hello: {spec: {replicas: -1}}}, refused: image",
+            "cannot write Website default/hello",
+        ),
+        (
+            "patch: {Website/hello: {spec: {replicsa: 1}}}, writes: none",
+            "this changes nothing",
+        ),
+        (
+            "patch: {Deployment/hello: {spec: {replicsa: 1}}}, writes: none",
+            "this changes nothing",
+        ),
+        (
+            "patch: {Deployment/hello: {metadata: 3}}, writes: none",
+            "cannot be changed",
+        ),
+        (
+            "patch: {Website/hello: {metadata: {name: other}}}, writes: none",
+            "cannot be changed",
+        ),
         ("reply: {'http://a.invalid': {}}, writes: none", "no input ever asked"),
     ] {
         let output = test_steps(&directory, &format!("\n  - {APPLY}\n  - {{{step}}}"));
         assert_eq!(output.code, 1, "{step}");
-        assert_has(&output.stdout, &["FAIL  a claim", &format!("{FILE}:4:"), message, "0 passed, 1 failed."]);
+        assert_has(
+            &output.stdout,
+            &["FAIL  a claim", &format!("{FILE}:4:"), message, "0 passed, 1 failed."],
+        );
     }
 }
 
@@ -192,7 +226,10 @@ fn a_scenario_that_is_miswritten_or_asserts_nothing_is_refused() {
         ("advance: soon, writes: none", "expected a duration"),
         ("apply: examples/none.yaml, writes: none", "there is no object in"),
         ("apply: {kind: Website}, writes: none", "has no `apiVersion`"),
-        ("apply: {apiVersion: example.com/v2, kind: Website, metadata: {name: a}}, writes: none", "v1 Website`?"),
+        (
+            "apply: {apiVersion: example.com/v2, kind: Website, metadata: {name: a}}, writes: none",
+            "v1 Website`?",
+        ),
         ("restart: {website: {size: 1}}, writes: none", "names no parameter"),
         ("refused: anything", "this step sends nothing"),
     ] {
@@ -200,7 +237,10 @@ fn a_scenario_that_is_miswritten_or_asserts_nothing_is_refused() {
         assert_eq!((output.code, output.stdout.as_str()), (1, ""), "{step}");
         assert_has(&output.stderr, &[&format!("{FILE}:2:"), message]);
     }
-    assert_has(&test_steps(&directory, "[{writes: none}]").stderr, &["the first step has no action"]);
+    assert_has(
+        &test_steps(&directory, "[{writes: none}]").stderr,
+        &["the first step has no action"],
+    );
 }
 
 #[test]
@@ -213,7 +253,10 @@ fn a_run_with_no_scenario_fails() {
     directory.remove(FILE);
     let none = run_in(&directory, &["test"]);
     assert_eq!([skipped.code, empty.code, none.code], [1; 3]);
-    assert_has(&(skipped.stdout + &empty.stderr + &none.stderr), &["1 skipped", "holds no", "there is no scenario"]);
+    assert_has(
+        &(skipped.stdout + &empty.stderr + &none.stderr),
+        &["1 skipped", "holds no", "there is no scenario"],
+    );
 }
 
 #[test]
@@ -239,15 +282,23 @@ fn the_sandbox_runs_the_engine_with_its_ledger_and_its_cache() {
         crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"] = serde_json::json!({"spec": spec});
         crd
     };
-    let scenarios =
-        ENGINE_SCENARIOS.replace("NEW_CRD", &gadget_crd("colour: {type: string, default: red}").to_string());
+    let scenarios = ENGINE_SCENARIOS.replace(
+        "NEW_CRD",
+        &gadget_crd("colour: {type: string, default: red}").to_string(),
+    );
     let directory = RulesDir::new(&[
         ("rules/lamp.yaml", LAMP_RULE),
         ("crds/lamp.yaml", &gadget_crd("colour: {type: string}").to_string()),
         ("tests/rules/lamp/engine.yaml", &scenarios),
     ]);
-    assert_has(&run_in(&directory, &["test", "--sandbox"]).success().stdout, &["4 passed, 0 failed."]);
-    assert_has(&run_in(&directory, &["test", "ledger"]).stdout, &["FAIL  the engine keeps a ledger"]);
+    assert_has(
+        &run_in(&directory, &["test", "--sandbox"]).success().stdout,
+        &["4 passed, 0 failed."],
+    );
+    assert_has(
+        &run_in(&directory, &["test", "ledger"]).stdout,
+        &["FAIL  the engine keeps a ledger"],
+    );
 }
 
 #[test]

@@ -33,9 +33,15 @@ struct Reader {
 
 impl Reader {
     fn new() -> Self {
-        let reader = Self { home: TempDir::new().unwrap(), pasted: String::new(), first_terminal: None };
+        let reader = Self {
+            home: TempDir::new().unwrap(),
+            pasted: String::new(),
+            first_terminal: None,
+        };
         let kubectl = which::which("kubectl").unwrap_or_else(|_| Plane::start(&[], &[]).sandbox().kubectl().unwrap());
-        ["bin", "empty"].iter().for_each(|folder| fs::create_dir(reader.path(folder)).unwrap());
+        ["bin", "empty"]
+            .iter()
+            .for_each(|folder| fs::create_dir(reader.path(folder)).unwrap());
         std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_operule"), reader.path("bin/operule")).unwrap();
         std::os::unix::fs::symlink(kubectl, reader.path("bin/kubectl")).unwrap();
         reader
@@ -48,24 +54,38 @@ impl Reader {
     fn shell(&self, script: &str) -> Command {
         let path = env::var_os("PATH").unwrap();
         let mut shell = Command::new("sh");
-        shell.args(["-ec", &format!("exec 2>&1\n{}\n{script}", self.pasted)]).current_dir(self.path("empty"));
+        shell
+            .args(["-ec", &format!("exec 2>&1\n{}\n{script}", self.pasted)])
+            .current_dir(self.path("empty"));
         for (removed, _) in operule_command().get_envs() {
             shell.env_remove(removed);
         }
-        shell.env("PATH", env::join_paths([self.path("bin")].into_iter().chain(env::split_paths(&path))).unwrap());
-        shell.env("KUBECONFIG", self.path("no-cluster")).env("KUBECACHEDIR", self.path("cache")).stdin(Stdio::null());
+        shell.env(
+            "PATH",
+            env::join_paths([self.path("bin")].into_iter().chain(env::split_paths(&path))).unwrap(),
+        );
+        shell
+            .env("KUBECONFIG", self.path("no-cluster"))
+            .env("KUBECACHEDIR", self.path("cache"))
+            .stdin(Stdio::null());
         shell
     }
 
     fn leave_running(&mut self, command: &str, shown: &str) {
         let (log, mut shell) = (self.path("log"), self.shell(&format!("exec {command}")));
-        let child = self.first_terminal.insert(shell.stdout(fs::File::create(&log).unwrap()).spawn().unwrap());
+        let child = self
+            .first_terminal
+            .insert(shell.stdout(fs::File::create(&log).unwrap()).spawn().unwrap());
         let output = || fs::read_to_string(&log).unwrap();
         eventually("`operule dev` shows what the tutorial says", || {
             assert!(child.try_wait().unwrap().is_none(), "it has ended:\n{}", output());
             shows(&output(), shown)
         });
-        self.pasted = output().lines().find(|line| line.contains("export KUBECONFIG=")).unwrap().to_owned();
+        self.pasted = output()
+            .lines()
+            .find(|line| line.contains("export KUBECONFIG="))
+            .unwrap()
+            .to_owned();
     }
 }
 
@@ -82,7 +102,10 @@ impl Drop for Reader {
 fn the_tutorial_works_word_for_word_in_an_empty_folder() {
     let (mut reader, blocks) = (Reader::new(), blocks("tutorial.md"));
     for (at, (label, script)) in blocks.iter().enumerate().filter(|(_, (label, _))| label != "text") {
-        let shown = blocks.get(at + 1).filter(|(label, _)| label == "text").map_or("", |(_, text)| text);
+        let shown = blocks
+            .get(at + 1)
+            .filter(|(label, _)| label == "text")
+            .map_or("", |(_, text)| text);
         let code = match label.as_str() {
             "sh" => 0,
             "sh fails" => 1,

@@ -83,8 +83,14 @@ fn a_spec_that_the_api_server_refuses_is_reported_and_can_be_deleted() {
     site.create("resources: {requests: {cpu: 2}, limits: {cpu: 1}}");
     site.tenant.create(parent(&too_long, Value::Null));
 
-    for (name, cause) in [(NAME, "must be less than or equal to cpu limit"), (&too_long, "no more than 63")] {
-        assert_eq!(condition_types(&site.expect_error(name, "PodCreated", "Failed", cause)), ["PodCreated"]);
+    for (name, cause) in [
+        (NAME, "must be less than or equal to cpu limit"),
+        (&too_long, "no more than 63"),
+    ] {
+        assert_eq!(
+            condition_types(&site.expect_error(name, "PodCreated", "Failed", cause)),
+            ["PodCreated"]
+        );
         site.assert_no_children();
         site.tenant.delete(KIND, name);
         site.tenant.wait_gone(KIND, name);
@@ -114,7 +120,12 @@ fn a_missing_runner_namespace_is_reported_until_it_is_made() {
     let _operator = site.run();
     site.create(Value::Null);
 
-    site.expect_error(NAME, "PodCreated", "Failed", &format!("\"{}\" not found", site.runners.namespace));
+    site.expect_error(
+        NAME,
+        "PodCreated",
+        "Failed",
+        &format!("\"{}\" not found", site.runners.namespace),
+    );
     site.tenant.in_new_namespace(&site.runners.namespace);
     site.expect_children();
 }

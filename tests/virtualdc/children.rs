@@ -31,18 +31,29 @@ fn case_01_a_parent_without_spec_gets_a_finalizer_a_pod_and_a_service() {
     assert_eq!(service["spec"]["selector"], site.owner_labels());
     assert_eq!(service["spec"]["type"], "ClusterIP");
     let parent = site.expect("PodAvailable", false, "NotScheduled", "");
-    assert_eq!(condition_types(&parent), ["PodCreated", "PodAvailable", "ServiceCreated"]);
+    assert_eq!(
+        condition_types(&parent),
+        ["PodCreated", "PodAvailable", "ServiceCreated"]
+    );
     assert_eq!(parent["metadata"]["finalizers"], json!([FINALIZER]));
 
     site.tenant.settle();
-    let written = site.tenant.writes_since(Mark::START).into_iter().filter(|write| write.name == NAME);
+    let written = site
+        .tenant
+        .writes_since(Mark::START)
+        .into_iter()
+        .filter(|write| write.name == NAME);
     let written: Vec<String> = written.map(|write| write.resource).take(3).collect();
     assert_eq!(written, ["virtualdcs", "pods", "services"], "the finalizer comes first");
 }
 
 #[test]
 fn case_02_the_branches_become_variables() {
-    let pod = pod_for(TEMPLATE, "{necoBranch: test-neco-branch, necoAppsBranch: test-neco-apps-branch}", &[]);
+    let pod = pod_for(
+        TEMPLATE,
+        "{necoBranch: test-neco-branch, necoAppsBranch: test-neco-apps-branch}",
+        &[],
+    );
     let env = "[{name: NECO_BRANCH, value: test-neco-branch}, {name: NECO_APPS_BRANCH, value: test-neco-apps-branch}]";
     assert_eq!(container(&pod)["env"], yaml(env));
 }
@@ -57,7 +68,10 @@ fn case_03_skipping_the_apps_drops_their_variable_and_job() {
 #[test]
 fn case_04_the_command_is_the_last_job() {
     let pod = pod_for(TEMPLATE, "command: [test, command]", &[]);
-    assert_eq!(container(&pod)["args"], json!([BOOTSTRAP, APPS_BOOTSTRAP, "user_defined_command:test command"]));
+    assert_eq!(
+        container(&pod)["args"],
+        json!([BOOTSTRAP, APPS_BOOTSTRAP, "user_defined_command:test command"])
+    );
 }
 
 #[test]
@@ -84,12 +98,18 @@ fn assert_mode_is_octal_and_edits_reach_only_new_pods(config_map: &Value) {
     let _operator = site.run();
     site.create(Value::Null);
     let (pod, _) = site.expect_children();
-    assert_eq!(pod["spec"]["volumes"][0]["configMap"], json!({"name": "scripts", "defaultMode": 365}));
+    assert_eq!(
+        pod["spec"]["volumes"][0]["configMap"],
+        json!({"name": "scripts", "defaultMode": 365})
+    );
 
     site.set_template(TEMPLATE);
     site.tenant.settle();
     site.tenant.create(parent("later", Value::Null));
-    assert_eq!(container(&site.runners.wait("Pod", "later"))["image"], "nyamber-runner:envtest");
+    assert_eq!(
+        container(&site.runners.wait("Pod", "later"))["image"],
+        "nyamber-runner:envtest"
+    );
     site.assert_untouched(&pod);
 }
 
@@ -134,7 +154,9 @@ fn case_09_a_deleted_service_is_made_again_but_an_edited_one_stays() {
     site.runners.delete("Service", NAME);
     assert_match(&site.runners.wait_replaced(&service), site.plain_service());
 
-    let edited = site.runners.patch("Service", NAME, "spec: {ports: [{name: status, port: 81}]}");
+    let edited = site
+        .runners
+        .patch("Service", NAME, "spec: {ports: [{name: status, port: 81}]}");
     site.tenant.settle();
     site.assert_untouched(&edited);
 }
@@ -145,11 +167,13 @@ fn case_15_a_deleted_parent_stops_polling_and_waits_for_its_pod() {
     let _operator = site.run_polling(&runner);
     site.create(Value::Null);
     let before = site.expect("PodJobCompleted", false, "Running", "neco_bootstrap");
-    site.runners.patch("Pod", NAME, "metadata: {finalizers: [example.com/hold]}");
+    site.runners
+        .patch("Pod", NAME, "metadata: {finalizers: [example.com/hold]}");
 
     site.tenant.delete(KIND, NAME);
     site.runners.wait_gone("Service", NAME);
-    site.runners.wait_until("Pod", NAME, |pod| pod["metadata"]["deletionTimestamp"].is_string());
+    site.runners
+        .wait_until("Pod", NAME, |pod| pod["metadata"]["deletionTimestamp"].is_string());
     site.tenant.settle();
     let polls = runner.requests().len();
     site.tenant.assert_silent();
@@ -176,7 +200,11 @@ fn a_settled_parent_costs_no_write_even_after_a_restart() {
 
 #[test]
 fn empty_fields_mean_the_defaults() {
-    let pod = pod_for(TEMPLATE, "{necoBranch: '', necoAppsBranch: '', skipNecoApps: false, command: []}", &[]);
+    let pod = pod_for(
+        TEMPLATE,
+        "{necoBranch: '', necoAppsBranch: '', skipNecoApps: false, command: []}",
+        &[],
+    );
     assert_match(container(&pod), "env: [{value: main}, {value: main}]");
     assert_eq!(container(&pod)["args"], json!([BOOTSTRAP, APPS_BOOTSTRAP]));
 }
@@ -237,7 +265,10 @@ status: {}
 fn resources_replace_the_templates_only_when_the_administrator_allows_it() {
     let template = "spec: {containers: [{name: a, image: a, resources: {requests: {memory: 1Gi}}}]}";
     let resources = |spec, flags| container(&pod_for(template, spec, flags))["resources"].clone();
-    let (spec, allowed) = ("resources: {requests: {cpu: 100m}}", &["--set", "virtualdc.applyResources=true"][..]);
+    let (spec, allowed) = (
+        "resources: {requests: {cpu: 100m}}",
+        &["--set", "virtualdc.applyResources=true"][..],
+    );
 
     assert_eq!(resources(spec, &[]), yaml("requests: {memory: 1Gi}"));
     assert_eq!(resources(spec, allowed), yaml("requests: {cpu: 100m}"));

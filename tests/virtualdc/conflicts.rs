@@ -65,8 +65,13 @@ fn case_11_a_strangers_service_is_a_conflict_and_is_not_polled() {
 #[test]
 fn case_12_a_namesake_in_another_namespace_waits_for_the_first_to_go() {
     let (first, runner) = (Site::new(), finished_runner());
-    let rivals = first.tenant.in_new_namespace(&format!("{}-rival", first.tenant.namespace));
-    let second = Site { tenant: rivals, ..first.clone() };
+    let rivals = first
+        .tenant
+        .in_new_namespace(&format!("{}-rival", first.tenant.namespace));
+    let second = Site {
+        tenant: rivals,
+        ..first.clone()
+    };
     // One operator serves both namespaces, and the label keeps it from the parents of other tests.
     let selector = format!("test={}", first.tenant.namespace);
     let _operator = first.run_for(&["--selector", &selector, "--connect-to", &first.route(&runner)]);
@@ -111,7 +116,11 @@ fn a_blocked_parent_wakes_when_its_name_comes_free() {
         site.runners.delete(stranger["kind"].as_str().unwrap(), NAME);
         let freed = Instant::now();
         site.runners.wait_replaced(&stranger);
-        assert!(freed.elapsed() < Duration::from_secs(5), "it woke after {:?}", freed.elapsed());
+        assert!(
+            freed.elapsed() < Duration::from_secs(5),
+            "it woke after {:?}",
+            freed.elapsed()
+        );
     }
     site.expect_children();
 }

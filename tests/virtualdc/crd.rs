@@ -24,7 +24,12 @@ fn case_16_no_spec_field_can_be_changed_added_or_removed() {
     let assert_refused = |name: &str, patch: Value, field: &str| {
         let refusal = t.try_patch(KIND, name, patch).unwrap_err();
         assert_eq!(refusal.code, 422);
-        assert!(refusal.message.contains(&format!("spec.{field}: Forbidden: the field is immutable")), "{refusal:?}");
+        assert!(
+            refusal
+                .message
+                .contains(&format!("spec.{field}: Forbidden: the field is immutable")),
+            "{refusal:?}"
+        );
     };
 
     let changes = "{necoBranch: modified, necoAppsBranch: modified, skipNecoApps: false, command: [c, d], resources: {limits: {cpu: 200m}}}";
@@ -35,7 +40,10 @@ fn case_16_no_spec_field_can_be_changed_added_or_removed() {
         assert_refused("bare", json!({"spec": {field: yaml(SPEC)[field]}}), field);
     }
     for name in ["full", "bare"] {
-        assert_eq!(t.patch(KIND, name, "metadata: {labels: {team: a}}")["metadata"]["labels"]["team"], "a");
+        assert_eq!(
+            t.patch(KIND, name, "metadata: {labels: {team: a}}")["metadata"]["labels"]["team"],
+            "a"
+        );
     }
 }
 
@@ -65,7 +73,12 @@ fn an_attempt_to_edit_the_spec_leaves_the_pod_alone_under_either_crd() {
 fn the_examples_settle_with_the_default_parameters() {
     let output = operule(&["dev", "--once", "--rule", "virtualdc"]).success();
     let shown = output.stdout + &output.stderr;
-    assert!(["nightly", "smoke-test", "nyamber-runner"].iter().all(|text| shown.contains(text)), "{shown}");
+    assert!(
+        ["nightly", "smoke-test", "nyamber-runner"]
+            .iter()
+            .all(|text| shown.contains(text)),
+        "{shown}"
+    );
 }
 
 #[test]
@@ -76,7 +89,10 @@ fn the_crd_is_the_originals_but_for_the_defaults_that_immutability_needs() {
         r#".v1beta1.schema.spec.(default): ours {"resources":{}}, theirs null"#,
         ".v1beta1.schema.spec.resources.(default): ours {}, theirs null",
     ];
-    assert_eq!(crd_differences(&read_yaml("crds/virtualdc.yaml")[0], &theirs[0]), expected);
+    assert_eq!(
+        crd_differences(&read_yaml("crds/virtualdc.yaml")[0], &theirs[0]),
+        expected
+    );
 }
 
 #[test]
@@ -84,12 +100,19 @@ fn the_crd_is_the_originals_but_for_the_defaults_that_immutability_needs() {
 fn the_originals_examples_get_their_children() {
     let site = Site::new();
     let _operator = site.run();
-    for file in
-        ["nyamber_v1beta1_virtualdc", "nyamber_v1beta1_virtualdc2", "vdc_testcase", "vdc_testcase2", "vdc_testcase3"]
-    {
-        let parent = site.tenant.create(&read_yaml(upstream(&format!("virtualdc/examples/{file}.yaml")))[0]);
+    for file in [
+        "nyamber_v1beta1_virtualdc",
+        "nyamber_v1beta1_virtualdc2",
+        "vdc_testcase",
+        "vdc_testcase2",
+        "vdc_testcase3",
+    ] {
+        let parent = site
+            .tenant
+            .create(&read_yaml(upstream(&format!("virtualdc/examples/{file}.yaml")))[0]);
         for kind in ["PodCreated", "ServiceCreated"] {
-            site.tenant.wait_condition(KIND, name(&parent), json!({"type": kind, "status": "True"}));
+            site.tenant
+                .wait_condition(KIND, name(&parent), json!({"type": kind, "status": "True"}));
         }
     }
     assert_eq!(site.runners.names("Pod"), site.tenant.names(KIND));

@@ -27,7 +27,11 @@ impl Polled {
         let operator = site.run_polling(&runner);
         site.create(Value::Null);
         site.expect(JOBS, false, "Running", "neco_apps_bootstrap");
-        Polled { site, _operator: operator, runner }
+        Polled {
+            site,
+            _operator: operator,
+            runner,
+        }
     }
 
     /// Asserts that none of these replies is believed, and that a good one after them is.
@@ -65,7 +69,11 @@ fn case_13_a_reply_is_written_once_and_outlasts_refused_connections() {
     runner.wait_requests(2);
     let status_writes = |since: Mark| {
         site.tenant.settle();
-        site.tenant.writes_since(since).iter().filter(|write| write.subresource == "status").count()
+        site.tenant
+            .writes_since(since)
+            .iter()
+            .filter(|write| write.subresource == "status")
+            .count()
     };
 
     let before = site.tenant.settle();
@@ -77,7 +85,10 @@ fn case_13_a_reply_is_written_once_and_outlasts_refused_connections() {
 
     runner.answer(Reply::ok(&all_completed()));
     let completed = site.expect(JOBS, true, "OK", "");
-    assert_eq!(condition_types(&completed), ["PodCreated", "PodAvailable", "ServiceCreated", JOBS]);
+    assert_eq!(
+        condition_types(&completed),
+        ["PodCreated", "PodAvailable", "ServiceCreated", JOBS]
+    );
 
     let before = site.tenant.settle();
     runner.refuse_connections();
@@ -92,12 +103,18 @@ fn case_13_a_reply_is_written_once_and_outlasts_refused_connections() {
 
 #[test]
 fn case_14_a_failed_command_is_named() {
-    let (site, runner) = (Site::new(), Runner::start(Reply::ok(&jobs(&["Completed", "Completed", "Failed"]))));
+    let (site, runner) = (
+        Site::new(),
+        Runner::start(Reply::ok(&jobs(&["Completed", "Completed", "Failed"]))),
+    );
     let _operator = site.run_polling(&runner);
     site.create("command: ['false']");
 
     site.expect(JOBS, false, "Failed", "user_defined_command");
-    assert_eq!(container(&site.runners.get("Pod", NAME))["args"][2], "user_defined_command:false");
+    assert_eq!(
+        container(&site.runners.get("Pod", NAME))["args"][2],
+        "user_defined_command:false"
+    );
 }
 
 #[test]
@@ -105,7 +122,10 @@ fn the_poll_asks_the_service_by_name_without_credentials() {
     let polled = Polled::start();
     let request = polled.runner.requests()[0].to_lowercase();
     assert!(request.starts_with("get /status http/1.1\r\n"), "{request}");
-    assert!(request.contains(&format!("\r\nhost: {}\r\n", polled.site.host())), "{request}");
+    assert!(
+        request.contains(&format!("\r\nhost: {}\r\n", polled.site.host())),
+        "{request}"
+    );
     assert!(!request.contains("authorization"), "{request}");
 }
 
@@ -132,7 +152,10 @@ fn malformed_replies_change_nothing() {
     let broken_http = [
         Reply::raw(""),
         Reply::raw(&all_completed()),
-        Reply::raw(&format!("HTTP/1.1 200 OK\r\ncontent-length: 9999\r\n\r\n{}", all_completed())),
+        Reply::raw(&format!(
+            "HTTP/1.1 200 OK\r\ncontent-length: 9999\r\n\r\n{}",
+            all_completed()
+        )),
     ];
     Polled::start().assert_ignores(bodies.map(Reply::ok).into_iter().chain(broken_http));
 }
@@ -148,14 +171,23 @@ fn redirects_are_not_followed() {
     let polled = Polled::start();
     let redirect = |status| Reply::with_head(&format!("{status}\r\nlocation: /moved"), &all_completed());
     polled.assert_ignores(["301 Moved Permanently", "302 Found", "307 Temporary Redirect"].map(redirect));
-    assert!(polled.runner.requests().iter().all(|request| request.starts_with("GET /status ")));
+    assert!(
+        polled
+            .runner
+            .requests()
+            .iter()
+            .all(|request| request.starts_with("GET /status "))
+    );
 }
 
 #[test]
 fn a_reply_may_have_one_mebibyte_and_no_more() {
     let polled = Polled::start();
     let padded = |length: usize| all_completed() + &" ".repeat(length - all_completed().len());
-    let unannounced = Reply::raw(&format!("HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n{}", padded(MIB + 1)));
+    let unannounced = Reply::raw(&format!(
+        "HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n{}",
+        padded(MIB + 1)
+    ));
     polled.assert_ignores([Reply::ok(&padded(MIB + 1)), unannounced]);
 
     polled.runner.answer(Reply::ok(&padded(MIB)));
@@ -165,7 +197,9 @@ fn a_reply_may_have_one_mebibyte_and_no_more() {
 #[test]
 fn a_job_name_too_long_for_a_condition_does_not_block_the_others() {
     let Polled { site, runner, .. } = &Polled::start();
-    runner.answer(Reply::ok(&json!({"jobs": [{"name": "é".repeat(40_000), "status": "Failed"}]}).to_string()));
+    runner.answer(Reply::ok(
+        &json!({"jobs": [{"name": "é".repeat(40_000), "status": "Failed"}]}).to_string(),
+    ));
     site.expect_error(NAME, JOBS, "Failed", "ééé");
     site.set_pod_conditions(&["PodScheduled", "Ready"]);
     site.expect("PodAvailable", true, "OK", "");
@@ -175,12 +209,21 @@ fn a_job_name_too_long_for_a_condition_does_not_block_the_others() {
 fn a_reply_that_never_ends_is_given_up_after_five_seconds() {
     let polled = Polled::start();
     let before = polled.site.parent();
-    polled.runner.answer(Reply::raw(&format!("HTTP/1.1 200 OK\r\n\r\n{}", all_completed())).then_stall());
-    polled.site.tenant.eventually("a poll is stalled", || polled.runner.stalled() == 1);
+    polled
+        .runner
+        .answer(Reply::raw(&format!("HTTP/1.1 200 OK\r\n\r\n{}", all_completed())).then_stall());
+    polled
+        .site
+        .tenant
+        .eventually("a poll is stalled", || polled.runner.stalled() == 1);
     let stalled = Instant::now();
 
     polled.runner.wait_requests(1);
-    assert!((3..15).contains(&stalled.elapsed().as_secs()), "the next poll came after {:?}", stalled.elapsed());
+    assert!(
+        (3..15).contains(&stalled.elapsed().as_secs()),
+        "the next poll came after {:?}",
+        stalled.elapsed()
+    );
     assert_eq!(polled.site.parent(), before);
     polled.assert_recovers();
 }
@@ -199,7 +242,11 @@ fn a_silent_runner_holds_up_neither_passes_nor_deletion() {
         site.set_pod_conditions(&["PodScheduled"]);
         site.expect("PodAvailable", false, "NotAvailable", "");
     }
-    assert!(started.elapsed() < Duration::from_secs(15), "the passes took {:?}", started.elapsed());
+    assert!(
+        started.elapsed() < Duration::from_secs(15),
+        "the passes took {:?}",
+        started.elapsed()
+    );
     site.expect(JOBS, false, "Running", "neco_apps_bootstrap");
 
     site.tenant.delete(KIND, NAME);

@@ -46,7 +46,10 @@ impl Reply {
 
     /// Sends just these bytes, and hangs up.
     pub fn raw(bytes: &str) -> Reply {
-        Reply { bytes: bytes.into(), stalls: false }
+        Reply {
+            bytes: bytes.into(),
+            stalls: false,
+        }
     }
 
     pub fn then_stall(self) -> Reply {
@@ -72,10 +75,17 @@ pub struct Runner {
 impl Runner {
     pub fn start(reply: Reply) -> Runner {
         let mut runner = Runner {
-            state: Arc::new(Mutex::new(State { reply, ..State::default() })),
+            state: Arc::new(Mutex::new(State {
+                reply,
+                ..State::default()
+            })),
             reservation: bind((Ipv4Addr::LOCALHOST, 0).into()),
             listener: None,
-            runtime: tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap(),
+            runtime: tokio::runtime::Builder::new_multi_thread()
+                .worker_threads(1)
+                .enable_all()
+                .build()
+                .unwrap(),
         };
         runner.listen();
         runner
@@ -139,7 +149,11 @@ async fn answer(stream: TcpStream, state: Arc<Mutex<State>>) -> std::io::Result<
     let reply = {
         let mut state = state.lock();
         state.requests.push(head.clone());
-        if head.starts_with("GET /status ") { state.reply.clone() } else { Reply::ok(&jobs(&["Completed"])) }
+        if head.starts_with("GET /status ") {
+            state.reply.clone()
+        } else {
+            Reply::ok(&jobs(&["Completed"]))
+        }
     };
     stream.write_all(reply.bytes.as_bytes()).await?;
     if reply.stalls {

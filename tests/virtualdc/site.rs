@@ -25,8 +25,12 @@ spec:
     - {name: ubuntu, image: 'nyamber-runner:envtest'}
 ";
 
-pub static PLANE: LazyLock<Plane> =
-    LazyLock::new(|| Plane::start(&bundle_crds("virtualdc", &["virtualdc/crd.yaml"]), &["garbagecollector"]));
+pub static PLANE: LazyLock<Plane> = LazyLock::new(|| {
+    Plane::start(
+        &bundle_crds("virtualdc", &["virtualdc/crd.yaml"]),
+        &["garbagecollector"],
+    )
+});
 
 #[derive(Clone)]
 pub struct Site {
@@ -48,7 +52,11 @@ impl Site {
     pub fn without_template() -> Site {
         let tenant = PLANE.test();
         let beside = |suffix| tenant.in_new_namespace(&format!("{}-{suffix}", tenant.namespace));
-        Site { runners: beside("runners"), admin: beside("admin"), tenant }
+        Site {
+            runners: beside("runners"),
+            admin: beside("admin"),
+            tenant,
+        }
     }
 
     pub fn set_template(&self, text: &str) {
@@ -77,8 +85,16 @@ impl Site {
     pub fn run_for(&self, flags: &[&str]) -> Operator {
         let pods = format!("virtualdc.podNamespace={}", self.runners.namespace);
         let template = format!("virtualdc.templateNamespace={}", self.admin.namespace);
-        let common =
-            ["--rule", "virtualdc", "--set", &pods, "--set", &template, "--set", "virtualdc.pollInterval=200ms"];
+        let common = [
+            "--rule",
+            "virtualdc",
+            "--set",
+            &pods,
+            "--set",
+            &template,
+            "--set",
+            "virtualdc.pollInterval=200ms",
+        ];
         self.tenant.spawn(&[&common, flags].concat()).running()
     }
 
@@ -128,19 +144,31 @@ impl Site {
 
     #[track_caller]
     pub fn assert_no_children(&self) {
-        assert_eq!([self.runners.names("Pod"), self.runners.names("Service")].concat(), [""; 0]);
+        assert_eq!(
+            [self.runners.names("Pod"), self.runners.names("Service")].concat(),
+            [""; 0]
+        );
     }
 
     /// Asserts that nobody has written to `object`, which is in the runner namespace.
     #[track_caller]
     pub fn assert_untouched(&self, object: &Value) {
-        assert_eq!(&self.runners.get(object["kind"].as_str().unwrap(), crate::support::name(object)), object);
+        assert_eq!(
+            &self
+                .runners
+                .get(object["kind"].as_str().unwrap(), crate::support::name(object)),
+            object
+        );
     }
 
     /// Gives the Pod these true conditions, as a scheduler and a kubelet would.
     pub fn set_pod_conditions(&self, kinds: &[&str]) -> Value {
-        let conditions: Vec<Value> = kinds.iter().map(|kind| json!({"type": kind, "status": "True"})).collect();
-        self.runners.patch_status("Pod", NAME, json!({"conditions": conditions}))
+        let conditions: Vec<Value> = kinds
+            .iter()
+            .map(|kind| json!({"type": kind, "status": "True"}))
+            .collect();
+        self.runners
+            .patch_status("Pod", NAME, json!({"conditions": conditions}))
     }
 
     pub fn owner_labels(&self) -> Value {
@@ -199,7 +227,9 @@ pub fn own_labels(object: &Value) -> Value {
 
 pub fn condition_types(parent: &Value) -> Vec<&str> {
     let conditions = parent["status"]["conditions"].as_array().into_iter().flatten();
-    conditions.map(|condition| condition["type"].as_str().unwrap()).collect()
+    conditions
+        .map(|condition| condition["type"].as_str().unwrap())
+        .collect()
 }
 
 pub fn container(pod: &Value) -> &Value {

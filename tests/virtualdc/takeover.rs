@@ -25,7 +25,10 @@ fn leave_parent(site: &Site) -> Value {
 /// Makes a ready Pod and its Service as the original does.
 fn leave_children(site: &Site) -> [Value; 2] {
     site.runners.create_as(ORIGINAL, site.plain_pod());
-    [site.set_pod_conditions(&["PodScheduled", "Ready"]), site.runners.create_as(ORIGINAL, site.plain_service())]
+    [
+        site.set_pod_conditions(&["PodScheduled", "Ready"]),
+        site.runners.create_as(ORIGINAL, site.plain_service()),
+    ]
 }
 
 /// Waits until `old` carries the engine's marks, and asserts that nothing else about it has changed.
@@ -33,9 +36,15 @@ fn leave_children(site: &Site) -> [Value; 2] {
 fn assert_adopted(site: &Site, old: &Value) {
     let marked = |object: &Value| object["metadata"]["labels"]["operule.dev/parent"].is_string();
     let new = site.runners.wait_until(old["kind"].as_str().unwrap(), NAME, marked);
-    assert_eq!((uid(&new), &new["spec"], &new["status"]), (uid(old), &old["spec"], &old["status"]));
+    assert_eq!(
+        (uid(&new), &new["spec"], &new["status"]),
+        (uid(old), &old["spec"], &old["status"])
+    );
     assert_eq!(own_labels(&new), own_labels(old));
-    assert_match(&new["metadata"], json!({"deletionTimestamp": null, "ownerReferences": null}));
+    assert_match(
+        &new["metadata"],
+        json!({"deletionTimestamp": null, "ownerReferences": null}),
+    );
     for (key, value) in old["metadata"]["annotations"].as_object().into_iter().flatten() {
         assert_eq!(&new["metadata"]["annotations"][key], value);
     }
@@ -43,7 +52,10 @@ fn assert_adopted(site: &Site, old: &Value) {
 
 #[test]
 fn taking_over_keeps_the_children_and_the_conditions_though_the_template_has_changed() {
-    let (site, runner) = (Site::new(), Runner::start(Reply::ok(&jobs(&["Completed", "Completed"]))));
+    let (site, runner) = (
+        Site::new(),
+        Runner::start(Reply::ok(&jobs(&["Completed", "Completed"]))),
+    );
     site.set_template("spec: {containers: [{name: newer, image: newer}]}");
     let (before, children) = (leave_parent(&site), leave_children(&site));
 
@@ -51,7 +63,10 @@ fn taking_over_keeps_the_children_and_the_conditions_though_the_template_has_cha
     children.iter().for_each(|child| assert_adopted(&site, child));
     runner.wait_requests(2);
     let settled = site.tenant.settle();
-    assert_match(&site.parent(), json!({"metadata": {"finalizers": [FINALIZER]}, "status": before["status"]}));
+    assert_match(
+        &site.parent(),
+        json!({"metadata": {"finalizers": [FINALIZER]}, "status": before["status"]}),
+    );
     operator.restart();
     site.tenant.assert_silent_since(settled);
 
@@ -79,7 +94,10 @@ fn a_pod_that_the_original_made_once_is_not_made_again() {
 
     let _operator = site.run();
     let parent = site.expect("PodAvailable", false, "NotExists", "Pod \"test-vdc\" not found");
-    assert_match(condition(&parent, "PodCreated"), json!({"status": "True", "lastTransitionTime": LONG_AGO}));
+    assert_match(
+        condition(&parent, "PodCreated"),
+        json!({"status": "True", "lastTransitionTime": LONG_AGO}),
+    );
     site.runners.wait("Service", NAME);
     assert_eq!(site.runners.find("Pod", NAME), None);
 }
@@ -89,12 +107,14 @@ fn a_parent_that_was_already_terminating_is_finalized_without_a_template() {
     let site = Site::without_template();
     let before = leave_parent(&site);
     leave_children(&site);
-    site.runners.patch("Pod", NAME, "metadata: {finalizers: [example.com/hold]}");
+    site.runners
+        .patch("Pod", NAME, "metadata: {finalizers: [example.com/hold]}");
     site.tenant.delete(KIND, NAME);
 
     let _operator = site.run();
     site.runners.wait_gone("Service", NAME);
-    site.runners.wait_until("Pod", NAME, |pod| pod["metadata"]["deletionTimestamp"].is_string());
+    site.runners
+        .wait_until("Pod", NAME, |pod| pod["metadata"]["deletionTimestamp"].is_string());
     site.tenant.settle();
     assert_eq!(site.parent()["status"], before["status"]);
 
@@ -108,7 +128,8 @@ fn a_terminating_parent_waits_for_the_pod_that_the_original_was_deleting() {
     let site = Site::new();
     leave_parent(&site);
     site.runners.create_as(ORIGINAL, site.plain_pod());
-    site.runners.patch("Pod", NAME, "metadata: {finalizers: [example.com/hold]}");
+    site.runners
+        .patch("Pod", NAME, "metadata: {finalizers: [example.com/hold]}");
     site.tenant.delete(KIND, NAME);
     site.runners.delete("Pod", NAME);
 
@@ -124,7 +145,10 @@ fn a_terminating_parent_waits_for_the_pod_that_the_original_was_deleting() {
 #[test]
 fn what_the_original_made_for_another_namespace_is_neither_taken_nor_deleted() {
     let site = Site::new();
-    let children = leave_children(&Site { tenant: site.tenant.in_namespace("another"), ..site.clone() });
+    let children = leave_children(&Site {
+        tenant: site.tenant.in_namespace("another"),
+        ..site.clone()
+    });
     let _operator = site.run();
     site.create(Value::Null);
 
@@ -143,8 +167,14 @@ fn a_field_of_the_original_goes_when_a_later_rule_updates_the_service_without_it
     let _operator = site.run_with(&["--dir", rules.path()]);
     children.iter().for_each(|child| assert_adopted(&site, child));
 
-    rules.edit("rules/virtualdc.yaml", "createWhen: underway\n    update: never", "createWhen: underway");
+    rules.edit(
+        "rules/virtualdc.yaml",
+        "createWhen: underway\n    update: never",
+        "createWhen: underway",
+    );
     rules.edit("templates/virtualdc/service.yaml.j2", "{name: status, ", "{");
-    let service = site.runners.wait_match("Service", NAME, "spec: {ports: [{name: null, port: 80}]}");
+    let service = site
+        .runners
+        .wait_match("Service", NAME, "spec: {ports: [{name: null, port: 80}]}");
     assert_eq!(uid(&service), uid(&children[1]));
 }

@@ -29,7 +29,14 @@ pub struct Examples {
 
 impl Examples {
     pub fn new(api: Api, loader: Loader, namespace: String) -> Self {
-        Self { api, loader, namespace, applied: HashMap::new(), refused: HashMap::new(), unreadable: Vec::new() }
+        Self {
+            api,
+            loader,
+            namespace,
+            applied: HashMap::new(),
+            refused: HashMap::new(),
+            unreadable: Vec::new(),
+        }
     }
 
     pub async fn follow(&mut self, mut rules: watch::Receiver<Arc<RuleSet>>) {
@@ -79,7 +86,11 @@ impl Examples {
                 }
                 Err(error) => {
                     self.refused.insert(key.clone(), document.value.clone());
-                    let cause = if key.kind == "Secret" { error.without_data() } else { error.message };
+                    let cause = if key.kind == "Secret" {
+                        error.without_data()
+                    } else {
+                        error.message
+                    };
                     errors.push(document.place(&["kind"]).error(format!("cannot apply {key}: {cause}")));
                 }
             }
@@ -114,13 +125,25 @@ impl Examples {
         if !namespace.is_empty() {
             let kind = Kind::new("v1", "Namespace");
             let body = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}});
-            self.write(&kind, &kind.key("", namespace), Change::Post(body)).await.ok();
+            self.write(&kind, &kind.key("", namespace), Change::Post(body))
+                .await
+                .ok();
         }
         let key = kind.key(namespace, object.name());
-        self.write(&kind, &key, Change::Apply(object.to_json())).await.map(|_| key)
+        self.write(&kind, &key, Change::Apply(object.to_json()))
+            .await
+            .map(|_| key)
     }
 
     async fn write(&self, kind: &Kind, key: &Key, change: Change) -> Result<Option<Object>, ApiError> {
-        self.api.write(&Write { kind, key, change, manager: "operule-dev", dry_run: false }).await
+        self.api
+            .write(&Write {
+                kind,
+                key,
+                change,
+                manager: "operule-dev",
+                dry_run: false,
+            })
+            .await
     }
 }

@@ -35,7 +35,10 @@ pub struct Connections {
 
 impl Connections {
     pub fn new(connect: Connect) -> Self {
-        Self { connect, pool: Mutex::default() }
+        Self {
+            connect,
+            pool: Mutex::default(),
+        }
     }
 
     /// To the same server, sharing nothing.

@@ -20,7 +20,10 @@ use crate::{
 };
 
 const DEADLINE: Duration = Duration::from_secs(5);
-const RETRIES: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(30) };
+const RETRIES: Backoff = Backoff {
+    first: Duration::from_secs(1),
+    longest: Duration::from_secs(30),
+};
 /// How long "not installed" is believed.
 const ABSENCE: Duration = Duration::from_millis(100);
 const OPENAPI_DEADLINE: Duration = Duration::from_secs(10);
@@ -30,8 +33,14 @@ const OPENAPI_PAUSE: Duration = Duration::from_millis(100);
 
 pub enum Answer {
     Served(Resource),
-    NotInstalled { at: Instant },
-    Failed { error: ApiError, earlier_failures: u32, retry_at: Instant },
+    NotInstalled {
+        at: Instant,
+    },
+    Failed {
+        error: ApiError,
+        earlier_failures: u32,
+        retry_at: Instant,
+    },
 }
 
 /// What is done about a custom kind's schema, whose OpenAPI document can be large.
@@ -85,13 +94,17 @@ impl Api {
             Err(error) => return Err(self.note_failure(kind, error)),
         };
         let Some(mut resource) = find(kind, json::items(&list["resources"])) else {
-            self.discovered.lock().insert(kind.clone(), Answer::NotInstalled { at: Instant::now() });
+            self.discovered
+                .lock()
+                .insert(kind.clone(), Answer::NotInstalled { at: Instant::now() });
             return Err(ApiError::not_installed(kind));
         };
         if resource.has_status && !schema::is_builtin_group(kind.group()) {
             resource.has_conditions = self.has_conditions(kind, schema).await;
         }
-        self.discovered.lock().insert(kind.clone(), Answer::Served(resource.clone()));
+        self.discovered
+            .lock()
+            .insert(kind.clone(), Answer::Served(resource.clone()));
         Ok(resource)
     }
 
@@ -108,7 +121,14 @@ impl Api {
             _ => 0,
         };
         let retry_at = Instant::now() + RETRIES.pause(earlier_failures);
-        discovered.insert(kind.clone(), Answer::Failed { error: error.clone(), earlier_failures, retry_at });
+        discovered.insert(
+            kind.clone(),
+            Answer::Failed {
+                error: error.clone(),
+                earlier_failures,
+                retry_at,
+            },
+        );
         error
     }
 
@@ -144,7 +164,9 @@ impl Api {
 
 fn find(kind: &Kind, resources: &[Json]) -> Option<Resource> {
     let is_subresource = |entry: &Json| json::text(&entry["name"]).contains('/');
-    let entry = resources.iter().find(|entry| entry["kind"] == *kind.kind && !is_subresource(entry))?;
+    let entry = resources
+        .iter()
+        .find(|entry| entry["kind"] == *kind.kind && !is_subresource(entry))?;
     let plural = json::text(&entry["name"]).to_owned();
     let status = format!("{plural}/status");
     Some(Resource {

@@ -39,7 +39,10 @@ impl PageReader {
                 item_start = at;
             } else if !self.is_in_item() {
                 self.item.extend_from_slice(&chunk[item_start..=at]);
-                str::from_utf8(&self.item).ok().and_then(&mut each).ok_or_else(ApiError::unreadable)?;
+                str::from_utf8(&self.item)
+                    .ok()
+                    .and_then(&mut each)
+                    .ok_or_else(ApiError::unreadable)?;
                 self.item.clear();
             }
         }
@@ -56,7 +59,9 @@ impl PageReader {
             metadata: Json,
         }
         let envelope: Option<Envelope> = str::from_utf8(&self.envelope).ok().and_then(json::parse);
-        envelope.map(|envelope| envelope.metadata).ok_or_else(ApiError::unreadable)
+        envelope
+            .map(|envelope| envelope.metadata)
+            .ok_or_else(ApiError::unreadable)
     }
 
     fn is_in_item(&self) -> bool {

@@ -100,7 +100,10 @@ impl Entry {
     }
 
     pub fn unparsed(&self) -> Unparsed {
-        Unparsed { stored: self.stored.clone(), is_going: self.is_going }
+        Unparsed {
+            stored: self.stored.clone(),
+            is_going: self.is_going,
+        }
     }
 
     pub fn has_uid(&self, uid: &str) -> bool {

@@ -16,7 +16,10 @@ pub struct Index(HashMap<Arc<str>, Members>);
 
 impl Index {
     pub fn add(&mut self, topic: &Arc<str>, name: &Arc<str>) {
-        let members = self.0.entry(topic.clone()).or_insert_with(|| Members::One(name.clone()));
+        let members = self
+            .0
+            .entry(topic.clone())
+            .or_insert_with(|| Members::One(name.clone()));
         match members {
             Members::One(only) if only == name => {}
             Members::One(only) => *members = Members::Many([only.clone(), name.clone()].into()),

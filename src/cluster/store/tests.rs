@@ -5,7 +5,11 @@ use super::*;
 use crate::{cluster::Namespaces, object::Kind};
 
 fn ready_store(role: Role) -> (Store, UnboundedReceiver<Signal>) {
-    let query = Query { kind: Kind::new("v1", "Pod"), namespaces: Namespaces::All, selector: String::new() };
+    let query = Query {
+        kind: Kind::new("v1", "Pod"),
+        namespaces: Namespaces::All,
+        selector: String::new(),
+    };
     let (signals, mut inbox) = mpsc::unbounded_channel();
     let store = Store::new(query, role, signals);
     store.end_list(0);
@@ -60,7 +64,10 @@ fn a_relist_evicts_what_vanished_and_keeps_what_we_made_meanwhile() {
     store.listed(&pod("stayed", 4));
     store.put(&text("new", 11));
     store.end_list(10);
-    assert_eq!(["n/vanished", "n/stayed", "n/new"].map(|name| store.revision(name)), [None, Some(4), Some(11)]);
+    assert_eq!(
+        ["n/vanished", "n/stayed", "n/new"].map(|name| store.revision(name)),
+        [None, Some(4), Some(11)]
+    );
 }
 
 #[test]
@@ -103,7 +110,10 @@ fn a_list_from_a_restored_etcd_undoes_later_changes_and_deletions() {
     }
     store.mark_going("n/deleted", "deleted");
     relist(&store, &[pod("changed", 5), pod("deleted", 4)], 10);
-    assert_eq!(["n/changed", "n/made"].map(|name| store.revision(name)), [Some(5), None]);
+    assert_eq!(
+        ["n/changed", "n/made"].map(|name| store.revision(name)),
+        [Some(5), None]
+    );
     assert!(!store.get("n/deleted").unwrap().is_terminating());
     store.put(&text("changed", 11));
     assert_eq!(store.revision("n/changed"), Some(11));

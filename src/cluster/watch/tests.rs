@@ -62,7 +62,10 @@ impl Server {
             self.lists += 1;
         }
         let widget = json!({"metadata": {"name": "w", "resourceVersion": "5"}, "colour": self.colour});
-        Reply::Whole(200, json!({"metadata": {"resourceVersion": self.revision.to_string()}, "items": [widget]}))
+        Reply::Whole(
+            200,
+            json!({"metadata": {"resourceVersion": self.revision.to_string()}, "items": [widget]}),
+        )
     }
 
     fn watch(&self, lifetime: Duration) -> Reply {
@@ -97,11 +100,24 @@ struct Rig {
 
 impl Rig {
     async fn start(state: State) -> Self {
-        let server = Arc::new(Mutex::new(Server { state, revision: 100, colour: "red", ..Server::default() }));
+        let server = Arc::new(Mutex::new(Server {
+            state,
+            revision: 100,
+            colour: "red",
+            ..Server::default()
+        }));
         let shared = server.clone();
         let api = fake::api(move |call| shared.lock().answer(&call.url));
-        let watches = Watches::new(api.clone(), tokio::sync::mpsc::unbounded_channel().0, Duration::from_secs(100));
-        let query = Query { kind: widget(), namespaces: Namespaces::All, selector: String::new() };
+        let watches = Watches::new(
+            api.clone(),
+            tokio::sync::mpsc::unbounded_channel().0,
+            Duration::from_secs(100),
+        );
+        let query = Query {
+            kind: widget(),
+            namespaces: Namespaces::All,
+            selector: String::new(),
+        };
         let store = watches.store(query, Role::Parents);
         pass(6).await;
         Self { server, api, store }
@@ -162,7 +178,11 @@ async fn an_outage_leads_to_a_list_even_if_revisions_have_caught_up() {
     rig.break_watches();
     pass(600).await;
     assert_eq!(rig.store.health(), Health::Ready);
-    *rig.server.lock() = Server { revision: 200, colour: "blue", ..Server::default() };
+    *rig.server.lock() = Server {
+        revision: 200,
+        colour: "blue",
+        ..Server::default()
+    };
     pass(3).await;
     assert_eq!(rig.colour(), "blue");
 }
@@ -170,7 +190,9 @@ async fn an_outage_leads_to_a_list_even_if_revisions_have_caught_up() {
 #[tokio::test(start_paused = true)]
 async fn a_discovery_that_hangs_fails_the_store_and_keeps_no_one_else_waiting() {
     let rig = Rig::start(State::DiscoveryHangs).await;
-    let Health::Failed(error) = rig.store.health() else { panic!("{:?}", rig.store.health()) };
+    let Health::Failed(error) = rig.store.health() else {
+        panic!("{:?}", rig.store.health())
+    };
     assert!(error.message.contains("test.example/v1 Widget"), "{error}");
     for _ in 0..600 {
         let asked = Instant::now();

@@ -42,8 +42,17 @@ impl Watches {
 
     /// `None` if the kind cannot be listed.
     async fn list(&self, query: &Query) -> Option<Listed> {
-        let objects = self.api.list(&query.kind, query.namespaces.clone(), &query.selector).await.ok()?;
-        Some(objects.into_iter().map(|object| (qualified(object.namespace(), object.name()), object)).collect())
+        let objects = self
+            .api
+            .list(&query.kind, query.namespaces.clone(), &query.selector)
+            .await
+            .ok()?;
+        Some(
+            objects
+                .into_iter()
+                .map(|object| (qualified(object.namespace(), object.name()), object))
+                .collect(),
+        )
     }
 }
 
@@ -57,5 +66,8 @@ fn agrees(health: &Health, listed: Option<Listed>, has_all: impl Fn(&Listed) -> 
 
 /// Compares content, since a changed CRD alters objects under the same `resourceVersion`.
 fn holds(store: &Store, listed: &Listed) -> bool {
-    store.names().len() == listed.len() && listed.iter().all(|(name, object)| store.get(name).as_ref() == Some(object))
+    store.names().len() == listed.len()
+        && listed
+            .iter()
+            .all(|(name, object)| store.get(name).as_ref() == Some(object))
 }

@@ -39,7 +39,12 @@ impl Changes {
         if let Err(error) = &watcher {
             tracing::warn!(%error, "cannot watch files; looking every {RESCAN:?} instead");
         }
-        let mut changes = Self { root: root.to_owned(), paths, changed, watcher: watcher.ok() };
+        let mut changes = Self {
+            root: root.to_owned(),
+            paths,
+            changed,
+            watcher: watcher.ok(),
+        };
         changes.watch();
         changes
     }
@@ -50,7 +55,12 @@ impl Changes {
         let Some(watcher) = &mut self.watcher else { return };
         let mut folders = BTreeSet::new();
         folders.extend(self.root.canonicalize());
-        for entry in self.paths.iter().flat_map(|path| WalkDir::new(path).follow_links(true)).flatten() {
+        for entry in self
+            .paths
+            .iter()
+            .flat_map(|path| WalkDir::new(path).follow_links(true))
+            .flatten()
+        {
             let path = entry.path();
             if entry.file_type().is_dir() {
                 folders.extend(path.canonicalize());

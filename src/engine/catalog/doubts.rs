@@ -46,7 +46,9 @@ pub fn check_values(directory: &Directory, before: &RuleSet) -> Result<(), Diagn
     for file in directory.values.iter().filter(|file| is_empty(file)) {
         let mut earlier = before.offers.values().flat_map(|offer| &offer.revision.files);
         if earlier.any(|earlier| earlier.name == file.name && !is_empty(earlier)) {
-            let error = file.place(0..0).error(format!("{} holds no values any more", file.name));
+            let error = file
+                .place(0..0)
+                .error(format!("{} holds no values any more", file.name));
             return Err(error.help("to leave every parameter at its default, write `{}`"));
         }
     }
@@ -73,14 +75,23 @@ impl Doubts {
             if let Some(file) = missing_schema_file(revision, directory, &broken_rules) {
                 by_rule.insert(revision.rule.name.clone(), Doubt::SchemaFile(file.to_owned()));
             }
-            if let Some(setting) = directory.stray_settings().find(|setting| may_be_for(setting, revision, before)) {
-                let doubt = Doubt::Setting { rule: setting.rule.clone(), name: setting.name.clone() };
+            if let Some(setting) = directory
+                .stray_settings()
+                .find(|setting| may_be_for(setting, revision, before))
+            {
+                let doubt = Doubt::Setting {
+                    rule: setting.rule.clone(),
+                    name: setting.name.clone(),
+                };
                 by_rule.insert(revision.rule.name.clone(), doubt.clone());
                 // If the rule was renamed and its settings were not, it goes on under its old name.
                 by_rule.entry(setting.rule.as_str().into()).or_insert(doubt);
             }
         }
-        Self { by_rule, broken_files: directory.broken.iter().map(|broken| broken.file.clone()).collect() }
+        Self {
+            by_rule,
+            broken_files: directory.broken.iter().map(|broken| broken.file.clone()).collect(),
+        }
     }
 
     /// The broken file that is taken to hold a rule which did not load.
@@ -92,7 +103,10 @@ impl Doubts {
             let hid_it_before = matches!(self.about(&rule.name), Some(Doubt::RuleFile(file)) if *file == broken.file);
             broken.is_in("rules") && !is_another_rule && (has_just_broken || hid_it_before)
         };
-        directory.broken.iter().find(|broken| broken.holds(&rule.name, rule.file()) || may_be_renamed(broken))
+        directory
+            .broken
+            .iter()
+            .find(|broken| broken.holds(&rule.name, rule.file()) || may_be_renamed(broken))
     }
 }
 
@@ -116,7 +130,10 @@ fn missing_schema_file<'a>(
         }
     }
     let defines_one = |other: &&&Rule| {
-        other.crd.is_some() && undefined.iter().any(|kind| kind.is(other.parent.group(), &other.parent.kind))
+        other.crd.is_some()
+            && undefined
+                .iter()
+                .any(|kind| kind.is(other.parent.group(), &other.parent.kind))
     };
     broken_rules.iter().find(defines_one).map(|other| other.file())
 }

@@ -88,7 +88,13 @@ fn update() -> impl Strategy<Value = &'static str> {
 
 fn child() -> impl Strategy<Value = ChildModel> {
     let chance = prop::bool::weighted;
-    let object = (select(KINDS.to_vec()), chance(0.3), chance(0.35), option::of(0..2_usize), chance(0.6));
+    let object = (
+        select(KINDS.to_vec()),
+        chance(0.3),
+        chance(0.35),
+        option::of(0..2_usize),
+        chance(0.6),
+    );
     let ties = (chance(0.25), chance(0.35), chance(0.3), chance(0.5), chance(0.08));
     let policy = (keep(), update(), chance(0.3));
     (object, ties, policy).prop_map(|(object, ties, policy)| {
@@ -122,7 +128,11 @@ pub fn rule() -> impl Strategy<Value = RuleModel> {
             child.id = format!("c{at}");
             child.stem = format!("n{at}");
         }
-        let mut rule = RuleModel { serial: children.len(), children, defaulted_fields: 0 };
+        let mut rule = RuleModel {
+            serial: children.len(),
+            children,
+            defaulted_fields: 0,
+        };
         rule.drop_forbidden();
         rule
     })
@@ -169,7 +179,11 @@ impl RuleModel {
             ChildEdit::NewId => child.id = format!("c{serial}"),
             ChildEdit::NewName => child.stem = format!("n{serial}"),
             ChildEdit::OtherKind => {
-                child.kind = if child.kind == "ConfigMap" { "Secret" } else { "ConfigMap" };
+                child.kind = if child.kind == "ConfigMap" {
+                    "Secret"
+                } else {
+                    "ConfigMap"
+                };
                 child.stem = format!("n{serial}");
                 child.keep = None;
                 child.generates = false;
@@ -210,9 +224,14 @@ impl RuleModel {
     pub fn text(&self) -> String {
         let mut text = "apiVersion: operule.dev/v1\nkind: Rule\nmetadata: {name: r}\n".to_owned();
         text += "parent:\n  apiVersion: test.example/v1\n  kind: Widget\n  schema:\n    spec:\n";
-        for field in
-            ["f0: boolean", "f1: boolean", "valid: boolean", "items: '[]string'", "version: string", "value: string"]
-        {
+        for field in [
+            "f0: boolean",
+            "f1: boolean",
+            "valid: boolean",
+            "items: '[]string'",
+            "version: string",
+            "value: string",
+        ] {
             text += &format!("      {field}\n");
         }
         for field in 0..self.defaulted_fields {
@@ -234,7 +253,9 @@ impl RuleModel {
     pub fn wanted(&self, parent: &ParentModel) -> BTreeMap<Key, &ChildModel> {
         let is_wanted = |child: &&ChildModel| !child.is_cleanup && child.when.is_none_or(|flag| parent.flags[flag]);
         let children = self.children.iter().filter(is_wanted);
-        children.flat_map(|child| child.keys(parent).into_iter().map(move |key| (key, child))).collect()
+        children
+            .flat_map(|child| child.keys(parent).into_iter().map(move |key| (key, child)))
+            .collect()
     }
 }
 
@@ -244,26 +265,47 @@ impl ChildModel {
         if !self.has_each {
             return vec![key(self.stem.clone())];
         }
-        parent.items.iter().map(|item| key(format!("{}-{item}-{}", self.stem, parent.version))).collect()
+        parent
+            .items
+            .iter()
+            .map(|item| key(format!("{}-{item}-{}", self.stem, parent.version)))
+            .collect()
     }
 
     /// One to a line, with those that protect the object last, where a half-saved file lacks them.
     fn fields(&self, before: &str) -> Vec<String> {
-        let suffix = if self.has_each { "-{{ item }}-{{ spec.version }}" } else { "" };
+        let suffix = if self.has_each {
+            "-{{ item }}-{{ spec.version }}"
+        } else {
+            ""
+        };
         let flag = self.when.map(|flag| format!("spec.f{flag}"));
-        let tests: Vec<String> = flag.into_iter().chain(self.defaulted_field.map(|at| format!("spec.d{at}"))).collect();
-        let keep = if self.keep == Some(Keep::Always) { "always" } else { "unwanted" };
+        let tests: Vec<String> = flag
+            .into_iter()
+            .chain(self.defaulted_field.map(|at| format!("spec.d{at}")))
+            .collect();
+        let keep = if self.keep == Some(Keep::Always) {
+            "always"
+        } else {
+            "unwanted"
+        };
         let fields = [
             (true, "apiVersion: v1".to_owned()),
             (true, format!("kind: {}", self.kind)),
-            (true, "inline: 'data: {v: {{ spec.value }}, first: {{ spec.value }} }'".to_owned()),
+            (
+                true,
+                "inline: 'data: {v: {{ spec.value }}, first: {{ spec.value }} }'".to_owned(),
+            ),
             (true, format!("name: '{}{suffix}'", self.stem)),
             (self.is_far, format!("namespace: {FAR}")),
             (self.has_each, "each: spec.items".to_owned()),
             (!tests.is_empty(), format!("when: {}", tests.join(" and "))),
             (self.is_after, format!("after: [{before}]")),
             (self.is_owned, format!("owner: {before}")),
-            (self.adopts, "adopt: live.metadata.labels.by == 'predecessor'".to_owned()),
+            (
+                self.adopts,
+                "adopt: live.metadata.labels.by == 'predecessor'".to_owned(),
+            ),
             (self.supersedes, format!("supersedes: inputs.old{}", self.kind)),
             (self.is_cleanup, "cleanup: {timeout: 1m}".to_owned()),
             (true, format!("update: {}", self.update)),
@@ -271,14 +313,25 @@ impl ChildModel {
             (self.generates, "generate: [{hook: password}]".to_owned()),
             (self.keep.is_some(), format!("keep: {keep}")),
         ];
-        fields.into_iter().filter(|(is_given, _)| *is_given).map(|(_, field)| field).collect()
+        fields
+            .into_iter()
+            .filter(|(is_given, _)| *is_given)
+            .map(|(_, field)| field)
+            .collect()
     }
 }
 
 impl Default for ParentModel {
     fn default() -> Self {
         let items = ['p', 'q'].into();
-        Self { flags: [true; 2], items, version: "v1", value: Some(0), is_valid: true, is_paused: false }
+        Self {
+            flags: [true; 2],
+            items,
+            version: "v1",
+            value: Some(0),
+            is_valid: true,
+            is_paused: false,
+        }
     }
 }
 

@@ -38,11 +38,16 @@ impl Intent<'_> {
     /// The child that the object says it was made as.
     fn maker(&self, object: &Object) -> Option<&ChildModel> {
         let id = Seal::of(object)?.id;
-        self.rule.children.iter().find(|child| child.id == id && object["kind"] == child.kind)
+        self.rule
+            .children
+            .iter()
+            .find(|child| child.id == id && object["kind"] == child.kind)
     }
 
     fn is_of_parent(&self, object: &Object) -> bool {
-        Seal::of(object).zip(self.parent.as_ref()).is_some_and(|(seal, parent)| seal.parent_uid == parent.uid())
+        Seal::of(object)
+            .zip(self.parent.as_ref())
+            .is_some_and(|(seal, parent)| seal.parent_uid == parent.uid())
     }
 }
 
@@ -59,7 +64,10 @@ impl Oracle {
     /// Notes what the rule now promises of each object.
     pub fn follow(&mut self, intent: &Intent<'_>, objects: &[Object]) {
         let wanted = intent.rule.wanted(intent.spec);
-        for object in objects.iter().filter(|object| intent.is_of_parent(object) && !object.is_terminating()) {
+        for object in objects
+            .iter()
+            .filter(|object| intent.is_of_parent(object) && !object.is_terminating())
+        {
             let key = object.key();
             let by_id = intent.maker(object).and_then(|child| child.keep);
             // A promise can be withdrawn only from an object that the rule still names.
@@ -106,7 +114,11 @@ impl Oracle {
         let is_taken_back = !intent.is_ending() && wanted.contains_key(&key);
         if Seal::of(&loss.object).is_some() && !intent.is_of_parent(&loss.object) && !is_taken_back {
             // What an owner that is gone has left to the garbage collector goes, and so does a clean-up.
-            return if loss.was_collected || is_cleanup { Ok(()) } else { broken("what may be restored is kept") };
+            return if loss.was_collected || is_cleanup {
+                Ok(())
+            } else {
+                broken("what may be restored is kept")
+            };
         }
         if intent.is_ending() {
             return Ok(());
@@ -128,8 +140,13 @@ impl Oracle {
                 broken("an object that is wanted keeps its UID")
             };
         }
-        let Some(maker) = intent.maker(&loss.object).filter(|_| !loss.was_collected) else { return Ok(()) };
-        let mut successors = wanted.iter().filter(|(_, child)| child.id == maker.id).map(|(key, _)| key);
+        let Some(maker) = intent.maker(&loss.object).filter(|_| !loss.was_collected) else {
+            return Ok(());
+        };
+        let mut successors = wanted
+            .iter()
+            .filter(|(_, child)| child.id == maker.id)
+            .map(|(key, _)| key);
         if successors.any(|successor| !loss.standing.contains(successor)) {
             return broken("an object stays until its successors exist");
         }
@@ -141,19 +158,32 @@ impl Oracle {
     pub fn check_converged(&self, intent: &Intent<'_>, objects: &[Object]) -> Result<(), String> {
         let wanted = intent.rule.wanted(intent.spec);
         for (key, child) in &wanted {
-            let found = objects.iter().find(|object| object.key() == *key && intent.is_of_parent(object));
+            let found = objects
+                .iter()
+                .find(|object| object.key() == *key && intent.is_of_parent(object));
             let object = found.ok_or_else(|| format!("every wanted object is made, but {key} is missing"))?;
             if child.update != "never" && object["data"]["v"].as_str() != intent.spec.value_text().as_deref() {
-                return Err(format!("every wanted object is brought up to date, but {key} is {}", **object));
+                return Err(format!(
+                    "every wanted object is brought up to date, but {key} is {}",
+                    **object
+                ));
             }
         }
         for object in objects.iter().filter(|object| intent.is_of_parent(object)) {
             // An id that has gone to another kind passes its `keep` on to what it named before.
-            let by_id =
-                |seal: &Seal| intent.rule.children.iter().any(|child| child.id == seal.id && child.keep.is_some());
+            let by_id = |seal: &Seal| {
+                intent
+                    .rule
+                    .children
+                    .iter()
+                    .any(|child| child.id == seal.id && child.keep.is_some())
+            };
             let is_kept = Seal::of(object).is_some_and(|seal| seal.keep.is_some() || by_id(&seal));
             if !is_kept && !wanted.contains_key(&object.key()) {
-                return Err(format!("what is neither wanted nor kept is pruned, but {} is there", **object));
+                return Err(format!(
+                    "what is neither wanted nor kept is pruned, but {} is there",
+                    **object
+                ));
             }
         }
         Ok(())

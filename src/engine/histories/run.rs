@@ -59,7 +59,10 @@ impl Run {
             spec: ParentModel::default(),
             world: World::new(),
             oracle: Oracle::default(),
-            options: Options { restore_wait: RESTORE_WAIT, ..Options::default() },
+            options: Options {
+                restore_wait: RESTORE_WAIT,
+                ..Options::default()
+            },
             memory: Memory::default(),
             runtime: Builder::new_current_thread().enable_time().build().unwrap(),
             is_ready: false,
@@ -94,7 +97,9 @@ impl Run {
                 self.reload()?;
             }
             Step::InstallCrd => {
-                let defaults: Json = (0..self.rule.defaulted_fields).map(|at| (format!("d{at}"), true)).collect();
+                let defaults: Json = (0..self.rule.defaulted_fields)
+                    .map(|at| (format!("d{at}"), true))
+                    .collect();
                 self.patch_parent(json!({"spec": defaults}));
             }
             Step::HalfSave(percent) => self.half_save(usize::from(*percent))?,
@@ -113,11 +118,18 @@ impl Run {
 
     /// Mends all that the history broke, and then deletes the parent.
     pub fn end(&mut self) -> Result<(), String> {
-        self.spec = ParentModel { flags: self.spec.flags, ..ParentModel::default() };
+        self.spec = ParentModel {
+            flags: self.spec.flags,
+            ..ParentModel::default()
+        };
         self.patch_parent(self.spec.body());
         self.take(&Step::AcceptWrites)?;
         if self.is_ready {
-            let intent = Intent { rule: &self.rule, spec: &self.spec, parent: self.parent() };
+            let intent = Intent {
+                rule: &self.rule,
+                spec: &self.spec,
+                parent: self.parent(),
+            };
             self.oracle.check_converged(&intent, &self.world.objects())?;
         }
         self.delete_parent()
@@ -158,7 +170,9 @@ impl Run {
     fn reload(&mut self) -> Result<(), String> {
         // The ledger does this.
         let is_namespaced = |_: &Kind| Some(true);
-        self.options.former_finalizers.extend(self.revision.rule.needed_finalizer(is_namespaced));
+        self.options
+            .former_finalizers
+            .extend(self.revision.rule.needed_finalizer(is_namespaced));
         self.revision = compile(&self.rule.text()).ok_or("the rule does not load")?;
         Ok(())
     }
@@ -167,7 +181,9 @@ impl Run {
     fn half_save(&mut self, percent: usize) -> Result<(), String> {
         let text = self.rule.text();
         let lines: Vec<&str> = text.split_inclusive('\n').collect();
-        let Some(half) = compile(&lines[..lines.len() * percent / 100].concat()) else { return Ok(()) };
+        let Some(half) = compile(&lines[..lines.len() * percent / 100].concat()) else {
+            return Ok(());
+        };
         if takes_away(&self.revision, &half).is_none() {
             let whole = std::mem::replace(&mut self.revision, half);
             self.settle()?;
@@ -178,7 +194,10 @@ impl Run {
 
     fn add_stranger(&mut self, child: usize, is_predecessor: bool) {
         let child = self.rule.child(child).clone();
-        let other_version = ParentModel { version: "v2", ..ParentModel::default() };
+        let other_version = ParentModel {
+            version: "v2",
+            ..ParentModel::default()
+        };
         let key = child.keys(&other_version).remove(0);
         if self.world.store.get(&key).is_some() {
             return;
@@ -194,8 +213,12 @@ impl Run {
     /// The parent and all that is sealed are lost, and made again without UIDs, owners and status.
     fn restore(&mut self, order: Order) -> Result<(), String> {
         let parent = self.parent().unwrap();
-        let children: Vec<Object> =
-            self.world.objects().into_iter().filter(|object| Seal::of(object).is_some()).collect();
+        let children: Vec<Object> = self
+            .world
+            .objects()
+            .into_iter()
+            .filter(|object| Seal::of(object).is_some())
+            .collect();
         for object in children.iter().chain([&parent]) {
             self.world.lose(object);
         }
@@ -220,9 +243,14 @@ impl Run {
             }
             let mut body = object.to_json();
             json::remove(&mut body, &["status"]);
-            for field in
-                ["uid", "resourceVersion", "generation", "creationTimestamp", "ownerReferences", "managedFields"]
-            {
+            for field in [
+                "uid",
+                "resourceVersion",
+                "generation",
+                "creationTimestamp",
+                "ownerReferences",
+                "managedFields",
+            ] {
                 json::remove(&mut body, &["metadata", field]);
             }
             self.world.store.insert(body);
@@ -231,11 +259,21 @@ impl Run {
 
     fn settle(&mut self) -> Result<(), String> {
         for _ in 0..MAX_PASSES {
-            let intent = Intent { rule: &self.rule, spec: &self.spec, parent: self.parent() };
+            let intent = Intent {
+                rule: &self.rule,
+                spec: &self.spec,
+                parent: self.parent(),
+            };
             self.oracle.follow(&intent, &self.world.objects());
-            let job = Job { rule: &self.revision.rule, options: &self.options, cluster: &self.world };
+            let job = Job {
+                rule: &self.revision.rule,
+                options: &self.options,
+                cluster: &self.world,
+            };
             let key = parent_key();
-            let reconciled = self.runtime.block_on(pass::reconcile(job, &key, self.parent(), &mut self.memory));
+            let reconciled = self
+                .runtime
+                .block_on(pass::reconcile(job, &key, self.parent(), &mut self.memory));
             let has_collected = self.world.collect_garbage();
             for loss in self.world.take_losses() {
                 self.oracle.check_loss(&intent, &loss)?;

@@ -35,7 +35,11 @@ pub struct Loss {
 impl World {
     pub fn new() -> Self {
         let store = InMemory::new([], Timestamp::UNIX_EPOCH);
-        Self { store, refused_kinds: BTreeSet::new(), losses: Mutex::default() }
+        Self {
+            store,
+            refused_kinds: BTreeSet::new(),
+            losses: Mutex::default(),
+        }
     }
 
     pub fn objects(&self) -> Vec<Object> {
@@ -47,18 +51,36 @@ impl World {
     }
 
     fn note_loss(&self, object: &Object, was_collected: bool) {
-        let standing = self.objects().iter().filter(|object| !object.is_terminating()).map(Object::key).collect();
-        self.losses.lock().push(Loss { object: object.clone(), was_collected, standing });
+        let standing = self
+            .objects()
+            .iter()
+            .filter(|object| !object.is_terminating())
+            .map(Object::key)
+            .collect();
+        self.losses.lock().push(Loss {
+            object: object.clone(),
+            was_collected,
+            standing,
+        });
     }
 
     /// A write by someone other than the operator.
     pub fn send(&self, object: &Object, change: Change) {
-        let write = Write { kind: &object.kind(), key: &object.key(), change, manager: "user", dry_run: false };
+        let write = Write {
+            kind: &object.kind(),
+            key: &object.key(),
+            change,
+            manager: "user",
+            dry_run: false,
+        };
         block_on(self.store.write(write)).unwrap();
     }
 
     pub fn delete(&self, object: &Object) {
-        self.send(object, Change::Delete(Deletion::scripted(object, Propagation::Background)));
+        self.send(
+            object,
+            Change::Delete(Deletion::scripted(object, Propagation::Background)),
+        );
     }
 
     /// Removes an object whatever its finalizers.
@@ -77,9 +99,14 @@ impl World {
             let is_going = |owner: &Object| owner.finalizers().any(|name| name == FOREGROUND);
             let is_held = |object: &Object| {
                 object.owners().is_empty()
-                    || objects.iter().any(|owner| object.is_owned_by(owner.uid()) && !is_going(owner))
+                    || objects
+                        .iter()
+                        .any(|owner| object.is_owned_by(owner.uid()) && !is_going(owner))
             };
-            if let Some(garbage) = objects.iter().find(|object| !object.is_terminating() && !is_held(object)) {
+            if let Some(garbage) = objects
+                .iter()
+                .find(|object| !object.is_terminating() && !is_held(object))
+            {
                 self.note_loss(garbage, true);
                 self.delete(garbage);
             } else if let Some(going) = objects.iter().find(|object| is_going(object)) {

@@ -17,7 +17,10 @@ type Stored = Arc<Mutex<Json>>;
 
 fn answer(stored: &mut Json, call: Call) -> Reply {
     if !call.url.contains("/leases") {
-        return Reply::Whole(200, json!({"resources": [{"name": "leases", "kind": "Lease", "namespaced": true}]}));
+        return Reply::Whole(
+            200,
+            json!({"resources": [{"name": "leases", "kind": "Lease", "namespaced": true}]}),
+        );
     }
     if call.method != Method::GET {
         let version = &stored["metadata"]["resourceVersion"];
@@ -59,11 +62,20 @@ impl Replica {
         let api = api.behind(fence.clone());
         let (announcer, terms) = mpsc::unbounded_channel();
         let election = tokio::spawn(Lease::new(&api, fence.clone(), "home", "leader").run(announcer));
-        Self { api, fence, terms, swallowed, election }
+        Self {
+            api,
+            fence,
+            terms,
+            swallowed,
+            election,
+        }
     }
 
     async fn term(&mut self) -> Term {
-        timeout(Duration::from_secs(60), self.terms.recv()).await.unwrap().unwrap()
+        timeout(Duration::from_secs(60), self.terms.recv())
+            .await
+            .unwrap()
+            .unwrap()
     }
 }
 
@@ -81,7 +93,11 @@ async fn a_leader_that_is_cut_off_stops_five_seconds_before_a_standby_starts() {
     let stopped = Instant::now();
     assert!(!first.fence.is_open() && !second.fence.is_open());
     let _term = second.term().await;
-    assert!((5..=7).contains(&stopped.elapsed().as_secs()), "{:?}", stopped.elapsed());
+    assert!(
+        (5..=7).contains(&stopped.elapsed().as_secs()),
+        "{:?}",
+        stopped.elapsed()
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -102,7 +118,10 @@ async fn a_renewal_that_is_swallowed_loses_nothing_and_frees_the_passes_from_the
     let term = leader.term().await;
     leader.swallowed.store(2, Ordering::Relaxed);
     let began = Instant::now();
-    assert_eq!(leader.api.get_json("/any").await.unwrap_err().kind, ErrorKind::Disconnected);
+    assert_eq!(
+        leader.api.get_json("/any").await.unwrap_err().kind,
+        ErrorKind::Disconnected
+    );
     assert!(began.elapsed() < Duration::from_secs(7));
     sleep(Duration::from_secs(60)).await;
     assert!(!term.lost.is_cancelled());

@@ -62,7 +62,10 @@ fn lost_in_templates(running: &Rule, new: &Rule) -> Option<Loss> {
             None => lost_in(""),
         };
         if let Some(path) = path {
-            return Some(Loss::TemplatePart { file: old.name.clone(), path: path.to_owned() });
+            return Some(Loss::TemplatePart {
+                file: old.name.clone(),
+                path: path.to_owned(),
+            });
         }
     }
     None
@@ -77,18 +80,29 @@ fn lost_parameter(running: &Revision, new: &Revision) -> Option<Loss> {
 
 fn lost_in_crds(running: &Revision, new: &Revision) -> Option<Loss> {
     running.crds.iter().find_map(|(name, old)| match new.crds.get(name) {
-        Some(new) => lost_path(old, new, "").map(|path| Loss::CrdField { crd: name.clone(), path }),
+        Some(new) => lost_path(old, new, "").map(|path| Loss::CrdField {
+            crd: name.clone(),
+            path,
+        }),
         None => Some(Loss::Crd(name.clone())),
     })
 }
 
 /// The path of something in `old` that `new` lacks. Both are the values of `key`, with which the path starts.
 fn lost_path(old: &Json, new: &Json, key: &str) -> Option<String> {
-    let below = |path: &str| if key.is_empty() { path.to_owned() } else { format!("{key}.{path}") };
+    let below = |path: &str| {
+        if key.is_empty() {
+            path.to_owned()
+        } else {
+            format!("{key}.{path}")
+        }
+    };
     let is_kept = match (old, new) {
         (Json::Null, _) => true,
         (Json::Object(old), Json::Object(_)) => {
-            let path = old.iter().find_map(|(name, value)| lost_path(value, &new[name], name))?;
+            let path = old
+                .iter()
+                .find_map(|(name, value)| lost_path(value, &new[name], name))?;
             return Some(below(&path));
         }
         (Json::Array(old), Json::Array(new)) if LISTS_OF_NAMES.contains(&key) => {

@@ -53,7 +53,10 @@ impl Outline {
 
     /// Returns the path of the line's first key.
     fn add_line(&mut self, parent: &str, line: &str) -> Option<String> {
-        let keys: Vec<&str> = KEY.captures_iter(line).filter_map(|found| Some(found.get(1)?.as_str())).collect();
+        let keys: Vec<&str> = KEY
+            .captures_iter(line)
+            .filter_map(|found| Some(found.get(1)?.as_str()))
+            .collect();
         let path = keys.first().map(|key| format!("{parent}.{key}"));
         match &path {
             None => self.add(parent, Part::Line, 1),
@@ -66,7 +69,11 @@ impl Outline {
         }
         if line.contains('[') {
             let lists = line.matches('[').count() - line.matches("[]").count();
-            self.add(path.as_deref().unwrap_or(parent), Part::Item, lists + line.matches(',').count());
+            self.add(
+                path.as_deref().unwrap_or(parent),
+                Part::Item,
+                lists + line.matches(',').count(),
+            );
         }
         path
     }
@@ -77,7 +84,10 @@ impl Outline {
 
     /// A path at which `new` has less than this one; empty for the top.
     pub fn lost_in(&self, new: &Self) -> Option<&str> {
-        let ((path, _), _) = self.0.iter().find(|(part, count)| new.0.get(part).unwrap_or(&0) < count)?;
+        let ((path, _), _) = self
+            .0
+            .iter()
+            .find(|(part, count)| new.0.get(part).unwrap_or(&0) < count)?;
         Some(path.trim_start_matches('.'))
     }
 }

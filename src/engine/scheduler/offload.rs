@@ -29,9 +29,16 @@ impl Offload {
         let mut pass = pin!(pass);
         poll_fn(|context| {
             let started = Instant::now();
-            let is_suspect = self.0.lock().is_some_and(|last| started.duration_since(last) < FORGIVEN_AFTER);
+            let is_suspect = self
+                .0
+                .lock()
+                .is_some_and(|last| started.duration_since(last) < FORGIVEN_AFTER);
             let mut poll = || pass.as_mut().poll(context);
-            let polled = if is_suspect && can_block { block_in_place(poll) } else { poll() };
+            let polled = if is_suspect && can_block {
+                block_in_place(poll)
+            } else {
+                poll()
+            };
             if started.elapsed() > LONG {
                 *self.0.lock() = Some(Instant::now());
             }

@@ -37,7 +37,10 @@ pub struct Publisher<'a> {
 
 impl<'a> Publisher<'a> {
     pub fn new(engine: &'a Engine) -> Self {
-        Self { engine, events: Recorder::new(engine.api.clone()) }
+        Self {
+            engine,
+            events: Recorder::new(engine.api.clone()),
+        }
     }
 
     pub fn publish(&self, finished: &Finished, published: &mut Published) {
@@ -63,7 +66,12 @@ impl<'a> Publisher<'a> {
         }
         if let Some(uid) = &reconciled.leftovers.parent_uid {
             let (namespace, name) = task.namespace_and_name();
-            let gone = Subject { kind: finished.parent_kind.clone(), namespace, name, uid };
+            let gone = Subject {
+                kind: finished.parent_kind.clone(),
+                namespace,
+                name,
+                uid,
+            };
             self.record_deletions(task, &gone, &reconciled.leftovers.deleted);
         }
         log_kept(task, reconciled, published);
@@ -80,11 +88,17 @@ impl<'a> Publisher<'a> {
             }
         }
         for (cause, keys) in by_cause {
-            let mut names = keys.iter().take(NAMED_IN_EVENT).map(ToString::to_string).collect::<Vec<_>>().join(", ");
+            let mut names = keys
+                .iter()
+                .take(NAMED_IN_EVENT)
+                .map(ToString::to_string)
+                .collect::<Vec<_>>()
+                .join(", ");
             if keys.len() > NAMED_IN_EVENT {
                 names += &format!(" and {} more", keys.len() - NAMED_IN_EVENT);
             }
-            self.events.deleted(&task.rule, parent, &format!("deleted {names}, because {cause}"));
+            self.events
+                .deleted(&task.rule, parent, &format!("deleted {names}, because {cause}"));
         }
     }
 
@@ -105,7 +119,10 @@ impl<'a> Publisher<'a> {
                 published.problems.push(fingerprint(problem));
             }
         }
-        let excess = published.problems.len().saturating_sub(report.problems.len().max(REMEMBERED_PROBLEMS));
+        let excess = published
+            .problems
+            .len()
+            .saturating_sub(report.problems.len().max(REMEMBERED_PROBLEMS));
         published.problems.drain(..excess);
     }
 }

@@ -7,7 +7,10 @@ use jiff::Timestamp;
 use super::{publish::Published, work::Finished};
 use crate::{backoff::Backoff, cluster::Subscription, pass::Next, sync::Memory};
 
-const RETRIES: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(120) };
+const RETRIES: Backoff = Backoff {
+    first: Duration::from_millis(100),
+    longest: Duration::from_secs(120),
+};
 /// Passes that follow each other at once before they are slowed.
 const FREE_REPEATS: u32 = 8;
 
@@ -23,7 +26,10 @@ pub struct Record {
 impl Record {
     /// For a parent that was there before its rule started.
     pub fn resumed() -> Self {
-        Self { memory: Memory::resumed(), ..Self::default() }
+        Self {
+            memory: Memory::resumed(),
+            ..Self::default()
+        }
     }
 
     /// Takes over what a pass has left, and returns how long until the next, if one is due with no signal.
@@ -68,9 +74,15 @@ mod tests {
     #[test]
     fn retries_slow_down_until_a_pass_succeeds() {
         let mut record = Record::default();
-        let failed = Next { retry: true, ..Next::default() };
+        let failed = Next {
+            retry: true,
+            ..Next::default()
+        };
         let delays: Vec<_> = (0..20).filter_map(|_| record.delay(failed, NOW)).collect();
-        assert!(delays[0] <= Duration::from_millis(200) && delays[19] >= Duration::from_secs(90), "{delays:?}");
+        assert!(
+            delays[0] <= Duration::from_millis(200) && delays[19] >= Duration::from_secs(90),
+            "{delays:?}"
+        );
         assert_eq!(record.delay(Next::default(), NOW), None);
         assert!(record.delay(failed, NOW) <= Some(Duration::from_millis(200)));
     }
@@ -78,8 +90,13 @@ mod tests {
     #[test]
     fn only_the_first_few_repeats_are_immediate() {
         let mut record = Record::default();
-        let again = Next { again: true, ..Next::default() };
-        let immediate = (0..20).filter(|_| record.delay(again, NOW) == Some(Duration::ZERO)).count();
+        let again = Next {
+            again: true,
+            ..Next::default()
+        };
+        let immediate = (0..20)
+            .filter(|_| record.delay(again, NOW) == Some(Duration::ZERO))
+            .count();
         assert_eq!(immediate, 7);
     }
 }

@@ -32,7 +32,10 @@ impl Scheduler<'_> {
             while self.is_starting() {
                 self.take_event(&mut inbox, &mut bound).await;
             }
-            let mut signals: Vec<Signal> = wake.into_iter().map(|task| Signal::Wake { task, version: None }).collect();
+            let mut signals: Vec<Signal> = wake
+                .into_iter()
+                .map(|task| Signal::Wake { task, version: None })
+                .collect();
             while let Ok(signal) = inbox.try_recv() {
                 signals.push(signal);
             }
@@ -60,7 +63,11 @@ impl Scheduler<'_> {
 
     fn is_starting(&self) -> bool {
         let set = self.engine.rules.borrow();
-        set.offers.keys().any(|name| self.rules.get(name).is_none_or(|rule| rule.obstacle == Some(Obstacle::Listing)))
+        set.offers.keys().any(|name| {
+            self.rules
+                .get(name)
+                .is_none_or(|rule| rule.obstacle == Some(Obstacle::Listing))
+        })
     }
 }
 

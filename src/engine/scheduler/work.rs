@@ -55,7 +55,11 @@ pub async fn run(
 ) -> Finished {
     let started = Instant::now();
     let cluster = Live::new(&connection, &binding.stores, &task);
-    let job = Job { rule: &binding.rule, options: &binding.options, cluster: &cluster };
+    let job = Job {
+        rule: &binding.rule,
+        options: &binding.options,
+        cluster: &cluster,
+    };
     let (namespace, name) = task.namespace_and_name();
     let key = binding.rule.parent.key(namespace, name);
     let pass = async {
@@ -74,11 +78,25 @@ pub async fn run(
             (reconciled, failure)
         }
         Err(_) => {
-            let nothing = Reconciled { report: None, leftovers: Leftovers::default() };
-            (nothing, Some("a bug in Operule or in a hook; please report it".to_owned()))
+            let nothing = Reconciled {
+                report: None,
+                leftovers: Leftovers::default(),
+            };
+            (
+                nothing,
+                Some("a bug in Operule or in a hook; please report it".to_owned()),
+            )
         }
     };
     let subscriptions = cluster.into_subscriptions();
     let parent_kind = binding.rule.parent.clone();
-    Finished { task, parent_kind, reconciled, failure, memory, subscriptions, took: started.elapsed() }
+    Finished {
+        task,
+        parent_kind,
+        reconciled,
+        failure,
+        memory,
+        subscriptions,
+        took: started.elapsed(),
+    }
 }

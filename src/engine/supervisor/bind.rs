@@ -60,16 +60,23 @@ struct Tenure {
 impl Binding {
     pub fn obstacle(&self) -> Option<Obstacle> {
         let current = self.stores.children.len() - self.departed.len();
-        let children = self.stores.children.iter().enumerate().map(|(at, store)| match store.health() {
-            // A missing right is the installation's fault. Any other failure holds up only the children of that kind.
-            Health::Failed(error) if at >= current || !matches!(error.code, 401 | 403) => Health::Ready,
-            health => health,
-        });
-        std::iter::once(self.stores.parents.health()).chain(children).find_map(|health| match health {
-            Health::Ready => None,
-            Health::Listing => Some(Obstacle::Listing),
-            Health::Failed(error) => Some(Obstacle::Failed(error)),
-        })
+        let children = self
+            .stores
+            .children
+            .iter()
+            .enumerate()
+            .map(|(at, store)| match store.health() {
+                // A missing right is the installation's fault. Any other failure holds up only the children of that kind.
+                Health::Failed(error) if at >= current || !matches!(error.code, 401 | 403) => Health::Ready,
+                health => health,
+            });
+        std::iter::once(self.stores.parents.health())
+            .chain(children)
+            .find_map(|health| match health {
+                Health::Ready => None,
+                Health::Listing => Some(Obstacle::Listing),
+                Health::Failed(error) => Some(Obstacle::Failed(error)),
+            })
     }
 
     fn departed_stores(&self) -> impl Iterator<Item = (&ChildKind, &Watched)> {
@@ -84,7 +91,11 @@ impl Binding {
             let is_seen = |kept: &ChildKind| seal.object.is_of(&kept.kind) && (kept.any_namespace || is_at_home);
             *seal.rule == *self.rule.name && !current.iter().any(is_seen)
         };
-        store.names().iter().filter_map(|name| Seal::of(&store.get(name)?)).any(is_leftover)
+        store
+            .names()
+            .iter()
+            .filter_map(|name| Seal::of(&store.get(name)?))
+            .any(is_leftover)
     }
 }
 
@@ -116,7 +127,9 @@ impl<'a> Binder<'a> {
 
     /// Whether a running rule has a kind that is yet to be struck off the ledger.
     pub fn has_departed_kinds(&self) -> bool {
-        self.bindings.values().any(|binding| !binding.departed.is_empty() && !binding.tenure.is_retired)
+        self.bindings
+            .values()
+            .any(|binding| !binding.departed.is_empty() && !binding.tenure.is_retired)
     }
 
     /// The departed kinds of which nothing is left to prune, each with its rule.
@@ -154,7 +167,11 @@ impl<'a> Binder<'a> {
         let shared = Options {
             removed_rules: Arc::new(entries.keys().filter(|name| !known.contains(*name)).cloned().collect()),
             retired_rules: Arc::new(
-                self.bindings.iter().filter(is_retired).map(|(name, _)| name.to_string()).collect(),
+                self.bindings
+                    .iter()
+                    .filter(is_retired)
+                    .map(|(name, _)| name.to_string())
+                    .collect(),
             ),
             restore_wait: self.engine.restore_wait,
             generator_seats: Some(self.generator_seats.clone()),
@@ -176,14 +193,26 @@ impl<'a> Binder<'a> {
                 (old.tenure, old.options.is_replaced.clone())
             } else {
                 tracing::info!(rule = &**name, "rule removed; its children stay");
-                (Tenure { is_retired: true, ..self.new_tenure(Timestamp::now()) }, CancellationToken::new())
+                (
+                    Tenure {
+                        is_retired: true,
+                        ..self.new_tenure(Timestamp::now())
+                    },
+                    CancellationToken::new(),
+                )
             };
             if !old.options.former_finalizers.is_empty() {
-                bindings.insert(name.clone(), self.binding(&old.rule, tenure, is_replaced, &shared, entries));
+                bindings.insert(
+                    name.clone(),
+                    self.binding(&old.rule, tenure, is_replaced, &shared, entries),
+                );
             }
         }
         for (name, old) in &self.bindings {
-            if bindings.get(name).is_none_or(|new| new.options.is_replaced != old.options.is_replaced) {
+            if bindings
+                .get(name)
+                .is_none_or(|new| new.options.is_replaced != old.options.is_replaced)
+            {
                 old.options.is_replaced.cancel();
             }
         }
@@ -203,7 +232,12 @@ impl<'a> Binder<'a> {
         } else {
             (after(seen, delay), after(seen, delay))
         };
-        Tenure { is_retired: false, bound_at: now, hold_deletions_until, hold_departed_until }
+        Tenure {
+            is_retired: false,
+            bound_at: now,
+            hold_deletions_until,
+            hold_departed_until,
+        }
     }
 
     fn binding(
@@ -219,7 +253,11 @@ impl<'a> Binder<'a> {
         let departed: Vec<ChildKind> = entry.children.difference(&current).cloned().collect();
         let stores = RuleStores {
             parents: self.watch_parents(rule),
-            children: current.iter().chain(&departed).map(|child| self.watch_children(child)).collect(),
+            children: current
+                .iter()
+                .chain(&departed)
+                .map(|child| self.watch_children(child))
+                .collect(),
         };
         let options = Options {
             mode: if tenure.is_retired { Mode::Retired } else { Mode::Normal },
@@ -230,7 +268,13 @@ impl<'a> Binder<'a> {
             is_replaced,
             ..shared.clone()
         };
-        Arc::new(Binding { rule: rule.clone(), stores, departed, options, tenure })
+        Arc::new(Binding {
+            rule: rule.clone(),
+            stores,
+            departed,
+            options,
+            tenure,
+        })
     }
 
     fn watch_parents(&self, rule: &Rule) -> Watched {
@@ -244,9 +288,16 @@ impl<'a> Binder<'a> {
     }
 
     fn watch_children(&self, child: &ChildKind) -> Watched {
-        let namespaces =
-            if child.any_namespace { Namespaces::All } else { self.engine.share.namespace.as_str().into() };
-        let query = Query { kind: child.kind.clone(), namespaces, selector: LABEL.to_owned() };
+        let namespaces = if child.any_namespace {
+            Namespaces::All
+        } else {
+            self.engine.share.namespace.as_str().into()
+        };
+        let query = Query {
+            kind: child.kind.clone(),
+            namespaces,
+            selector: LABEL.to_owned(),
+        };
         self.connection.watches.store(query, Role::Children)
     }
 }

@@ -76,7 +76,13 @@ impl Situation<'_> {
             if until.is_some_and(|until| until <= self.now) {
                 decision.ends.push(name.clone());
             } else {
-                decision.waits.insert(name.clone(), Wait { reason: Reason::Removes, until });
+                decision.waits.insert(
+                    name.clone(),
+                    Wait {
+                        reason: Reason::Removes,
+                        until,
+                    },
+                );
                 leaving.push((&*running.revision.rule, until));
             }
         }
@@ -112,13 +118,19 @@ impl Situation<'_> {
             return None;
         }
         let loss = takes_away(&running.revision, &offer.revision)?;
-        Some(Wait { reason: Reason::TakesAway(loss), until: Some(until) })
+        Some(Wait {
+            reason: Reason::TakesAway(loss),
+            until: Some(until),
+        })
     }
 
     fn wait_to_start(&self, offer: &Offer, leaving: &[(&Rule, Option<Timestamp>)]) -> Option<Wait> {
         let rule = &offer.revision.rule;
         if let Some((former, until)) = leaving.iter().find(|(former, _)| have_same_parent(former, rule)) {
-            return Some(Wait { reason: Reason::MayReplace(former.name.clone()), until: *until });
+            return Some(Wait {
+                reason: Reason::MayReplace(former.name.clone()),
+                until: *until,
+            });
         }
         // Only a rule that has run has something to lose, and files older than the ledger are those that it ran with.
         // The API server's times are in whole seconds.
@@ -132,7 +144,10 @@ impl Situation<'_> {
             return None;
         }
         let until = if offer.withdrawn.is_some() { None } else { Some(until) };
-        Some(Wait { reason: Reason::JustSaved, until })
+        Some(Wait {
+            reason: Reason::JustSaved,
+            until,
+        })
     }
 }
 
@@ -153,20 +168,36 @@ mod tests {
 
     fn offer(name: &str, body: &str, seen: i64) -> Offer {
         let revision = load(&[("rules/r.yaml", &rule(name, body))]).remove(0);
-        Offer { revision: Arc::new(revision), seen: at(seen), withdrawn: None }
+        Offer {
+            revision: Arc::new(revision),
+            seen: at(seen),
+            withdrawn: None,
+        }
     }
 
     fn by_name(offers: &[Offer]) -> Offers {
-        offers.iter().map(|offer| (offer.revision.rule.name.clone(), offer.clone())).collect()
+        offers
+            .iter()
+            .map(|offer| (offer.revision.rule.name.clone(), offer.clone()))
+            .collect()
     }
 
     fn set(offers: &[Offer]) -> RuleSet {
-        RuleSet { offers: by_name(offers), ..RuleSet::default() }
+        RuleSet {
+            offers: by_name(offers),
+            ..RuleSet::default()
+        }
     }
 
     fn without_r(offers: &[Offer], since: Option<i64>) -> RuleSet {
-        let removal = Removal { file: "rules/r.yaml".to_owned(), since: since.map(at) };
-        RuleSet { removals: [("r".into(), removal)].into(), ..set(offers) }
+        let removal = Removal {
+            file: "rules/r.yaml".to_owned(),
+            since: since.map(at),
+        };
+        RuleSet {
+            removals: [("r".into(), removal)].into(),
+            ..set(offers)
+        }
     }
 
     /// With a delay of 10 s, and a ledger from second 50 that knows `r`.
@@ -194,7 +225,10 @@ mod tests {
     #[test]
     fn only_what_takes_away_waits_and_from_when_it_was_first_seen() {
         let running = [offer("r", WHOLE, 0)];
-        assert_eq!(decide(&running, &set(&[offer("r", "status: {a: 3, b: 2, c: 1}", 100)]), 100), "r starts");
+        assert_eq!(
+            decide(&running, &set(&[offer("r", "status: {a: 3, b: 2, c: 1}", 100)]), 100),
+            "r starts"
+        );
         let less = set(&[offer("r", LESS, 100)]);
         assert_eq!(decide(&running, &less, 109), "r waits until 110");
         assert_eq!(decide(&running, &less, 110), "r starts");
@@ -203,10 +237,16 @@ mod tests {
 
     #[test]
     fn a_version_that_broke_before_its_time_never_runs() {
-        let withdrawn = set(&[Offer { withdrawn: Some(at(102)), ..offer("r", LESS, 100) }]);
+        let withdrawn = set(&[Offer {
+            withdrawn: Some(at(102)),
+            ..offer("r", LESS, 100)
+        }]);
         assert_eq!(decide(&[offer("r", WHOLE, 0)], &withdrawn, 200), "");
         assert_eq!(decide(&[], &withdrawn, 200), "r waits");
-        let stood = set(&[Offer { withdrawn: Some(at(150)), ..offer("r", LESS, 100) }]);
+        let stood = set(&[Offer {
+            withdrawn: Some(at(150)),
+            ..offer("r", LESS, 100)
+        }]);
         assert_eq!(decide(&[], &stood, 200), "r starts");
     }
 

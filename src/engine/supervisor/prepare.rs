@@ -68,8 +68,18 @@ pub struct Preparation<'a> {
 impl<'a> Preparation<'a> {
     /// `starts` are to join or replace `running`. `entries` is what the ledger holds now.
     pub fn new(engine: &'a Engine, running: &'a Offers, starts: Offers, entries: Entries) -> Self {
-        let prepared = Prepared { starts, refusals: BTreeMap::new(), entries, ledger_error: None };
-        Self { engine, running, installations: BTreeMap::new(), prepared }
+        let prepared = Prepared {
+            starts,
+            refusals: BTreeMap::new(),
+            entries,
+            ledger_error: None,
+        };
+        Self {
+            engine,
+            running,
+            installations: BTreeMap::new(),
+            prepared,
+        }
     }
 
     /// Also strikes the `emptied` kinds off the ledger.
@@ -108,7 +118,13 @@ impl<'a> Preparation<'a> {
             for (crd, old) in &staying.revision.crds {
                 for (name, offer) in starts {
                     if offer.revision.crds.get(crd).is_some_and(|new| new != old) {
-                        return Some((name.clone(), Refusal::SharedCrd { crd: crd.clone(), rule: rule.clone() }));
+                        return Some((
+                            name.clone(),
+                            Refusal::SharedCrd {
+                                crd: crd.clone(),
+                                rule: rule.clone(),
+                            },
+                        ));
                     }
                 }
             }
@@ -117,11 +133,21 @@ impl<'a> Preparation<'a> {
     }
 
     fn wanted_crds(&self) -> BTreeMap<String, Arc<Json>> {
-        self.prepared.starts.values().flat_map(|offer| offer.revision.crds.clone()).collect()
+        self.prepared
+            .starts
+            .values()
+            .flat_map(|offer| offer.revision.crds.clone())
+            .collect()
     }
 
     fn refuse_crd(&mut self, name: &str, error: crds::Error) {
-        self.refuse(&Refusal::Crd { name: name.to_owned(), error }, |revision| revision.crds.contains_key(name));
+        self.refuse(
+            &Refusal::Crd {
+                name: name.to_owned(),
+                error,
+            },
+            |revision| revision.crds.contains_key(name),
+        );
     }
 
     async fn try_crds(&mut self) {
@@ -146,7 +172,9 @@ impl<'a> Preparation<'a> {
     fn changed_parents(&self) -> Vec<(Arc<str>, Kind, Kind)> {
         let mut changed = Vec::new();
         for (name, offer) in &self.prepared.starts {
-            let Some(running) = self.running.get(name) else { continue };
+            let Some(running) = self.running.get(name) else {
+                continue;
+            };
             let old = &running.revision.rule.parent;
             let new = &offer.revision.rule.parent;
             if old != new {
@@ -158,7 +186,9 @@ impl<'a> Preparation<'a> {
 
     fn will_serve(&self, kind: &Kind) -> bool {
         let written = self.installations.values().filter_map(Installation::written);
-        written.flat_map(|written| crd::Crd::new(written).served_versions()).any(|version| version.kind() == *kind)
+        written
+            .flat_map(|written| crd::Crd::new(written).served_versions())
+            .any(|version| version.kind() == *kind)
     }
 
     /// A rule does not leave a parent kind that is served for one that is not.
@@ -184,7 +214,10 @@ impl<'a> Preparation<'a> {
                 }
             }
             for (name, offer) in self.running.iter().chain(&self.prepared.starts) {
-                entries.entry(name.to_string()).or_default().add(Entry::of(&offer.revision.rule));
+                entries
+                    .entry(name.to_string())
+                    .or_default()
+                    .add(Entry::of(&offer.revision.rule));
             }
         };
         match ledger.update(edit).await {
@@ -201,7 +234,9 @@ impl<'a> Preparation<'a> {
                     self.prepared.ledger_error = Some(error);
                     return;
                 }
-                self.refuse(&Refusal::Ledger(error), |revision| !recorded.contains(&revision.rule.name));
+                self.refuse(&Refusal::Ledger(error), |revision| {
+                    !recorded.contains(&revision.rule.name)
+                });
             }
         }
     }
@@ -209,7 +244,11 @@ impl<'a> Preparation<'a> {
     async fn install_crds(&mut self) {
         let names: Vec<String> = self.installations.keys().cloned().collect();
         for name in names {
-            let is_wanted = self.prepared.starts.values().any(|offer| offer.revision.crds.contains_key(&name));
+            let is_wanted = self
+                .prepared
+                .starts
+                .values()
+                .any(|offer| offer.revision.crds.contains_key(&name));
             if is_wanted && let Err(error) = self.installations[&name].carry_out(&self.engine.api).await {
                 self.refuse_crd(&name, error.into());
             }

@@ -35,7 +35,9 @@ enum KeyFields<'a> {
 
 impl KeyFields<'_> {
     fn key_of<'v>(&self, item: &'v Json) -> ItemKey<'v> {
-        let Self::Named(names) = self else { return vec![("", item)] };
+        let Self::Named(names) = self else {
+            return vec![("", item)];
+        };
         let fields = entries(item).map(|(name, value)| (name.as_str(), value));
         let mut key: ItemKey<'v> = fields.filter(|(name, _)| names.contains(name)).collect();
         key.sort_unstable_by_key(|(name, _)| *name);
@@ -74,7 +76,10 @@ impl<'a> Members<'a> {
             let key = key_fields.key_of(item);
             let names: Vec<&str> = key.iter().map(|(name, _)| *name).collect();
             if !names.is_empty() {
-                by_choice.entry((Reverse(names.len()), names)).or_default().push((position, key));
+                by_choice
+                    .entry((Reverse(names.len()), names))
+                    .or_default()
+                    .push((position, key));
             }
         }
         let mut is_used = vec![false; self.0.len()];
@@ -101,8 +106,11 @@ impl<'a> Members<'a> {
     /// By a member's name, the positions of its items in a stored list, where every key field is filled in.
     pub fn positions(&self, stored: &[Json]) -> HashMap<&'a str, Vec<usize>> {
         let key_fields = self.key_fields();
-        let names: HashMap<ItemKey<'_>, &'a str> =
-            self.0.iter().map(|member| (key_fields.key_of(&member.identity), member.name)).collect();
+        let names: HashMap<ItemKey<'_>, &'a str> = self
+            .0
+            .iter()
+            .map(|member| (key_fields.key_of(&member.identity), member.name))
+            .collect();
         let mut positions = HashMap::<_, Vec<usize>>::new();
         for (position, item) in stored.iter().enumerate() {
             if let Some(name) = names.get(&key_fields.key_of(item)) {

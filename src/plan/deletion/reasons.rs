@@ -76,7 +76,10 @@ impl fmt::Display for Kept {
             Self::ParentPaused => f.write_str("the parent is paused"),
             Self::ParentInvalid => f.write_str("the parent does not pass `validate`"),
             Self::HiddenField(field) => {
-                write!(f, "the parent sets `{field}`, which the rule has and the cluster's CRD no longer does")
+                write!(
+                    f,
+                    "the parent sets `{field}`, which the rule has and the cluster's CRD no longer does"
+                )
             }
             Self::PruneDelay(_) => f.write_str("the prune delay is not over"),
             Self::NamesUnknown { child } => write!(f, "not every name of the child `{child}` is known"),

@@ -30,11 +30,23 @@ fn claim(keep: Option<Keep>) -> Object {
 
 fn good(parent: &Object) -> Evidence<'_> {
     let now = Timestamp::UNIX_EPOCH;
-    Evidence { parent, is_latest: true, is_valid: true, hidden_field: None, not_before: now, now }
+    Evidence {
+        parent,
+        is_latest: true,
+        is_valid: true,
+        hidden_field: None,
+        not_before: now,
+        now,
+    }
 }
 
 fn prune(evidence: Evidence<'_>, keep: Option<Keep>) -> Case<'_> {
-    Case::Change { cause: Cause::Unwanted { child: "c".into() }, evidence, keep, doubt: None }
+    Case::Change {
+        cause: Cause::Unwanted { child: "c".into() },
+        evidence,
+        keep,
+        doubt: None,
+    }
 }
 
 fn kept(object: &Object, case: Case<'_>) -> Option<Kept> {
@@ -50,11 +62,29 @@ fn a_prune_needs_every_piece_of_evidence() {
     let all = good(&parent);
     for (evidence, wanted) in [
         (all, None),
-        (Evidence { is_latest: false, ..all }, Some(Kept::Outdated)),
+        (
+            Evidence {
+                is_latest: false,
+                ..all
+            },
+            Some(Kept::Outdated),
+        ),
         (Evidence { is_valid: false, ..all }, Some(Kept::ParentInvalid)),
         (Evidence { parent: &paused, ..all }, Some(Kept::ParentPaused)),
-        (Evidence { hidden_field: Some("spec.a"), ..all }, Some(Kept::HiddenField("spec.a".into()))),
-        (Evidence { not_before: Timestamp::MAX, ..all }, Some(Kept::PruneDelay(Timestamp::MAX))),
+        (
+            Evidence {
+                hidden_field: Some("spec.a"),
+                ..all
+            },
+            Some(Kept::HiddenField("spec.a".into())),
+        ),
+        (
+            Evidence {
+                not_before: Timestamp::MAX,
+                ..all
+            },
+            Some(Kept::PruneDelay(Timestamp::MAX)),
+        ),
     ] {
         assert_eq!(kept(&claim(None), prune(evidence, None)), wanted);
     }
@@ -69,9 +99,19 @@ fn keep_counts_whether_the_rule_or_the_seal_says_it() {
             let claim = claim(in_seal);
             assert_eq!(kept(&claim, prune(good(&parent), in_rule)), Some(Kept::Keep(keep)));
             for case in [
-                Case::Teardown { parent: &going, keep: in_rule },
-                Case::LeftBehind { keep: in_rule, was_seen_with_parent: true, is_cleanup: false },
-                Case::Requested { keep: in_rule, is_named: false },
+                Case::Teardown {
+                    parent: &going,
+                    keep: in_rule,
+                },
+                Case::LeftBehind {
+                    keep: in_rule,
+                    was_seen_with_parent: true,
+                    is_cleanup: false,
+                },
+                Case::Requested {
+                    keep: in_rule,
+                    is_named: false,
+                },
             ] {
                 assert_eq!(kept(&claim, case).is_some(), keep == Keep::Always);
             }
@@ -82,10 +122,33 @@ fn keep_counts_whether_the_rule_or_the_seal_says_it() {
 #[test]
 fn neither_a_teardown_nor_a_sweep_goes_on_a_guess() {
     let claim = claim(None);
-    assert_eq!(kept(&claim, Case::Teardown { parent: &parent(), keep: None }), Some(Kept::NoEvidence));
-    let unseen = Case::LeftBehind { keep: None, was_seen_with_parent: false, is_cleanup: false };
+    assert_eq!(
+        kept(
+            &claim,
+            Case::Teardown {
+                parent: &parent(),
+                keep: None
+            }
+        ),
+        Some(Kept::NoEvidence)
+    );
+    let unseen = Case::LeftBehind {
+        keep: None,
+        was_seen_with_parent: false,
+        is_cleanup: false,
+    };
     assert_eq!(kept(&claim, unseen), Some(Kept::NoEvidence));
-    assert_eq!(kept(&claim, Case::LeftBehind { keep: None, was_seen_with_parent: false, is_cleanup: true }), None);
+    assert_eq!(
+        kept(
+            &claim,
+            Case::LeftBehind {
+                keep: None,
+                was_seen_with_parent: false,
+                is_cleanup: true
+            }
+        ),
+        None
+    );
 }
 
 #[test]

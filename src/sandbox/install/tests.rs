@@ -34,16 +34,26 @@ fn release_files() -> Files {
     let mut files = Files::new();
     for name in ["kube-apiserver", "kube-controller-manager", "kubectl"] {
         files.insert(kubernetes_path(name), name.into());
-        files.insert(kubernetes_path(&format!("{name}.sha256")), sha256(name.as_bytes()).into());
+        files.insert(
+            kubernetes_path(&format!("{name}.sha256")),
+            sha256(name.as_bytes()).into(),
+        );
     }
     let mut archive = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), Default::default()));
     for name in ["etcdctl", "etcd"] {
         let mut header = tar::Header::new_gnu();
         header.set_size(name.len() as u64);
-        archive.append_data(&mut header, format!("etcd-release/{name}"), name.as_bytes()).unwrap();
+        archive
+            .append_data(&mut header, format!("etcd-release/{name}"), name.as_bytes())
+            .unwrap();
     }
     let archive = archive.into_inner().unwrap().finish().unwrap();
-    let sums = format!("{}  another.zip\n{}  {}\n", sha256(b"another"), sha256(&archive), etcd_archive());
+    let sums = format!(
+        "{}  another.zip\n{}  {}\n",
+        sha256(b"another"),
+        sha256(&archive),
+        etcd_archive()
+    );
     files.insert(etcd_path("SHA256SUMS"), sums.into());
     files.insert(etcd_path(&etcd_archive()), archive);
     files
@@ -67,16 +77,36 @@ async fn serve(files: Files) -> (Releases, Arc<Mutex<Vec<String>>>) {
             tokio::spawn(hyper::server::conn::http1::Builder::new().serve_connection(stream, service.clone()));
         }
     });
-    (Releases { kubernetes_url: format!("{url}/kubernetes"), etcd_url: format!("{url}/etcd"), use_proxy: false }, asked)
+    (
+        Releases {
+            kubernetes_url: format!("{url}/kubernetes"),
+            etcd_url: format!("{url}/etcd"),
+            use_proxy: false,
+        },
+        asked,
+    )
 }
 
 fn installer(cache: &tempfile::TempDir, releases: Releases) -> Installer {
-    Installer { cache: cache.path().into(), version: "1.2.3".into(), package_managers: vec![], releases }
+    Installer {
+        cache: cache.path().into(),
+        version: "1.2.3".into(),
+        package_managers: vec![],
+        releases,
+    }
 }
 
 fn assert_installed(binaries: Binaries) {
-    for path in [binaries.etcd, binaries.api_server, binaries.controller_manager, binaries.kubectl.unwrap()] {
-        assert_eq!(fs::read_to_string(&path).unwrap(), path.file_name().unwrap().to_str().unwrap());
+    for path in [
+        binaries.etcd,
+        binaries.api_server,
+        binaries.controller_manager,
+        binaries.kubectl.unwrap(),
+    ] {
+        assert_eq!(
+            fs::read_to_string(&path).unwrap(),
+            path.file_name().unwrap().to_str().unwrap()
+        );
     }
 }
 
@@ -123,7 +153,10 @@ async fn a_file_with_the_wrong_checksum_is_refused() {
         let mut files = release_files();
         files.insert(path.clone(), "altered".into());
         let error = refusal(files).await;
-        assert!(error.contains(&format!("{path}: its SHA-256 checksum is {}", sha256(b"altered"))), "{error}");
+        assert!(
+            error.contains(&format!("{path}: its SHA-256 checksum is {}", sha256(b"altered"))),
+            "{error}"
+        );
     }
 }
 
@@ -157,10 +190,19 @@ fn only_full_versions_are_accepted() {
 #[tokio::test]
 #[ignore = "installs from conda-forge into the user's cache; needs micromamba, mamba or conda"]
 async fn conda_forge_has_the_version_to_install() {
-    let installer = Installer { releases: serve(Files::new()).await.0, ..Installer::from_env().unwrap() };
+    let installer = Installer {
+        releases: serve(Files::new()).await.0,
+        ..Installer::from_env().unwrap()
+    };
     let binaries = installer.cached_or_install().await.unwrap();
-    let output = std::process::Command::new(&binaries.api_server).arg("--version").output().unwrap();
-    assert!(String::from_utf8_lossy(&output.stdout).contains(&installer.version), "{output:?}");
+    let output = std::process::Command::new(&binaries.api_server)
+        .arg("--version")
+        .output()
+        .unwrap();
+    assert!(
+        String::from_utf8_lossy(&output.stdout).contains(&installer.version),
+        "{output:?}"
+    );
     assert!(binaries.kubectl.is_some());
     assert_eq!(installer.cached(), Some(binaries));
 }

@@ -77,7 +77,9 @@ fn share() -> Share {
 pub async fn remove_ledger(stage: &Stage) -> Result<(), ApiError> {
     let share = share();
     let kind = ledger::kind();
-    stage.remove(&kind, &kind.key(&share.home, &share.object_name("ledger"))).await
+    stage
+        .remove(&kind, &kind.key(&share.home, &share.object_name("ledger")))
+        .await
 }
 
 impl RealEngine {
@@ -106,15 +108,25 @@ impl RealEngine {
             metrics,
             observer: None,
         };
-        let passes = Arc::new(Passes { stage: stage.clone(), journal: journal.clone(), ends: Mutex::default() });
-        Ok(Self { harnessed: Harnessed::new(engine, passes.clone()), passes, retried_in: (stage.now(), Vec::new()) })
+        let passes = Arc::new(Passes {
+            stage: stage.clone(),
+            journal: journal.clone(),
+            ends: Mutex::default(),
+        });
+        Ok(Self {
+            harnessed: Harnessed::new(engine, passes.clone()),
+            passes,
+            retried_in: (stage.now(), Vec::new()),
+        })
     }
 
     pub async fn round(&mut self) -> Result<Activity, Error> {
         self.catch_up().await?;
         let due = self.due();
         let round = tokio::time::timeout(ROUND_PATIENCE, self.harnessed.round(due));
-        let Ok(Some(passes)) = round.await else { return Err(Error::Stalled) };
+        let Ok(Some(passes)) = round.await else {
+            return Err(Error::Stalled);
+        };
         for end in self.passes.ends.lock().values() {
             match end {
                 End::Unfinished(parent) => return Err(Error::Panicked(parent.clone())),
@@ -156,17 +168,26 @@ impl RealEngine {
             }
         };
         let ends = self.passes.ends.lock();
-        ends.iter().filter(|(_, end)| is_due(end)).map(|(task, _)| task.clone()).collect()
+        ends.iter()
+            .filter(|(_, end)| is_due(end))
+            .map(|(task, _)| task.clone())
+            .collect()
     }
 }
 
 #[async_trait]
 impl Harness for Passes {
     async fn reconcile(&self, job: Job<'_>, key: &Key, parent: Option<Object>, memory: &mut Memory) -> Reconciled {
-        let task = Task { rule: job.rule.name.clone(), parent: format!("{}/{}", key.namespace, key.name).into() };
+        let task = Task {
+            rule: job.rule.name.clone(),
+            parent: format!("{}/{}", key.namespace, key.name).into(),
+        };
         if parent.is_some() && !self.stage.possible_parents().contains(key) {
             self.ends.lock().insert(task, End::Ignored(key.clone()));
-            return Reconciled { report: None, leftovers: Leftovers::default() };
+            return Reconciled {
+                report: None,
+                leftovers: Leftovers::default(),
+            };
         }
         self.ends.lock().insert(task.clone(), End::Unfinished(key.clone()));
 
@@ -178,7 +199,11 @@ impl Harness for Passes {
         };
         let view = View::new(&self.stage, job.cluster);
         let parent = parent.map(|parent| self.stage.retime(parent));
-        let job = Job { rule: job.rule, options: &options, cluster: &view };
+        let job = Job {
+            rule: job.rule,
+            options: &options,
+            cluster: &view,
+        };
         let reconciled = pass::reconcile(job, key, parent, memory).await;
 
         let mut journal = self.journal.lock();
@@ -193,7 +218,10 @@ impl Harness for Passes {
         }
         let end = match &reconciled.leftovers.failure {
             Some(error) => End::Failed(error.clone()),
-            None => End::Finished { next, replies: view.into_replies() },
+            None => End::Finished {
+                next,
+                replies: view.into_replies(),
+            },
         };
         self.ends.lock().insert(task, end);
         reconciled

@@ -56,8 +56,16 @@ impl StandIn {
         self.living.clear();
         let mut activity = Activity::AtRest;
         for rule in &self.rules {
-            let job = Job { rule, options: &self.options, cluster: stage };
-            for key in stage.possible_parents().into_iter().filter(|key| key.is_of(&rule.parent)) {
+            let job = Job {
+                rule,
+                options: &self.options,
+                cluster: stage,
+            };
+            for key in stage
+                .possible_parents()
+                .into_iter()
+                .filter(|key| key.is_of(&rule.parent))
+            {
                 let task = (key.clone(), rule.name.clone());
                 let parent = stage.read(&rule.parent, &key).await?;
                 let memory = self.memories.entry(task.clone()).or_default();

@@ -24,7 +24,11 @@ pub struct View<'a> {
 
 impl<'a> View<'a> {
     pub fn new(stage: &'a Stage, live: &'a dyn Cluster) -> Self {
-        Self { stage, live, replies: Mutex::default() }
+        Self {
+            stage,
+            live,
+            replies: Mutex::default(),
+        }
     }
 
     pub fn into_replies(self) -> Replies {
@@ -91,7 +95,9 @@ impl Cluster for View<'_> {
     }
 
     async fn poll(&self, poll: Poll) -> std::result::Result<Arc<Json>, String> {
-        self.replies.lock().insert(poll.url.clone(), self.stage.reply(&poll.url));
+        self.replies
+            .lock()
+            .insert(poll.url.clone(), self.stage.reply(&poll.url));
         self.stage.poll(poll).await
     }
 

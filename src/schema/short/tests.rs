@@ -7,7 +7,9 @@ use crate::{
 };
 
 fn crd(schema: Value) -> Result<Value, Vec<Finding>> {
-    serde_json::from_value::<ShortSchema>(schema).unwrap().crd("example.com/v1", "Website")
+    serde_json::from_value::<ShortSchema>(schema)
+        .unwrap()
+        .crd("example.com/v1", "Website")
 }
 
 fn version(schema: Value) -> Value {
@@ -31,25 +33,50 @@ fn a_kind_gets_its_names_status_and_standard_columns() {
     let version = &crd["spec"]["versions"][0];
     assert_eq!(version["subresources"], json!({"status": {}}));
     let status = &version["schema"]["openAPIV3Schema"]["properties"]["status"];
-    assert_eq!(node::field_names(status), ["available", "conditions", "observedGeneration"]);
+    assert_eq!(
+        node::field_names(status),
+        ["available", "conditions", "observedGeneration"]
+    );
     let columns = version["additionalPrinterColumns"].as_array().unwrap();
-    assert_eq!(columns.iter().map(|it| &it["name"]).collect::<Vec<_>>(), ["Ready", "Reason", "Message", "Age"]);
+    assert_eq!(
+        columns.iter().map(|it| &it["name"]).collect::<Vec<_>>(),
+        ["Ready", "Reason", "Message", "Age"]
+    );
 }
 
 #[test]
 fn markers_are_read_by_the_type_of_their_field() {
     for (text, expected) in [
-        ("string | default=2 minLength=1", json!({"type": "string", "default": "2", "minLength": 1})),
+        (
+            "string | default=2 minLength=1",
+            json!({"type": "string", "default": "2", "minLength": 1}),
+        ),
         (
             "string | enum=\"a, b\" description='A b'",
             json!({"type": "string", "enum": ["a", "b"], "description": "A b"}),
         ),
-        ("integer | enum=1,2 default=\"2\"", json!({"type": "integer", "enum": [1, 2], "default": 2})),
-        ("float | minimum=-0.5 maximum=1", json!({"type": "number", "minimum": -0.5, "maximum": 1})),
-        ("[]boolean | maxItems=2", json!({"type": "array", "items": {"type": "boolean"}, "maxItems": 2})),
-        ("object | default={\"a\": 1}", json!({"type": "object", node::PRESERVE_UNKNOWN: true, "default": {"a": 1}})),
+        (
+            "integer | enum=1,2 default=\"2\"",
+            json!({"type": "integer", "enum": [1, 2], "default": 2}),
+        ),
+        (
+            "float | minimum=-0.5 maximum=1",
+            json!({"type": "number", "minimum": -0.5, "maximum": 1}),
+        ),
+        (
+            "[]boolean | maxItems=2",
+            json!({"type": "array", "items": {"type": "boolean"}, "maxItems": 2}),
+        ),
+        (
+            "object | default={\"a\": 1}",
+            json!({"type": "object", node::PRESERVE_UNKNOWN: true, "default": {"a": 1}}),
+        ),
     ] {
-        assert_eq!(root(json!({"spec": {"a": text}}))["properties"]["spec"]["properties"]["a"], expected, "{text}");
+        assert_eq!(
+            root(json!({"spec": {"a": text}}))["properties"]["spec"]["properties"]["a"],
+            expected,
+            "{text}"
+        );
     }
 }
 
@@ -129,8 +156,19 @@ fn all_mistakes_are_reported_once_and_in_place() {
 #[test]
 fn groups_that_the_api_server_refuses_are_mistakes() {
     let schema: ShortSchema = serde_json::from_value(json!({})).unwrap();
-    for api_version in ["v1", "apps/v1", "mine/v1", "mine.k8s.io/v1", "Example.com/v1", "example.com/1"] {
-        assert_eq!(schema.crd(api_version, "Website").unwrap_err().len(), 1, "{api_version}");
+    for api_version in [
+        "v1",
+        "apps/v1",
+        "mine/v1",
+        "mine.k8s.io/v1",
+        "Example.com/v1",
+        "example.com/1",
+    ] {
+        assert_eq!(
+            schema.crd(api_version, "Website").unwrap_err().len(),
+            1,
+            "{api_version}"
+        );
     }
 }
 
@@ -148,15 +186,24 @@ fn columns_and_scale_are_checked_against_the_fields() {
     });
     let version = version(schema.clone());
     let columns = &version["additionalPrinterColumns"];
-    assert_eq!(columns[0], json!({"name": "Ready", "jsonPath": ".status.replicas", "type": "integer"}));
-    assert_eq!(columns[1], json!({"name": "Since", "jsonPath": ".status.since", "type": "date", "priority": 1}));
+    assert_eq!(
+        columns[0],
+        json!({"name": "Ready", "jsonPath": ".status.replicas", "type": "integer"})
+    );
+    assert_eq!(
+        columns[1],
+        json!({"name": "Since", "jsonPath": ".status.since", "type": "date", "priority": 1})
+    );
     assert_eq!(columns[3]["name"], "Reason");
     assert_eq!(version["subresources"]["scale"]["specReplicasPath"], ".spec.replicas");
 
     schema["scale"] = json!({"spec": "status.replicas", "status": "status.since"});
     assert_eq!(
         mistakes(schema),
-        ["scale.spec: must be a dotted path below `spec`", "scale.status: `status.since` is a string, not an integer"]
+        [
+            "scale.spec: must be a dotted path below `spec`",
+            "scale.status: `status.since` is a string, not an integer"
+        ]
     );
 }
 
@@ -166,7 +213,9 @@ fn types_that_multiply_or_chain_without_end_are_refused() {
         for step in [-1, 1] {
             let level = |n: i32| match n {
                 0 | 200 => json!("string"),
-                _ => (0..uses).map(|key| (key.to_string(), json!(format!("T{:03}", n + step)))).collect(),
+                _ => (0..uses)
+                    .map(|key| (key.to_string(), json!(format!("T{:03}", n + step))))
+                    .collect(),
             };
             let types: Value = (0..=200).map(|n| (format!("T{n:03}"), level(n))).collect();
             assert!(mistakes(json!({"types": types}))[0].contains("deep"));
@@ -174,8 +223,15 @@ fn types_that_multiply_or_chain_without_end_are_refused() {
     }
 }
 
-const STARTS: &[&str] =
-    &["", "string |", "integer | ", "[]T|", "map[string]float|", "object |", "intstr.IntOrString | "];
+const STARTS: &[&str] = &[
+    "",
+    "string |",
+    "integer | ",
+    "[]T|",
+    "map[string]float|",
+    "object |",
+    "intstr.IntOrString | ",
+];
 #[rustfmt::skip]
 const PIECES: &[&str] = &[
     "[]", "map[string]", "string", "T", "|", " ", " ", "=", "\"", "'", "\\", "[", "]", "{", "}", ",", ":", "é", "𝄞",

@@ -102,7 +102,14 @@ impl Default for Model {
             scratch_keep: "unwanted",
             archive: 1,
             password_id: "password",
-            specs: vec![Spec { data: true, scratch: true, version: VERSIONS[0] }; 3],
+            specs: vec![
+                Spec {
+                    data: true,
+                    scratch: true,
+                    version: VERSIONS[0]
+                };
+                3
+            ],
         }
     }
 }
@@ -122,7 +129,10 @@ impl Model {
 
     pub fn rule(&self) -> String {
         let switches = self.switch_names();
-        let fields: Vec<String> = switches.iter().map(|name| format!("{name}: 'boolean | default=true'")).collect();
+        let fields: Vec<String> = switches
+            .iter()
+            .map(|name| format!("{name}: 'boolean | default=true'"))
+            .collect();
         RULE.replace("CLAIM", CLAIM_FIELDS)
             .replace("SWITCHES", &fields.join(", "))
             .replace("LAST_SWITCH", switches.last().unwrap())

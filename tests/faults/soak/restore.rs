@@ -33,17 +33,19 @@ impl Vaults {
 
     /// Returns the backup. On the way it shows that what is to outlive its parent does.
     pub fn lose_with_operator(&mut self) -> Vec<Value> {
-        self.history.push("the parents were deleted, and all was restored under a running operator".to_owned());
+        self.history
+            .push("the parents were deleted, and all was restored under a running operator".to_owned());
         let backup = self.back_up();
         let watched = self.oracle.watched.clone();
         self.oracle.watched.retain(|key, _| self.model.outlives_parent(key));
         for name in self.t.names("Vault") {
             self.t.delete("Vault", &name);
         }
-        self.t.eventually("the parents are gone, and the garbage is collected", || {
-            let has_owner = |child: &Value| !child["metadata"]["ownerReferences"].is_null();
-            self.t.list("Vault").is_empty() && !self.children().values().any(has_owner)
-        });
+        self.t
+            .eventually("the parents are gone, and the garbage is collected", || {
+                let has_owner = |child: &Value| !child["metadata"]["ownerReferences"].is_null();
+                self.t.list("Vault").is_empty() && !self.children().values().any(has_owner)
+            });
         self.assert_invariants();
         self.oracle.watched = watched;
         self.delete_children();
@@ -52,7 +54,8 @@ impl Vaults {
 
     /// Returns the backup.
     pub fn lose_without_operator(&mut self) -> Vec<Value> {
-        self.history.push("all was lost with the operator stopped, and it started during the restore".to_owned());
+        self.history
+            .push("all was lost with the operator stopped, and it started during the restore".to_owned());
         let backup = self.back_up();
         for name in self.t.names("Vault") {
             self.patch_parent(&name, &json!({"metadata": {"finalizers": null}}));
@@ -96,7 +99,8 @@ impl Vaults {
                     watched["metadata"] = restored["metadata"].clone();
                 }
                 let home = self.t.in_namespace(restored["metadata"]["namespace"].as_str().unwrap());
-                home.try_patch(kind, name, json!({"metadata": {"managedFields": [{}]}})).ok();
+                home.try_patch(kind, name, json!({"metadata": {"managedFields": [{}]}}))
+                    .ok();
                 return;
             }
             Err(refusal) => refusal,
@@ -105,7 +109,9 @@ impl Vaults {
         // A backup tool skips a name that is taken, which costs nothing only if the object holds no data.
         if kind != "ConfigMap" {
             let invariant = if kind == "Secret" { GENERATED } else { WANTED };
-            self.fail(&[format!("{invariant}: a new {kind} {name} has taken the place of the one in the backup")]);
+            self.fail(&[format!(
+                "{invariant}: a new {kind} {name} has taken the place of the one in the backup"
+            )]);
         }
         self.oracle.watched.remove(&key);
     }
@@ -114,7 +120,10 @@ impl Vaults {
     pub fn end_restore(&mut self) {
         for parent in self.t.list("Vault") {
             let note = format!("{}/{}/{}", self.t.namespace, name(&parent), uid(&parent));
-            self.patch_parent(name(&parent), &json!({"metadata": {"annotations": {"operule.dev/original": note}}}));
+            self.patch_parent(
+                name(&parent),
+                &json!({"metadata": {"annotations": {"operule.dev/original": note}}}),
+            );
         }
         self.assert_invariants();
     }

@@ -70,21 +70,35 @@ impl Vaults {
                 json!({"apiVersion": "test.example/v1", "kind": "Vault", "metadata": metadata, "spec": spec.to_json()}),
             );
         }
-        Vaults { t: t.clone(), far: far.clone(), rng, model, oracle: Oracle::default(), history: Vec::new() }
+        Vaults {
+            t: t.clone(),
+            far: far.clone(),
+            rng,
+            model,
+            oracle: Oracle::default(),
+            history: Vec::new(),
+        }
     }
 
     pub fn plan(&mut self, round: usize) -> Vec<Step> {
         let mut steps = vec![Step::EditParent, Step::EditParent, Step::ReuseId, Step::RenameId];
         // The parameter stays as it is in the round that breaks its file, or the loss of its object would not show.
         let (installer, others) = match round % 3 {
-            1 => (Installer::Operator, [Step::EditParameter, Step::ChangeKeep, Step::HalfSave(Cut::AfterAnyLine)]),
+            1 => (
+                Installer::Operator,
+                [Step::EditParameter, Step::ChangeKeep, Step::HalfSave(Cut::AfterAnyLine)],
+            ),
             2 => (
                 Installer::AdministratorFirst,
                 [Step::EditParameter, Step::SpoilVersion, Step::HalfSave(Cut::AtAnyByte)],
             ),
             _ => (
                 Installer::AdministratorLast,
-                [Step::BreakValues, Step::SpoilVersion, Step::HalfSave(Cut::BeforeGenerator)],
+                [
+                    Step::BreakValues,
+                    Step::SpoilVersion,
+                    Step::HalfSave(Cut::BeforeGenerator),
+                ],
             ),
         };
         steps.extend(others);
@@ -109,7 +123,11 @@ impl Vaults {
             Step::SpoilVersion => {
                 // In one of two turns it is mended, with another name than before.
                 let is_valid = self.model.specs[0].version != INVALID_VERSION;
-                self.model.specs[0].version = if is_valid { INVALID_VERSION } else { VERSIONS[self.rng.usize(1..3)] };
+                self.model.specs[0].version = if is_valid {
+                    INVALID_VERSION
+                } else {
+                    VERSIONS[self.rng.usize(1..3)]
+                };
                 self.save_parent(0);
             }
             Step::AddSwitch(installer) => self.add_switch(installer, dir),
@@ -120,7 +138,11 @@ impl Vaults {
             }
             Step::BreakValues => {
                 let values = self.model.values();
-                let broken = if self.rng.bool() { values.replace("vault", "valut") } else { String::new() };
+                let broken = if self.rng.bool() {
+                    values.replace("vault", "valut")
+                } else {
+                    String::new()
+                };
                 dir.write(VALUES_FILE, &broken);
                 sleep(PRUNE_DELAY + 2 * MOMENT);
                 dir.write(VALUES_FILE, &values);
@@ -130,7 +152,11 @@ impl Vaults {
                 self.model.specs[0].scratch = false;
                 self.save_parent(0);
                 sleep(MOMENT);
-                self.model.scratch_keep = if self.model.scratch_keep == "always" { "unwanted" } else { "always" };
+                self.model.scratch_keep = if self.model.scratch_keep == "always" {
+                    "unwanted"
+                } else {
+                    "always"
+                };
                 self.save_rule(dir);
             }
             Step::ReuseId => {
@@ -138,7 +164,11 @@ impl Vaults {
                 self.save_rule(dir);
             }
             Step::RenameId => {
-                self.model.password_id = if self.model.password_id == "password" { "login" } else { "password" };
+                self.model.password_id = if self.model.password_id == "password" {
+                    "login"
+                } else {
+                    "password"
+                };
                 self.save_rule(dir);
             }
         }
@@ -147,12 +177,17 @@ impl Vaults {
 
     fn save_parent(&mut self, position: usize) {
         self.oracle.follow(&self.model);
-        self.patch_parent(&parent_name(position), &json!({"spec": self.model.specs[position].to_json()}));
+        self.patch_parent(
+            &parent_name(position),
+            &json!({"spec": self.model.specs[position].to_json()}),
+        );
     }
 
     /// The server drops a request that meets a CRD in the middle of a change.
     pub fn patch_parent(&self, name: &str, patch: &Value) {
-        self.t.eventually("the parent is patched", || self.t.try_patch("Vault", name, patch.clone()).is_ok());
+        self.t.eventually("the parent is patched", || {
+            self.t.try_patch("Vault", name, patch.clone()).is_ok()
+        });
     }
 
     fn save_rule(&mut self, dir: &RulesDir) {
@@ -162,8 +197,13 @@ impl Vaults {
     }
 
     fn add_switch(&mut self, installer: Installer, dir: &RulesDir) {
-        let mark = if installer == Installer::Operator { json!("of an earlier version") } else { Value::Null };
-        self.t.patch(CRD, CRD_NAME, json!({"metadata": {"annotations": {INSTALLED: mark}}}));
+        let mark = if installer == Installer::Operator {
+            json!("of an earlier version")
+        } else {
+            Value::Null
+        };
+        self.t
+            .patch(CRD, CRD_NAME, json!({"metadata": {"annotations": {INSTALLED: mark}}}));
         self.model.switches += 1;
         if installer == Installer::AdministratorFirst {
             self.extend_crd();
@@ -172,7 +212,10 @@ impl Vaults {
         self.save_rule(dir);
         let edition = format!("e{}", self.model.edition);
         self.t.eventually("the new rule runs", || {
-            let parent = self.t.plane.request("GET", &self.t.path("Vault", &parent_name(0)), None);
+            let parent = self
+                .t
+                .plane
+                .request("GET", &self.t.path("Vault", &parent_name(0)), None);
             parent.is_ok_and(|parent| parent["status"]["edition"] == edition)
         });
         if installer == Installer::AdministratorLast {
@@ -184,7 +227,11 @@ impl Vaults {
         let fields = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties";
         let switch = self.model.switch_names().pop().unwrap();
         let value = json!({"type": "boolean", "default": true});
-        self.t.json_patch(CRD, CRD_NAME, json!([{"op": "add", "path": format!("{fields}/{switch}"), "value": value}]));
+        self.t.json_patch(
+            CRD,
+            CRD_NAME,
+            json!([{"op": "add", "path": format!("{fields}/{switch}"), "value": value}]),
+        );
     }
 
     fn half_save(&mut self, cut: Cut, dir: &RulesDir) {
@@ -204,12 +251,22 @@ impl Vaults {
     pub fn children(&self) -> Objects {
         let near = [CLAIM, "ConfigMap"].into_iter().flat_map(|kind| self.t.list(kind));
         let far = [CLAIM, "Secret"].into_iter().flat_map(|kind| self.far.list(kind));
-        near.chain(far).filter(|object| name(object).starts_with('v')).map(keyed).collect()
+        near.chain(far)
+            .filter(|object| name(object).starts_with('v'))
+            .map(keyed)
+            .collect()
     }
 
     pub fn fail(&self, violations: &[String]) -> ! {
-        let violations: String = violations.iter().map(|text| format!("broken invariant: {text}\n")).collect();
-        panic!("{}\n{violations}since the last calm: {}", self.t.logs(), self.history.join(", "));
+        let violations: String = violations
+            .iter()
+            .map(|text| format!("broken invariant: {text}\n"))
+            .collect();
+        panic!(
+            "{}\n{violations}since the last calm: {}",
+            self.t.logs(),
+            self.history.join(", ")
+        );
     }
 
     /// They hold at every moment.
@@ -229,7 +286,9 @@ impl Vaults {
             }
         }
         let is_of_living_parent = |child: &Value| {
-            parents.values().any(|parent| child["metadata"]["labels"]["operule.dev/parent"] == uid(parent))
+            parents
+                .values()
+                .any(|parent| child["metadata"]["labels"]["operule.dev/parent"] == uid(parent))
         };
         let mut children = self.children();
         for key in self.model.wanted() {

@@ -49,13 +49,21 @@ pub struct Widgets {
 pub fn rule_text(edition: u32) -> String {
     let main = ["main", "renamed"][edition as usize / 2 % 2];
     let extra = if edition.is_multiple_of(2) { EXTRA } else { "" };
-    rule("r", &RULE.replace("EDITION", &format!("e{edition}")).replace("MAIN", main).replace("EXTRA", extra))
+    rule(
+        "r",
+        &RULE
+            .replace("EDITION", &format!("e{edition}"))
+            .replace("MAIN", main)
+            .replace("EXTRA", extra),
+    )
 }
 
 /// The object may be absent.
 fn try_delete(view: &Test, kind: &str, name: &str, propagation: Propagation) {
     let options = json!({"propagationPolicy": format!("{propagation:?}")});
-    view.plane.request("DELETE", &view.path(kind, name), Some(("application/json", &options))).ok();
+    view.plane
+        .request("DELETE", &view.path(kind, name), Some(("application/json", &options)))
+        .ok();
 }
 
 fn compare(found: &Value, wanted: &Value) -> Result<(), String> {
@@ -100,10 +108,18 @@ impl Widgets {
     /// One thing that a person or another program does. Its object may be absent, or its name taken.
     pub fn meddle(&mut self) {
         // A few parents get most of it, so that actions meet.
-        let among = if self.rng.bool() { self.count.min(10) } else { self.count };
+        let among = if self.rng.bool() {
+            self.count.min(10)
+        } else {
+            self.count
+        };
         let parent = format!("w{}", self.rng.usize(..among));
         let spec = self.random_spec();
-        let suffix = if self.rng.bool() { "main" } else { PARTS[self.rng.usize(..PARTS.len())] };
+        let suffix = if self.rng.bool() {
+            "main"
+        } else {
+            PARTS[self.rng.usize(..PARTS.len())]
+        };
         let home = if suffix == "main" { &self.t } else { &self.far };
         let child = format!("{parent}-{suffix}");
         let key = ("ConfigMap".to_owned(), child.clone());
@@ -116,7 +132,11 @@ impl Widgets {
                 self.t.try_create(widget(&parent, spec)).ok();
             }
             7 => {
-                let propagation = if self.rng.bool() { Propagation::Background } else { Propagation::Foreground };
+                let propagation = if self.rng.bool() {
+                    Propagation::Background
+                } else {
+                    Propagation::Foreground
+                };
                 try_delete(&self.t, "Widget", &parent, propagation);
                 // Most come back at once, so that their number stays about the same.
                 self.t.try_create(widget(&parent, spec)).ok();
@@ -131,7 +151,8 @@ impl Widgets {
             11 => try_delete(&self.t, "Pod", &format!("{parent}-pod"), Propagation::Background),
             // Only a child with an owner reference can always be found again.
             12 if !is_strangers && suffix == "main" => {
-                home.try_patch("ConfigMap", &child, json!({"metadata": {"labels": {LABEL: null}}})).ok();
+                home.try_patch("ConfigMap", &child, json!({"metadata": {"labels": {LABEL: null}}}))
+                    .ok();
             }
             action @ (13 | 14) => {
                 let mut body = json!({"data": {"v": "theirs"}});
@@ -140,7 +161,8 @@ impl Widgets {
                     let marks = &main["metadata"];
                     body["metadata"] = json!({"labels": marks["labels"], "annotations": marks["annotations"]});
                 }
-                self.strangers.extend(home.try_create(object("ConfigMap", &child, body)).map(keyed));
+                self.strangers
+                    .extend(home.try_create(object("ConfigMap", &child, body)).map(keyed));
             }
             _ => {}
         }
@@ -148,10 +170,23 @@ impl Widgets {
 
     fn render(&self, dir: &RulesDir, parents: &[Value]) -> Objects {
         let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, json!({"apiVersion": "v1", "kind": "List", "items": parents}).to_string()).unwrap();
-        let list =
-            operule(&["render", "--dir", dir.path(), "--rule", "r", "-o", "json", "-f", file.path().to_str().unwrap()])
-                .json();
+        std::fs::write(
+            &file,
+            json!({"apiVersion": "v1", "kind": "List", "items": parents}).to_string(),
+        )
+        .unwrap();
+        let list = operule(&[
+            "render",
+            "--dir",
+            dir.path(),
+            "--rule",
+            "r",
+            "-o",
+            "json",
+            "-f",
+            file.path().to_str().unwrap(),
+        ])
+        .json();
         list["items"].as_array().unwrap().iter().cloned().map(keyed).collect()
     }
 
@@ -159,7 +194,12 @@ impl Widgets {
     fn check_parent(&self, parent: &Value) -> Result<Vec<String>, String> {
         let child = |suffix: &str| format!("{}-{suffix}", name(parent));
         let is_taken = |suffix: &str| self.strangers.contains_key(&("ConfigMap".into(), child(suffix)));
-        let parts: Vec<&str> = parent["spec"]["parts"].as_array().unwrap().iter().flat_map(Value::as_str).collect();
+        let parts: Vec<&str> = parent["spec"]["parts"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .flat_map(Value::as_str)
+            .collect();
         let is_main_taken = is_taken("main");
         let is_part_taken = parts.iter().any(|part| is_taken(part));
         let state = |is_taken| if is_taken { "conflict" } else { "ready" };
@@ -167,7 +207,10 @@ impl Widgets {
             "generation": parent["metadata"]["generation"], "edition": format!("e{}", self.edition),
             "main": state(is_main_taken), "parts": if parts.is_empty() { "unwanted" } else { state(is_part_taken) },
         });
-        compare(parent, &json!({"metadata": {"deletionTimestamp": null}, "status": status}))?;
+        compare(
+            parent,
+            &json!({"metadata": {"deletionTimestamp": null}, "status": status}),
+        )?;
 
         let mut frozen = Vec::new();
         if is_main_taken {
@@ -190,11 +233,18 @@ impl Widgets {
         for parent in &parents {
             frozen.extend(self.check_parent(parent)?);
         }
-        let all = KINDS.iter().flat_map(|kind| self.t.list(kind)).chain(self.far.list("ConfigMap"));
+        let all = KINDS
+            .iter()
+            .flat_map(|kind| self.t.list(kind))
+            .chain(self.far.list("ConfigMap"));
         let mut live: Objects = all.filter(|object| name(object).starts_with('w')).map(keyed).collect();
         for (key, stranger) in &self.strangers {
             let found = live.remove(key);
-            assert_eq!(found.as_ref(), Some(stranger), "broken invariant: a stranger's object is never touched");
+            assert_eq!(
+                found.as_ref(),
+                Some(stranger),
+                "broken invariant: a stranger's object is never touched"
+            );
         }
         live.retain(|(_, name), _| !frozen.contains(name));
         let uids: HashMap<&str, &str> = parents.iter().map(|parent| (name(parent), uid(parent))).collect();
@@ -205,7 +255,10 @@ impl Widgets {
             }
             let found = live.remove(&key).ok_or_else(|| format!("{key:?} is missing"))?;
             if kind == "Secret" {
-                let first = self.passwords.entry(uid(&found).to_owned()).or_insert(found["data"].clone());
+                let first = self
+                    .passwords
+                    .entry(uid(&found).to_owned())
+                    .or_insert(found["data"].clone());
                 let is_kept = found["data"]["password"].is_string() && found["data"] == *first;
                 assert!(is_kept, "broken invariant: a generated value never changes: {child}");
                 wanted["data"] = first.clone();

@@ -100,7 +100,10 @@ const HARMLESS: [(&str, &str); 13] = [
     ("user: admin", "user: root"),
     ("user: admin", "user: admin\n        host: db"),
     ("length: 32", "length: 3"),
-    ("children:", "children:\n  more: {apiVersion: v1, kind: ConfigMap, inline: '{}'}"),
+    (
+        "children:",
+        "children:\n  more: {apiVersion: v1, kind: ConfigMap, inline: '{}'}",
+    ),
     ("validate:", "validate:\n  - {test: spec.size, message: no size}"),
     ("replicas: 2", "replicas: {{ spec.size }}"),
     ("--quiet]", "--loud, --fast]"),
@@ -122,19 +125,55 @@ fn adding_and_changing_values_takes_nothing_away() {
 fn what_is_taken_from_the_middle_of_a_file_is_named() {
     for (old, new, named) in [
         ("when: spec.size > 10\n", "", "`when` of the rule"),
-        ("validate:\n  - {test: spec.size < 100, message: too large}\n", "", "`validate` of the rule"),
+        (
+            "validate:\n  - {test: spec.size < 100, message: too large}\n",
+            "",
+            "`validate` of the rule",
+        ),
         ("  key:", "  other:", "`children.key` of the rule"),
-        ("        user: admin\n", "", "`children.key.inline.stringData.user` of the rule"),
-        ("user: admin", "user:", "`children.key.inline.stringData.user` of the rule"),
+        (
+            "        user: admin\n",
+            "",
+            "`children.key.inline.stringData.user` of the rule",
+        ),
+        (
+            "user: admin",
+            "user:",
+            "`children.key.inline.stringData.user` of the rule",
+        ),
         ("    keep: always\n", "", "`children.key.keep` of the rule"),
-        ("        length: 32\n", "", "`children.key.generate.0.length` of the rule"),
-        ("$.spec.replicas", "$.spec.paused", "`children.web.createOnly` of the rule"),
+        (
+            "        length: 32\n",
+            "",
+            "`children.key.generate.0.length` of the rule",
+        ),
+        (
+            "$.spec.replicas",
+            "$.spec.paused",
+            "`children.web.createOnly` of the rule",
+        ),
         ("  replicas: 2\n", "", "web.yaml.j2, at `spec.replicas`"),
-        ("  replicas: 2\n", "  # replicas: 2\n", "web.yaml.j2, at `spec.replicas`"),
+        (
+            "  replicas: 2\n",
+            "  # replicas: 2\n",
+            "web.yaml.j2, at `spec.replicas`",
+        ),
         (", --quiet", "", "at `spec.template.spec.containers.args`"),
-        ("            - name: MODE\n              value: fast\n", "", "at `spec.template.spec.containers.env`"),
-        ("                note: {type: string}\n", "", "properties.note` of the CRD widgets.test.example"),
-        ("default: 250", "minimum: 1", "size.default` of the CRD widgets.test.example"),
+        (
+            "            - name: MODE\n              value: fast\n",
+            "",
+            "at `spec.template.spec.containers.env`",
+        ),
+        (
+            "                note: {type: string}\n",
+            "",
+            "properties.note` of the CRD widgets.test.example",
+        ),
+        (
+            "default: 250",
+            "minimum: 1",
+            "size.default` of the CRD widgets.test.example",
+        ),
         ("    - east\n", "", "the parameter `zones`"),
         ("  zones:\n    - east\n    - west\n", "", "the parameter `zones`"),
     ] {
@@ -150,7 +189,12 @@ fn is_held(running: &Revision, mut texts: [String; 4], file: usize, length: usiz
     if cut.is_same(running) {
         return false;
     }
-    assert!(takes_away(running, &cut).is_some(), "{} would run at once as:\n{}", NAMES[file], texts[file]);
+    assert!(
+        takes_away(running, &cut).is_some(),
+        "{} would run at once as:\n{}",
+        NAMES[file],
+        texts[file]
+    );
     true
 }
 
@@ -192,5 +236,8 @@ proptest! {
 
 #[test]
 fn an_edited_file_that_is_cut_within_its_last_value_takes_something_away() {
-    assert_eq!(loss_by("tier: production\n", "tier: stag").unwrap(), "the end of values.yaml");
+    assert_eq!(
+        loss_by("tier: production\n", "tier: stag").unwrap(),
+        "the end of values.yaml"
+    );
 }
