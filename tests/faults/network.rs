@@ -127,7 +127,9 @@ fn all_is_picked_up_after_a_gap(flags: &[&str], open_gap: impl Fn(&Proxy), close
 }
 
 fn reset_watches(proxy: &Proxy) {
-    proxy.set(|call| if call.is_watch() { Fault::Reset } else { Fault::None });
+    // A custom kind is listed again when its watch ends early, which would close the gap.
+    let brings_news = |call: &Call| call.is_watch() || call.path.ends_with("/widgets");
+    proxy.set(move |call| if brings_news(call) { Fault::Reset } else { Fault::None });
     proxy.cut_watches();
 }
 
