@@ -14,6 +14,7 @@ mod markers;
 mod names;
 mod node;
 mod path;
+mod pattern;
 mod sample;
 mod short;
 mod syntax;

@@ -86,10 +86,7 @@ fn apply_one(marker: &Marker, field: &mut Field) -> Result<(), Finding> {
         }
         "pattern" => {
             only_for(&[Type::String], "strings")?;
-            regex::Regex::new(text).map_err(|error| {
-                let cause = error.to_string();
-                must_be("a regular expression").help(cause.lines().last().unwrap_or("").trim_start_matches("error: "))
-            })?;
+            super::pattern::check(text).map_err(|error| must_be("a regular expression").help(error.to_string()))?;
             json!(text)
         }
         "minLength" | "maxLength" => {

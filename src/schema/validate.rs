@@ -114,7 +114,10 @@ impl<'a> Validator<'a> {
             return Some(Finding::unplaced("is not a quantity").help("write it like `2`, `500m` or `1.5Gi`"));
         }
         let pattern = schema["pattern"].as_str()?;
-        let regex = self.patterns.entry(pattern).or_insert_with(|| Regex::new(pattern).ok());
+        let regex = self
+            .patterns
+            .entry(pattern)
+            .or_insert_with(|| super::pattern::compile(pattern));
         if regex.as_ref()?.is_match(text) {
             return None;
         }

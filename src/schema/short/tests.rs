@@ -141,7 +141,7 @@ fn all_mistakes_are_reported_once_and_in_place() {
         "spec.f: the default does not fit: valeu: unknown field `valeu` (did you mean `value`?)",
         "spec.g: `Id` has `immutable=true` in it",
         "spec.h: expected a type or a map of fields",
-        "spec.i: `pattern` must be a regular expression (unclosed group)",
+        "spec.i: `pattern` must be a regular expression (its parentheses do not match)",
         "status.url: a status field cannot be required",
         "status.conditions: `conditions` is always added",
         "columns.1.path: `status` has no field `uri` (did you mean `url`?)",
