@@ -2,6 +2,11 @@
 //!
 //! An error is something that no cluster would put right. A warning may be as its author means it.
 
+mod against;
+mod fights;
+mod foreign;
+mod keys;
+mod lists;
 mod losses;
 mod nesting;
 mod renders;
@@ -9,7 +14,7 @@ mod schemas;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use self::schemas::Schemas;
 use crate::{
@@ -24,11 +29,28 @@ pub struct Findings {
     pub errors: Vec<Diagnostic>,
     /// What may be right in a real cluster.
     pub warnings: Vec<Diagnostic>,
+    /// The kinds that have no schema here.
+    pub unchecked: BTreeSet<Kind>,
+}
+
+impl Findings {
+    /// Adds what `directory` breaks of the `earlier` rules, which `earlier_loader` has loaded.
+    pub fn against(mut self, directory: &Directory, earlier_loader: &Loader, earlier: &Directory) -> Self {
+        against::check(directory, earlier_loader, earlier, &mut self);
+        diagnostic::sort(&mut self.errors);
+        diagnostic::sort(&mut self.warnings);
+        self
+    }
 }
 
 pub fn run(loader: &Loader, directory: &Directory) -> Findings {
     let mut findings = Findings::default();
     findings.errors.extend(directory.errors().cloned());
+    findings.errors.extend(directory.schemas.errors.iter().cloned());
+    findings.warnings.extend(foreign::warnings(directory));
+    for crd in &directory.crds {
+        findings.warnings.extend(keys::in_document(crd));
+    }
 
     let mut objects = Vec::new();
     for folder in ["install", "examples"] {
@@ -44,6 +66,7 @@ pub fn run(loader: &Loader, directory: &Directory) -> Findings {
             json::text(&object.value["kind"]),
         );
         schemas.check_kind(&kind, &object.place(&["kind"]), &mut findings);
+        findings.warnings.extend(keys::in_document(object));
     }
     for rule in directory
         .drafts
@@ -52,6 +75,7 @@ pub fn run(loader: &Loader, directory: &Directory) -> Findings {
     {
         schemas.check_rule(rule, &mut findings);
         findings.warnings.extend(foreign_syntax(rule));
+        findings.warnings.extend(keys::in_document(&rule.document));
         findings.warnings.extend(losses::warnings(rule));
     }
     findings.warnings.extend(nesting::warnings(&directory.rules));
@@ -65,6 +89,7 @@ pub fn run(loader: &Loader, directory: &Directory) -> Findings {
     Findings {
         errors: in_order(findings.errors),
         warnings: in_order(findings.warnings),
+        ..findings
     }
 }
 

@@ -9,17 +9,23 @@ mod diff;
 mod explain;
 mod init;
 mod manifests;
+mod migrate;
 mod orphans;
 mod output;
 mod preview;
 mod release;
+mod remarks;
 mod render;
 mod run;
 mod schema;
+mod schemas;
 mod test;
 mod tree;
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 use clap::{Args, Parser, Subcommand};
 
@@ -59,6 +65,8 @@ enum Command {
     Init(init::Init),
     /// Print the JSON Schema of rule files, or of scenarios
     Schema(schema::Schema),
+    /// Keep the schemas of other projects' kinds in schemas/
+    Schemas(schemas::Schemas),
     /// Print a shell's completion script
     Completions(completions::Completions),
     /// Find all that can be known wrong in the rules, with no cluster
@@ -73,6 +81,8 @@ enum Command {
     Release(release::Release),
     /// List the objects whose parent is absent, and delete or reclaim them
     Orphans(orphans::Orphans),
+    /// Store a rule's parents in the current version, and list those that use old fields
+    Migrate(migrate::Migrate),
     /// Print everything that deploys these rules to a cluster
     Manifests(manifests::Manifests),
 }
@@ -153,6 +163,20 @@ fn load_all(loader: &Loader) -> Result<Directory, Failure> {
     }
 }
 
+/// Loads the rules that `--against` names. They get those of the parameters that they have.
+fn load_earlier(loader: &Loader, root: &Path) -> Result<(Loader, Directory), Failure> {
+    let about = |error: &Diagnostic| error.clone().about(format!("--against {}", root.display()));
+    let unloaded = |error| Failure::Usage(vec![about(&error)]);
+    let earlier = loader.for_version_at(root.to_owned()).map_err(unloaded)?;
+    let directory = earlier.load().map_err(unloaded)?;
+    let errors: Vec<Diagnostic> = directory.errors().map(about).collect();
+    if errors.is_empty() {
+        Ok((earlier, directory))
+    } else {
+        Err(Failure::Errors(errors))
+    }
+}
+
 /// Runs `command` on a worker thread, whose stack is large enough for templates.
 fn run_to_end(command: impl Future<Output = Outcome> + Send + 'static) -> Outcome {
     let threads = std::thread::available_parallelism()
@@ -188,6 +212,7 @@ pub fn main(generators: Generators) -> ExitCode {
             Command::Test(command) => command.execute(&loader).await,
             Command::Init(command) => command.execute(&loader.root),
             Command::Schema(command) => command.execute(),
+            Command::Schemas(command) => command.execute(&loader).await,
             Command::Completions(command) => command.execute(),
             Command::Check(command) => command.execute(&loader),
             Command::Diff(command) => command.execute(&loader).await,
@@ -195,6 +220,7 @@ pub fn main(generators: Generators) -> ExitCode {
             Command::Crds(command) => command.execute(&loader),
             Command::Release(command) => command.execute(&loader).await,
             Command::Orphans(command) => command.execute(&loader).await,
+            Command::Migrate(command) => command.execute(&loader).await,
             Command::Manifests(command) => command.execute(&loader),
         }
     };

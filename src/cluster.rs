@@ -12,6 +12,7 @@ pub mod memory;
 mod names;
 mod namespaces;
 pub mod polls;
+pub mod served;
 pub mod store;
 mod stored;
 mod subscribers;
@@ -130,6 +131,9 @@ pub trait Cluster: Send + Sync {
     async fn rediscover(&self, kind: &Kind) -> Result<Resource> {
         self.resource(kind).await
     }
+
+    /// Whether the kind is served. It fails when that is not sure. The parent is woken when the answer changes.
+    async fn serves(&self, kind: &Kind) -> Result<bool>;
 
     /// Fails while `labelled` and `sealed` cannot show the objects of this kind.
     fn lists(&self, _kind: &Kind) -> Result<()> {

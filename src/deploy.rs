@@ -3,7 +3,10 @@
 mod rbac;
 mod workload;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde_json::{Value as Json, json};
 
@@ -26,6 +29,8 @@ pub struct Installation {
     pub is_selection: bool,
     /// The fixed objects of the bundles.
     pub fixed: Vec<Json>,
+    /// The rules that these replace. They run until the new ones reach the pods, and what they made must be pruned.
+    pub earlier: Directory,
 }
 
 pub struct Manifests {
@@ -46,9 +51,7 @@ impl Installation {
         };
         let (namespaces, fixed): (Vec<_>, Vec<_>) = self.fixed.iter().cloned().partition(is_namespace);
         let mut roles = rbac::own_role(self);
-        for rule in &directory.rules {
-            roles.extend(rbac::rule_roles(self, rule, directory, &mut notes)?);
-        }
+        roles.extend(rbac::rule_roles(self, directory, &mut notes)?);
         for object in fixed.iter().cloned().map(Object::new) {
             if crds
                 .iter()
@@ -157,16 +160,19 @@ fn used_files(directory: &Directory) -> BTreeSet<&str> {
         .iter()
         .filter(|crd| needed.contains(&&crd.value))
         .map(|crd| &crd.source);
-    let rules = directory
-        .rules
-        .iter()
-        .flat_map(|rule| rule.library.sources().chain([&rule.document.source]));
-    rules.chain(crds).map(|source| &*source.name).collect()
+    let templates = directory.rules.iter().flat_map(|rule| rule.library.sources());
+    let sources = rule_files(directory).chain(templates).chain(crds);
+    sources.map(|source| &*source.name).collect()
+}
+
+fn rule_files(directory: &Directory) -> impl Iterator<Item = &Arc<Source>> {
+    let rules = directory.rules.iter();
+    rules.flat_map(|rule| directory.renames.files_for(rule).chain([&rule.document.source]))
 }
 
 /// The rules that the pods must be told to keep to, which is needed only if a file also holds others.
 fn rule_filter(directory: &Directory) -> Vec<&str> {
-    let has_others = |source: &std::sync::Arc<Source>| {
+    let has_others = |source: &Arc<Source>| {
         let written = yaml::documents(source)
             .into_iter()
             .flatten()
@@ -174,7 +180,7 @@ fn rule_filter(directory: &Directory) -> Vec<&str> {
             .count();
         written > directory.rules.iter().filter(|rule| rule.file() == source.name).count()
     };
-    if !directory.rules.iter().any(|rule| has_others(&rule.document.source)) {
+    if !rule_files(directory).any(has_others) {
         return Vec::new();
     }
     directory.rules.iter().map(|rule| &*rule.name).collect()

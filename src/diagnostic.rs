@@ -89,6 +89,11 @@ pub struct FailedExpression {
     pub kind: FailureKind,
     /// The names from outside the template that it reads, such as `spec`, in the order that they are written.
     pub reads: Vec<String>,
+    /// The paths from outside that its values may come from. If it reads only the template's own variables, these are all
+    /// that the template reads.
+    pub sources: Vec<Vec<String>>,
+    /// It met an undefined value, or `required` did.
+    pub lacks_a_value: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

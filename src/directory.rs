@@ -4,7 +4,10 @@
 
 mod crds;
 pub mod files;
+mod origin;
 pub mod packed;
+mod renames;
+pub mod schemas;
 
 use std::{
     collections::BTreeSet,
@@ -15,11 +18,12 @@ use std::{
 use jiff::Timestamp;
 use serde_json::Value as Json;
 
-use self::files::Snapshot;
+pub use self::origin::Origin;
+use self::{files::Snapshot, renames::Renames, schemas::Schemas};
 use crate::{
     diagnostic::{Diagnostic, Source},
     hooks::Generators,
-    object::{crd::Crd, json},
+    object::{Kind, crd::Crd, json},
     rule::{self, Rule, Setting},
     yaml::{self, Document},
 };
@@ -83,6 +87,11 @@ pub struct Directory {
     pub drafts: Vec<Rule>,
     /// From `crds/`.
     pub crds: Vec<Document>,
+    /// From `schemas/`. A reload leaves it empty.
+    pub schemas: Schemas,
+    pub renames: Renames,
+    /// The parent kind of every rule that is written here, even if it is broken or was not asked for.
+    pub parents: BTreeSet<Kind>,
     /// The name of every rule that is written here, even if it is broken or was not asked for.
     pub names: BTreeSet<String>,
     /// `--rule` and `--set` arguments that name no rule.
@@ -106,7 +115,32 @@ pub fn bundle_of(file: &str) -> &str {
 impl Loader {
     /// Fails only if nothing at all can be known: no `rules/`, or unreadable values.
     pub fn load(&self) -> Result<Directory, Diagnostic> {
-        self.compile(self.read()?)
+        let mut directory = self.compile(self.read()?)?;
+        directory.schemas = Schemas::read(&self.root);
+        Ok(directory)
+    }
+
+    /// For another version of the rules, at `root`. The rules and parameters that it does not have are left out.
+    pub fn for_version_at(&self, root: PathBuf) -> Result<Self, Diagnostic> {
+        let mut settings = Vec::new();
+        for path in &self.values_files {
+            settings.extend(read_values(&files::read(path, &path.display().to_string())?)?);
+        }
+        settings.extend(self.settings.iter().cloned());
+
+        let snapshot = Snapshot::read(&root)?;
+        let sources = snapshot.folder("rules").filter_map(|(_, source)| source.as_ref().ok());
+        let rules: Vec<Document> = sources.flat_map(read_rules).flatten().collect();
+        settings.retain(|setting| {
+            let rule = rules.iter().find(|rule| name_of(rule) == Some(&setting.rule));
+            rule.is_some_and(|rule| rule.value["params"].get(&setting.name).is_some())
+        });
+        Ok(Self {
+            root,
+            settings,
+            values_files: Vec::new(),
+            ..self.clone()
+        })
     }
 
     pub fn read(&self) -> Result<Sources, Diagnostic> {
@@ -178,6 +212,8 @@ impl Loader {
             }
         }
         directory.names = documents.iter().filter_map(name_of).map(str::to_owned).collect();
+        directory.parents = documents.iter().map(parent_of).collect();
+        directory.renames = Renames::find(&documents, snapshot);
         self.compile_rules(directory, &documents, snapshot);
         directory.refuse_rival_schemas();
 
@@ -209,6 +245,7 @@ impl Loader {
         let settings = &directory.settings;
         let context = rule::Context {
             templates,
+            histories: &directory.renames.histories,
             crds: &directory.crds,
             settings,
             generators: &self.generators,
@@ -336,6 +373,29 @@ impl Directory {
             .chain(self.crds.iter().map(|crd| &crd.value))
     }
 
+    /// The same, and after them those of `schemas/`.
+    pub fn known_crds(&self) -> impl Iterator<Item = &Json> {
+        self.all_crds().chain(self.schemas.crds.iter().map(|crd| &crd.value))
+    }
+
+    /// Those of `schemas/` that a throw-away control plane needs to run the loaded rules, each once.
+    pub fn foreign_crds(&self) -> Vec<&Json> {
+        let used: Vec<&Kind> = self.rules.iter().flat_map(|rule| rule.used_kinds()).collect();
+        let is_used = |crd: &&Json| used.iter().any(|kind| Crd::new(crd).version_of(kind).is_some());
+        let mut seen: BTreeSet<&str> = self.all_crds().map(|crd| Crd::new(crd).name()).collect();
+        let all = self.schemas.crds.iter().map(|crd| &crd.value);
+        all.filter(is_used)
+            .filter(|crd| seen.insert(Crd::new(crd).name()))
+            .collect()
+    }
+
+    /// The files in which [`all_crds`](Self::all_crds) are written.
+    pub fn crd_files(&self) -> Vec<Arc<Source>> {
+        let rules = self.rules.iter().filter(|rule| rule.crd.is_some());
+        let documents = rules.map(|rule| &rule.document).chain(&self.crds);
+        documents.map(|document| document.source.clone()).collect()
+    }
+
     /// The CRDs that go with the loaded rules: those of their bundles and of the kinds that they name, each once.
     pub fn needed_crds(&self) -> Vec<&Json> {
         let is_needed = |crd: &&Document| self.rules.iter().any(|rule| goes_with(crd, rule));
@@ -384,6 +444,11 @@ fn read_values(source: &Arc<Source>) -> Result<Vec<Setting>, Diagnostic> {
 
 fn name_of(rule: &Document) -> Option<&str> {
     rule.value["metadata"]["name"].as_str()
+}
+
+fn parent_of(rule: &Document) -> Kind {
+    let parent = &rule.value["parent"];
+    Kind::new(json::text(&parent["apiVersion"]), json::text(&parent["kind"]))
 }
 
 fn read_rules(source: &Arc<Source>) -> Result<Vec<Document>, Diagnostic> {

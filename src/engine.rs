@@ -12,11 +12,13 @@ mod histories;
 pub mod lease;
 pub mod ledger;
 pub mod metrics;
+pub mod migration;
 mod queue;
 pub mod reserved;
 mod revision;
 mod scheduler;
 pub mod server;
+pub mod stand_ins;
 mod supervisor;
 
 use std::{sync::Arc, time::Duration};
@@ -31,6 +33,7 @@ use crate::{
         api::Api,
         live::Connection,
         polls::{Fetcher, Polls},
+        served::Served,
         watches::Watches,
     },
     object::json,
@@ -97,6 +100,7 @@ impl Engine {
         let (signals, inbox) = mpsc::unbounded_channel();
         let connection = Arc::new(Connection {
             watches: Watches::new(self.api.clone(), signals.clone(), self.watch_patience),
+            served: Served::new(self.api.clone(), signals.clone()),
             polls: Polls::new(self.fetcher.clone(), signals),
             namespaces: self.share.namespace.as_str().into(),
         });

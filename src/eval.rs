@@ -2,7 +2,7 @@
 //!
 //! A driver asks in the rule's order, and answers from whatever world it has:
 //!
-//! 1. [`Eval::query`] and [`Eval::give`] for each input, then [`Eval::passes_when`] and [`Eval::validate`];
+//! 1. [`Eval::give_served`], [`Eval::query`] and [`Eval::give`] for each input, then [`Eval::passes_when`] and [`Eval::validate`];
 //! 2. [`Eval::expand`] and [`Eval::observe`] for each child;
 //! 3. the late inputs, [`Eval::patch`], [`Eval::status`] and [`Eval::is_due_for_deletion`].
 //!

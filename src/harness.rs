@@ -62,6 +62,7 @@ impl Rules {
     }
 
     /// Runs the scenarios in memory, as `operule test` does, and returns how many passed. At least one must.
+    /// CEL rules that only a cluster can check are named on standard error.
     pub fn test(&self) -> Result<usize, Failure> {
         block_on(async || {
             let (loader, directory) = self.load()?;
@@ -69,7 +70,11 @@ impl Rules {
             let mut passed = 0;
             let mut failures = String::new();
             for scenario in &scenarios {
-                match scenario.run(None).await.verdict {
+                let outcome = scenario.run(None).await;
+                for unchecked in &outcome.unchecked {
+                    eprintln!("note: {}: {unchecked}", scenario.name);
+                }
+                match outcome.verdict {
                     Verdict::Passed => passed += 1,
                     Verdict::Skipped => {}
                     Verdict::Failed { faults, remarks } => {

@@ -193,6 +193,16 @@ impl Object {
         Self::new(object)
     }
 
+    /// This object as `kind`, in a CRD whose versions differ only in their name.
+    pub fn in_version(self, kind: &Kind) -> Self {
+        if self["apiVersion"] == *kind.api_version {
+            return self;
+        }
+        let mut object = self.to_json();
+        *json::slot(&mut object, &["apiVersion"]) = kind.api_version.as_str().into();
+        Self::new(object)
+    }
+
     pub fn label(&self, key: &str) -> Option<&str> {
         self["metadata"]["labels"][key].as_str()
     }

@@ -1,18 +1,20 @@
 //! Renders parents from files with no cluster, for `render` and `check`.
 
+mod gaps;
 mod render;
 
 use jiff::Timestamp;
 
 use self::render::Rendering;
+pub use self::render::Served;
 use crate::{
     cluster::memory::InMemory,
     diagnostic::Diagnostic,
     directory::Directory,
-    object::{Object, crd},
+    object::{Kind, Object, crd, json},
     plan::State,
     rule::Rule,
-    schema,
+    schema::{self, Finding},
     template::Error,
     yaml::Document,
 };
@@ -22,6 +24,7 @@ pub struct Offline<'a> {
     directory: &'a Directory,
     cluster: InMemory,
     objects: Vec<(Document, Object)>,
+    served: Served,
 }
 
 /// One parent under one rule.
@@ -31,9 +34,16 @@ pub struct Render<'a> {
     pub report: Rendering,
 }
 
+#[derive(Default)]
+pub struct Review {
+    pub refusals: Vec<Diagnostic>,
+    /// The CEL rules that only an API server can judge.
+    pub unchecked: Vec<Diagnostic>,
+}
+
 impl<'a> Offline<'a> {
     pub fn new(directory: &'a Directory, documents: Vec<Document>) -> Self {
-        let cluster = InMemory::new(directory.all_crds().cloned(), Timestamp::now());
+        let cluster = InMemory::new(directory.known_crds().cloned(), Timestamp::now());
         let objects = documents
             .into_iter()
             .map(|document| (cluster.insert(document.value.clone()), document));
@@ -41,31 +51,43 @@ impl<'a> Offline<'a> {
             objects: objects.map(|(object, document)| (document, object)).collect(),
             directory,
             cluster,
+            served: Served::Defined,
         }
     }
 
-    /// What the API server would refuse in the objects whose CRD is in the directory.
-    pub fn invalid_objects(&self) -> Vec<Diagnostic> {
-        let mut errors = Vec::new();
+    pub fn assuming(self, served: Served) -> Self {
+        Self { served, ..self }
+    }
+
+    /// The kinds that a rule asks about, and that are taken not to be served.
+    pub fn unserved_kinds<'r>(&self, rule: &'r Rule) -> impl Iterator<Item = &'r Kind> {
+        rule.library
+            .served_kinds()
+            .keys()
+            .filter(|kind| !self.served.has(kind, &self.cluster))
+    }
+
+    /// What the API server would say of the objects whose CRD is in the directory.
+    pub fn review_objects(&self) -> Review {
+        let mut review = Review::default();
         for (document, object) in &self.objects {
-            let Some(schema) = crd::schema(self.directory.all_crds(), &object.kind()) else {
+            let Some(schema) = crd::schema(self.directory.known_crds(), &object.kind()) else {
                 continue;
             };
             let mut value = document.value.clone();
+            json::remove(&mut value, &["status"]);
             schema::apply_defaults(&mut value, schema);
-            let findings = schema::validate(&value, schema)
-                .into_iter()
-                .filter(|finding| finding.path.first().is_none_or(|top| top != "status"));
-            errors.extend(findings.map(|finding| {
-                Diagnostic {
-                    help: finding.help,
-                    ..document
-                        .key_place(&finding.path)
-                        .error(format!("{}: {}", object.key(), finding.message))
-                }
-            }));
+            let place = |finding: &Finding| Diagnostic {
+                help: finding.help.clone(),
+                ..document
+                    .key_place(&finding.path)
+                    .error(format!("{}: {}", object.key(), finding.message))
+            };
+            let admission = schema::admit(&value, None, schema);
+            review.refusals.extend(admission.refusals.iter().map(place));
+            review.unchecked.extend(admission.unchecked.iter().map(place));
         }
-        errors
+        review
     }
 
     pub fn render(&self) -> Vec<Render<'_>> {
@@ -73,7 +95,7 @@ impl<'a> Offline<'a> {
         for (document, object) in &self.objects {
             for rule in self.directory.rules.iter().filter(|rule| rule.parent == object.kind()) {
                 let parent = self.cluster.get(&object.key()).unwrap_or_else(|| object.clone());
-                let report = render::render(rule, &parent, &self.cluster);
+                let report = render::render(rule, &parent, &self.cluster, self.served);
                 renders.push(Render { rule, document, report });
             }
         }
@@ -104,14 +126,20 @@ impl Render<'_> {
             .collect()
     }
 
+    /// Whether the error comes of a value that only a cluster would fill in.
+    pub fn is_gap(&self, error: &Diagnostic) -> bool {
+        gaps::is_gap(self.rule, &self.report, error)
+    }
+
     /// What was left out for another reason.
     pub fn notes(&self) -> impl Iterator<Item = String> {
         let parent = self.report.parent.key();
+        let has_faults = self.errors().iter().any(|error| !self.is_gap(error));
         let waiting = self
             .report
             .children
             .iter()
-            .filter(|child| child.verdict.state == State::Waiting && !self.report.has_problems);
+            .filter(move |child| child.verdict.state <= State::Waiting && child.rendered.is_none() && !has_faults);
         let skipped = self
             .report
             .skipped

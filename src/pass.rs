@@ -18,6 +18,7 @@ mod report;
 mod settle;
 mod state;
 mod teardown;
+mod unlisted;
 mod wish;
 
 use self::state::Pass;
@@ -47,6 +48,7 @@ async fn run(job: Job<'_>, parent: Object, memory: &mut Memory) -> Report {
     let mut pass = Pass::begin(job, parent, memory);
     // First of all, since the garbage collector waits neither for a pause nor for a valid parent.
     marks::protect(&mut pass).await;
+    marks::leave_former_versions(&mut pass).await;
     let ended = if pass.parent().is_terminating() {
         teardown::run(&mut pass).await
     } else {
@@ -67,6 +69,7 @@ async fn serve(pass: &mut Pass<'_>) -> Result<(), Halt> {
     if is_paused(pass.parent()) {
         return pass.skip(Skip::Paused);
     }
+    inputs::ask_served(pass).await;
     // Most parents that fail `when` can be left alone without a look at their inputs.
     if rule.reads.inputs_in_when {
         inputs::read(pass, Phase::BeforeChildren).await;

@@ -1,6 +1,7 @@
 //! Pure decisions: what to do about a child, what may be deleted, and how the status must change.
 
 pub mod clash;
+pub mod conditions;
 pub mod decide;
 pub mod deletion;
 pub mod desire;
@@ -24,6 +25,7 @@ pub mod redact;
 pub mod restore;
 pub mod status;
 pub mod teardown;
+pub mod versions;
 
 use std::fmt;
 

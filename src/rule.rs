@@ -11,12 +11,16 @@ pub mod shape;
 mod tests;
 mod uses;
 
-use std::{collections::BTreeMap, ops::Range, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+    sync::Arc,
+};
 
 use serde_json::Value as Json;
 
 pub use self::{
-    compile::{Context, compile},
+    compile::{Context, compile, definition_of, history_of},
     params::Setting,
 };
 use crate::{
@@ -26,6 +30,7 @@ use crate::{
         marks::{Keep, Seal},
     },
     plan::policy::Policy,
+    schema::History,
     template::{Lets, Library, PieceId, Reference, ValueTemplate},
     yaml::Document,
 };
@@ -41,6 +46,8 @@ pub struct Rule {
     pub crd: Option<Json>,
     /// The schemas that the directory gives for the kinds of its parent, inputs and children.
     pub schemas: BTreeMap<Kind, Json>,
+    /// For those of these kinds that have old or removed fields.
+    pub histories: BTreeMap<Kind, Arc<History>>,
     pub when: Option<PieceId>,
     pub params: Arc<Json>,
     pub lets: Arc<Lets>,
@@ -50,6 +57,7 @@ pub struct Rule {
     pub patches: Vec<Patch>,
     pub status: Option<ValueTemplate>,
     pub conditions: Vec<(String, Vec<Case>)>,
+    pub has_automatic_ready: bool,
     pub delete_when: Option<PieceId>,
     /// The finalizer, if the rule names one.
     pub finalizer: Option<String>,
@@ -62,6 +70,8 @@ pub struct Rule {
 pub struct FieldRead {
     pub kind: Kind,
     pub path: Vec<String>,
+    /// It starts at the name `spec`, and not at `parent`.
+    pub is_through_spec: bool,
     pub piece: PieceId,
     /// Within the piece.
     pub range: Range<usize>,
@@ -193,6 +203,19 @@ impl Rule {
         &self.document.source.name
     }
 
+    /// The old and removed fields of its parent's kind, if there are any.
+    pub fn history(&self) -> Option<&History> {
+        self.histories.get(&self.parent).map(|history| &**history)
+    }
+
+    /// The types of the conditions that it writes.
+    pub fn condition_types(&self) -> BTreeSet<String> {
+        let given = self.conditions.iter().map(|(kind, _)| kind.clone());
+        given
+            .chain(self.has_automatic_ready.then(|| "Ready".to_owned()))
+            .collect()
+    }
+
     pub fn child_of(&self, seal: &Seal) -> Option<&Child> {
         self.children.iter().find(|child| child.is_named_by(seal))
     }
@@ -212,10 +235,22 @@ impl Rule {
         std::iter::once(&self.parent).chain(inputs).chain(children)
     }
 
+    /// The same, and those that it asks `served` about.
+    pub fn used_kinds(&self) -> impl Iterator<Item = &Kind> {
+        self.kinds().chain(self.library.served_kinds().keys())
+    }
+
     /// Every name from outside that `value` can read, through `let` and other templates too.
     pub fn references_of(&self, value: &ValueTemplate) -> Vec<&Reference> {
         let uses = uses::Uses::new(self).reachable(value.pieces());
         uses.into_iter().map(|used| used.reference).collect()
+    }
+
+    /// Whether the child's `when` and `each` read nothing but the parent's spec and the parameters.
+    pub fn is_decided_by_spec(&self, child: &Child) -> bool {
+        let uses = uses::Uses::new(self).reachable(child.when.into_iter().chain(child.each));
+        let mut names = uses.iter().map(|used| used.reference.name());
+        names.all(|name| matches!(name, "spec" | "params" | "range") || self.lets.contains_key(name))
     }
 
     /// The finalizer that parents get. `is_namespaced` tells the scope of a kind, where it is known.

@@ -9,10 +9,12 @@ pub mod junit;
 mod load;
 mod matching;
 mod operator;
+mod plane;
 mod ready;
 mod reference;
 mod stage;
 mod store;
+mod upgrade;
 
 use std::{
     collections::BTreeMap,
@@ -21,10 +23,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use self::load::find;
 use self::{format::Step, operator::Operator, stage::Stage, store::Store};
+pub use self::{load::find, plane::ControlPlane};
 use crate::{
-    cluster::{ApiError, api::Api},
+    cluster::ApiError,
     diagnostic::{Diagnostic, Place},
     directory::{Directory, Loader},
     object::Key,
@@ -34,21 +36,26 @@ use crate::{
 pub struct Scenario {
     pub name: String,
     pub is_sandbox_only: bool,
-    /// Its rules, with its parameters.
-    pub directory: Directory,
-    loader: Loader,
+    /// The rules that it starts with.
+    rules: Rules,
     document: Document,
+    steps: Vec<LoadedStep>,
+}
+
+/// A rules directory, with a scenario's parameters.
+struct Rules {
+    loader: Loader,
+    directory: Directory,
     /// What the bundle needs in any cluster, from `install/`.
     installed: Vec<Document>,
-    steps: Vec<LoadedStep>,
 }
 
 struct LoadedStep {
     written: Step,
     /// What `apply` gives, in place or in files.
     objects: Vec<Document>,
-    /// The rules after `restart`.
-    restarted: Option<(Loader, Directory)>,
+    /// The rules after `useRules` or `restart`.
+    restarted: Option<Rules>,
 }
 
 /// An action that could not be taken, or an expectation that is not met.
@@ -92,6 +99,8 @@ pub enum Verdict {
 pub struct Outcome<'a> {
     pub scenario: &'a Scenario,
     pub verdict: Verdict,
+    /// The CEL rules that could not be checked in memory.
+    pub unchecked: Vec<String>,
     pub took: Duration,
 }
 
@@ -99,6 +108,7 @@ pub struct Outcome<'a> {
 struct Run<'a> {
     scenario: &'a Scenario,
     stage: &'a Stage,
+    plane: Option<&'a ControlPlane>,
     operator: Operator,
     /// The position of the current step.
     at: usize,
@@ -112,25 +122,38 @@ impl Scenario {
         &self.document.source.name
     }
 
-    /// Runs it in memory, or on the API server given, which is left as it was found.
-    pub async fn run(&self, server: Option<&Api>) -> Outcome<'_> {
+    /// The rules that it starts with.
+    pub fn directory(&self) -> &Directory {
+        &self.rules.directory
+    }
+
+    /// Whether it has `useRules`, and so needs a control plane that no other scenario uses.
+    pub fn brings_crds(&self) -> bool {
+        self.steps.iter().any(|step| step.written.use_rules.is_some())
+    }
+
+    /// Runs it in memory, or on the control plane given, which is left as it was found but for its CRDs.
+    pub async fn run(&self, plane: Option<&ControlPlane>) -> Outcome<'_> {
+        let server = plane.map(|plane| &plane.api);
         let started = Instant::now();
         if self.is_sandbox_only && server.is_none() {
             return Outcome {
                 scenario: self,
                 verdict: Verdict::Skipped,
+                unchecked: Vec::new(),
                 took: Duration::ZERO,
             };
         }
         let store = match server {
             Some(api) => Store::Server(api.clone()),
-            None => Store::in_memory(&self.directory),
+            None => Store::in_memory(self.directory()),
         };
         let stage = Arc::new(Stage::new(store));
         let operator = Operator::new(stage.clone(), server.cloned());
         let mut run = Run {
             scenario: self,
             stage: &stage,
+            plane,
             operator,
             at: 0,
             uids_before: BTreeMap::new(),
@@ -149,6 +172,7 @@ impl Scenario {
         Outcome {
             scenario: self,
             verdict,
+            unchecked: stage.unchecked_rules(),
             took: started.elapsed(),
         }
     }
@@ -165,7 +189,7 @@ impl Run<'_> {
         self.install().await?;
         let unplaced = |cause: operator::Error| Diagnostic::new(cause.to_string());
         self.operator
-            .start(&self.scenario.loader, &self.scenario.directory)
+            .start(&self.scenario.rules.loader, self.scenario.directory())
             .map_err(unplaced)?;
         self.operator.settle().await.map_err(unplaced)?;
         for (at, step) in self.scenario.steps.iter().enumerate() {

@@ -1,32 +1,44 @@
 //! OpenAPI schemas: made from short schemas or the built-in kinds, and used as the API server uses them. No I/O.
 
+mod admit;
 mod builtin;
 mod catalogue;
+mod cel;
 mod changes;
 mod columns;
 mod defaults;
 mod field;
 mod fields;
 mod finding;
+mod history;
 mod immutable;
 mod kubernetes;
+mod lists;
 mod markers;
 mod names;
 mod node;
 mod path;
 mod pattern;
+mod published;
+mod renames;
 mod sample;
 mod short;
 mod syntax;
 mod validate;
+mod validations;
 
+pub use admit::{admit, validate};
 pub use builtin::{builtin, is_builtin_group, suggest_builtin};
 pub use catalogue::{describe, guess};
-pub use changes::breaking_changes;
+pub use changes::{
+    Breakage, BreakageKind, Step, breaking_changes, breaking_changes_of_short, changes_between, rule_selects,
+};
 pub use defaults::{apply_defaults, prune};
 pub use finding::{Finding, FindingKind};
+pub use history::History;
 pub use names::{is_dns_label, plural};
 pub use path::check_path;
+pub use published::{Definition, published};
 pub use sample::sample;
-pub use short::ShortSchema;
-pub use validate::validate;
+pub use short::{ShortDefinition, ShortSchema};
+pub use validate::validate_structure;

@@ -20,6 +20,7 @@ mod origin;
 mod piece;
 mod rewrite;
 mod scope;
+mod served;
 mod strict;
 #[cfg(test)]
 mod tests;

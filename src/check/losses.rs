@@ -75,7 +75,7 @@ fn is_fixed(rule: &Rule, reference: &Reference) -> bool {
     match path[..] {
         ["meta", field, ..] | ["parent", "metadata", field, ..] => FIXED_METADATA.contains(&field),
         ["parent", "kind"] => true,
-        ["reached", ..] => false,
+        ["reached" | "served", ..] => false,
         _ => rule.library.globals().any(|global| global == reference.name()),
     }
 }

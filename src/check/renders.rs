@@ -4,20 +4,22 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::{Value as Json, json};
 
-use super::{Findings, schemas::Schemas};
+use super::{Findings, fights, keys, lists, schemas::Schemas};
 use crate::{
     diagnostic::{Diagnostic, FailureKind, Place},
     directory::Directory,
     object::{Key, Kind, json, path::JsonPath},
-    offline::{Offline, Render},
+    offline::{Offline, Render, Served},
+    plan::policy::Update,
     rule::{Child, Rule},
-    schema::{self, FindingKind},
-    template::Scope,
+    schema::{self, Finding, FindingKind},
+    template::{Error, Scope},
     yaml::Document,
 };
 
 /// Shown for one object. Each takes another render to find its line.
 const MAX_FINDINGS: usize = 100;
+const MADE_UP: &str = "made-up";
 
 /// Where a parent comes from.
 #[derive(Clone, Copy, PartialEq)]
@@ -40,8 +42,10 @@ struct Checker<'a, 'd> {
 
 /// `objects` are the examples, and what the bundles install.
 pub fn check(directory: &Directory, objects: &[Document], schemas: &mut Schemas<'_>, findings: &mut Findings) {
-    let offline = Offline::new(directory, objects.to_vec());
-    findings.errors.extend(offline.invalid_objects());
+    let offline = Offline::new(directory, objects.to_vec()).assuming(Served::All);
+    let review = offline.review_objects();
+    findings.errors.extend(review.refusals);
+    findings.warnings.extend(review.unchecked);
     let mut checker = Checker {
         directory,
         schemas,
@@ -62,7 +66,7 @@ pub fn check(directory: &Directory, objects: &[Document], schemas: &mut Schemas<
                 .iter()
                 .filter(|object| object.value["kind"] != *rule.parent.kind)
                 .cloned();
-            let offline = Offline::new(directory, inputs.chain([parent]).collect());
+            let offline = Offline::new(directory, inputs.chain([parent]).collect()).assuming(Served::All);
             for render in offline.render().iter().filter(|render| render.rule.name == rule.name) {
                 if !has_example {
                     checker.sort_errors(render, Parent::MadeUp);
@@ -71,19 +75,48 @@ pub fn check(directory: &Directory, objects: &[Document], schemas: &mut Schemas<
             }
         }
     }
+    checker.check_without_served_kinds(objects);
     checker.report_unmatched_paths();
 }
 
 impl Checker<'_, '_> {
     fn made_up_parent(&mut self, rule: &Rule) -> Option<Document> {
         let mut value = schema::sample(&*self.schemas.of(&rule.parent)?);
+        if let Some(history) = rule.history() {
+            history.update(&mut value);
+        }
         json::remove(&mut value, &["status"]);
         json::merge_patch(&mut value, &json!(rule.parent));
-        value["metadata"] = json!({"name": "made-up", "labels": {"sample": "sample"}});
+        value["metadata"] = json!({"name": MADE_UP, "labels": {"sample": "sample"}});
         Some(Document {
             value,
             ..rule.document.clone()
         })
+    }
+
+    /// Reaches the branches in which `served` is false. The rule may well refuse a parent there.
+    fn check_without_served_kinds(&mut self, objects: &[Document]) {
+        let asks = |rule: &Rule| !rule.library.served_kinds().is_empty();
+        let rules = &self.directory.rules;
+        if !rules.iter().any(|rule| asks(rule)) {
+            return;
+        }
+        let made_up = rules
+            .iter()
+            .filter(|rule| asks(rule))
+            .filter_map(|rule| self.made_up_parent(rule));
+        let documents = objects.iter().cloned().chain(made_up).collect();
+        let offline = Offline::new(self.directory, documents).assuming(Served::None);
+        for mut render in offline.render().into_iter().filter(|render| asks(render.rule)) {
+            render.report.refusal = None;
+            render.report.errors.retain(|error| !matches!(error, Error::Refused(_)));
+            if render.report.parent.name() == MADE_UP {
+                self.check_output(&render, Parent::MadeUp);
+            } else {
+                self.sort_errors(&render, Parent::Example);
+                self.check_output(&render, Parent::Example);
+            }
+        }
     }
 
     /// Renders a parent that gives only what the rule's own schema requires.
@@ -97,12 +130,13 @@ impl Checker<'_, '_> {
         let Some(mut parent) = self.made_up_parent(rule) else {
             return;
         };
+        let schema = rule.history().map_or(&*schema, |history| &history.current);
         let required = json::items(&schema["properties"]["spec"]["required"]);
         let required: HashSet<&str> = required.iter().map(json::text).collect();
         if let Some(fields) = parent.value["spec"].as_object_mut() {
             fields.retain(|name, _| required.contains(name.as_str()));
         }
-        let offline = Offline::new(self.directory, vec![parent]);
+        let offline = Offline::new(self.directory, vec![parent]).assuming(Served::All);
         for render in offline.render().iter().filter(|render| render.rule.name == rule.name) {
             for warning in render.errors().into_iter().filter(is_undefined_in_spec) {
                 let help = "the schema lets it be left out: require it, give it a default, or use `optional`";
@@ -116,7 +150,7 @@ impl Checker<'_, '_> {
         for error in render.errors() {
             // An error that comes with no remedy for the template is about the values that went in.
             let is_about_made_up_values = parent == Parent::MadeUp && error.help.is_none();
-            if is_about_made_up_values || needs_a_cluster(&error) {
+            if is_about_made_up_values || needs_a_cluster(&error) || render.is_gap(&error) {
                 self.findings.warnings.push(error);
             } else {
                 self.findings.errors.push(error);
@@ -128,6 +162,15 @@ impl Checker<'_, '_> {
         let rule = render.rule;
         self.check_status(rule, &render.report.status);
         let children: HashMap<&str, &Child> = rule.children.iter().map(|child| (child.id.as_str(), child)).collect();
+        let rendered = render
+            .report
+            .children
+            .iter()
+            .filter_map(|child| child.rendered.as_ref());
+        let autoscalers = rendered
+            .map(|rendered| &rendered.body)
+            .filter(|body| body["kind"] == "HorizontalPodAutoscaler");
+        let autoscalers: Vec<&Json> = autoscalers.collect();
         for report in &render.report.children {
             let Some(child) = children.get(report.id.as_str()) else {
                 continue;
@@ -139,6 +182,11 @@ impl Checker<'_, '_> {
             }
             if let Some(rendered) = &report.rendered {
                 self.check_body(child, &rendered.body, &rendered.scope, parent);
+                self.check_lists(child, &rendered.body, &rendered.scope, parent);
+                self.check_fights(child, &rendered.body, &rendered.scope, &autoscalers);
+                self.findings
+                    .warnings
+                    .extend(keys::in_templates(rule, child, &rendered.body));
                 self.try_paths(rule, child, &rendered.body);
             }
         }
@@ -148,7 +196,7 @@ impl Checker<'_, '_> {
         let Some(schema) = self.schemas.of(&rule.parent) else {
             return;
         };
-        for finding in schema::validate(status, &schema["properties"]["status"]) {
+        for finding in schema::validate_structure(status, &schema["properties"]["status"]) {
             // Unknown fields are found without a render, and missing ones may be another writer's.
             if finding.kind == FindingKind::WrongType {
                 let finding = finding.within(&["status"]);
@@ -177,16 +225,78 @@ impl Checker<'_, '_> {
         };
         let mut object = body.clone();
         schema::apply_defaults(&mut object, &schema);
-        let mut findings = schema::validate(&object, &schema);
+        let mut admission = schema::admit(&object, None, &schema);
         if parent == Parent::MadeUp {
-            findings.retain(|finding| finding.is_about_shape());
+            admission.refusals.retain(Finding::is_about_shape);
+            admission.unchecked.clear();
         }
-        for finding in findings.iter().take(MAX_FINDINGS) {
+        let place = |finding: &Finding| {
             let error = finding.to_diagnostic(&scope.locate(template, &finding.path));
-            self.findings.errors.push(match finding.path.as_slice() {
+            match finding.path.as_slice() {
                 [] => error.about(&child.kind.kind),
                 path => error.about(format_args!("{} `{}`", child.kind.kind, path.join("."))),
-            });
+            }
+        };
+        let Findings { errors, warnings, .. } = self.findings;
+        errors.extend(admission.refusals.iter().take(MAX_FINDINGS).map(place));
+        warnings.extend(admission.unchecked.iter().take(MAX_FINDINGS).map(place));
+    }
+
+    fn check_lists(&mut self, child: &Child, body: &Json, scope: &Scope, parent: Parent) {
+        let Some(template) = child.body else { return };
+        if !schema::is_builtin_group(child.kind.group()) {
+            return;
+        }
+        let mut repeats = lists::repeats(&child.kind.kind, body);
+        // All the made-up values of one type are the same.
+        if parent == Parent::MadeUp {
+            repeats.retain(|repeat| repeat.identity[0] != 1 && !json::text(&repeat.identity[0]).contains("sample"));
+        }
+        for repeat in repeats.iter().take(MAX_FINDINGS) {
+            let (shared, help) = match repeat.keys {
+                [] => ("value".to_owned(), "drop the repeats with `unique`".to_owned()),
+                [key] => (
+                    format!("`{key}`"),
+                    format!("keep one of each, as with `unique_by(\"{key}\", keep=\"last\")`"),
+                ),
+                keys => (format!("`{}`", keys.join("` and `")), "keep one of them".to_owned()),
+            };
+            let message = format!("an earlier item has the same {shared}, so the API server refuses to apply this");
+            let warning = scope.locate(template, &repeat.path).error(message).help(help);
+            let subject = format!("{} `{}`", child.kind.kind, repeat.path.join("."));
+            self.findings.warnings.push(warning.about(subject));
+        }
+    }
+
+    fn check_fights(&mut self, child: &Child, body: &Json, scope: &Scope, autoscalers: &[&Json]) {
+        let Some(template) = child.body else { return };
+        if child.policy.update != Update::Apply || child.policy.cleanup.is_some() {
+            return;
+        }
+        for fight in fights::find(&child.kind, body, autoscalers) {
+            let pointer = format!("/{}", fight.path.join("/"));
+            let is_at_or_above = |matched: &Json| {
+                let mut ends = pointer.match_indices('/').map(|(at, _)| at).chain([pointer.len()]);
+                ends.any(|end| {
+                    body.pointer(&pointer[..end])
+                        .is_some_and(|part| std::ptr::eq(part, matched))
+                })
+            };
+            if child
+                .policy
+                .create_only
+                .iter()
+                .flat_map(|path| path.query(body))
+                .any(is_at_or_above)
+            {
+                continue;
+            }
+            let message = format!("{} writes this field too, and each would undo the other", fight.rival);
+            let warning = scope.locate(template, &fight.path).error(message);
+            let warning = warning.about(format_args!("{} `{}`", child.kind.kind, fight.path.join(".")));
+            self.findings
+                .warnings
+                .push(warning.help("leave it out, or list it under `createOnly`"));
         }
     }
 

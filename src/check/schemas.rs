@@ -34,7 +34,8 @@ impl<'a> Schemas<'a> {
     pub fn of(&mut self, kind: &Kind) -> Option<Arc<Json>> {
         let find = || {
             let drafts = self.directory.drafts.iter().filter_map(|rule| rule.crd.as_ref());
-            let schema = match crd::schema(self.directory.all_crds().chain(drafts), kind) {
+            let read_only = self.directory.schemas.crds.iter().map(|crd| &crd.value);
+            let schema = match crd::schema(self.directory.all_crds().chain(drafts).chain(read_only), kind) {
                 Some(custom) => custom.clone(),
                 None => schema::builtin(&kind.api_version, &kind.kind)?.schema(),
             };
@@ -45,7 +46,18 @@ impl<'a> Schemas<'a> {
 
     pub fn check_rule(&mut self, rule: &Rule, findings: &mut Findings) {
         let document = &rule.document;
-        for read in &rule.fields_read {
+        // Loading has held `spec` against the other schemas, and has never refused a field of a built-in parent.
+        let is_parent_pulled = self
+            .directory
+            .schemas
+            .crds
+            .iter()
+            .any(|crd| Crd::new(&crd.value).version_of(&rule.parent).is_some());
+        for read in rule
+            .fields_read
+            .iter()
+            .filter(|read| is_parent_pulled || !read.is_through_spec)
+        {
             let path: Vec<&str> = read.path.iter().map(String::as_str).collect();
             let place = || rule.library.locate(read.piece, &read.range);
             findings.errors.extend(self.unknown_field(&read.kind, &path, place));
@@ -60,6 +72,7 @@ impl<'a> Schemas<'a> {
             self.check_kind(&child.kind, &document.place(&["children", &child.id, "kind"]), findings);
             self.check_json_paths(rule, child, findings);
         }
+        self.check_served_kinds(rule, findings);
         let status_fields = rule.status.as_ref().and_then(|status| status.fields());
         for (name, _) in status_fields.unwrap_or_default() {
             let path = ["status", name];
@@ -67,11 +80,29 @@ impl<'a> Schemas<'a> {
                 .errors
                 .extend(self.unknown_field(&rule.parent, &path, || document.key_place(&path)));
         }
-        if !rule.conditions.is_empty() {
+        if document.value.get("conditions").is_some() && !rule.condition_types().is_empty() {
             let place = || document.key_place(&["conditions"]);
             findings
                 .errors
                 .extend(self.unknown_field(&rule.parent, &["status", "conditions"], place));
+        }
+    }
+
+    /// A misspelt kind is never served, and nothing else would ever say so.
+    fn check_served_kinds(&mut self, rule: &Rule, findings: &mut Findings) {
+        for (kind, place) in rule.library.served_kinds() {
+            if self.of(kind).is_some() || rule.kinds().any(|named| named == kind) {
+                continue;
+            }
+            findings.unchecked.insert(kind.clone());
+            let written = kind.to_string();
+            // Asking for another version of a kind is what `served` is for.
+            let others = rule.kinds().filter(|named| !named.is(kind.group(), &kind.kind));
+            let is_near = |named: &String| strsim::osa_distance(&named.to_lowercase(), &written.to_lowercase()) <= 2;
+            if let Some(meant) = others.map(Kind::to_string).find(is_near) {
+                let warning = place.error(format!("the rule has no other use for {kind}"));
+                findings.warnings.push(warning.help(did_you_mean(&meant)));
+            }
         }
     }
 
@@ -100,6 +131,7 @@ impl<'a> Schemas<'a> {
             findings.errors.push(error.help(did_you_mean(&meant)));
             return;
         }
+        findings.unchecked.insert(kind.clone());
         if schema::is_builtin_group(kind.group()) {
             let error =
                 error.help("it is not among the stable kinds of Kubernetes 1.33, so its fields are not checked");
@@ -112,7 +144,7 @@ impl<'a> Schemas<'a> {
         }
         let of_its_group = self
             .directory
-            .all_crds()
+            .known_crds()
             .map(Crd::new)
             .filter(|crd| crd.group() == kind.group());
         let versions = of_its_group.flat_map(Crd::served_versions);

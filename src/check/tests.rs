@@ -37,7 +37,7 @@ fn the_wording_of_findings() {
     let mut report = String::new();
     for case in include_str!("mistakes.txt").split("=== ").skip(1) {
         let (title, rule) = case.split_once('\n').unwrap();
-        let Findings { errors, warnings } = findings(rule);
+        let Findings { errors, warnings, .. } = findings(rule);
         assert!(errors.len() + warnings.len() > 0, "{title}");
         report += &format!("=== {title}\n");
         report.extend(errors.iter().map(|error| format!("error: {error}\n")));

@@ -1,5 +1,7 @@
 //! `operule check`.
 
+use std::path::PathBuf;
+
 use clap::Args;
 use serde_json::{Value as Json, json};
 
@@ -15,6 +17,9 @@ use crate::{
 
 #[derive(Args)]
 pub struct Check {
+    /// Also fail on a change that breaks what was valid under the rules in this directory
+    #[arg(long, value_name = "DIR")]
+    against: Option<PathBuf>,
     /// The form of the findings
     #[arg(short, long, value_enum, default_value_t)]
     output: TextOrJson,
@@ -22,13 +27,13 @@ pub struct Check {
 
 impl Check {
     pub fn execute(self, loader: &Loader) -> Outcome {
-        let (rules, findings) = match super::load(loader) {
-            Ok(directory) => (directory.rules.len(), check::run(loader, &directory)),
+        let (rules, findings) = match self.find(loader) {
+            Ok(found) => found,
             Err(Failure::Errors(errors)) => (
                 0,
                 Findings {
                     errors,
-                    warnings: Vec::new(),
+                    ..Findings::default()
                 },
             ),
             Err(usage) => return Err(usage),
@@ -40,11 +45,25 @@ impl Check {
         }
         Failure::unless(findings.errors.is_empty())
     }
+
+    /// Also returns the number of rules.
+    fn find(&self, loader: &Loader) -> Result<(usize, Findings), Failure> {
+        let directory = super::load(loader)?;
+        let mut findings = check::run(loader, &directory);
+        if let Some(root) = &self.against {
+            let (earlier_loader, earlier) = super::load_earlier(loader, root)?;
+            findings = findings.against(&directory, &earlier_loader, &earlier);
+        }
+        Ok((directory.rules.len(), findings))
+    }
 }
 
 fn print_json(findings: &Findings) {
     let list = |findings: &[Diagnostic]| findings.iter().map(Diagnostic::to_json).collect::<Json>();
-    let all = json!({"errors": list(&findings.errors), "warnings": list(&findings.warnings)});
+    let mut all = json!({"errors": list(&findings.errors), "warnings": list(&findings.warnings)});
+    if !findings.unchecked.is_empty() {
+        all["unchecked"] = json!(findings.unchecked);
+    }
     print(&format!("{all:#}\n"));
 }
 
@@ -55,6 +74,11 @@ fn print_text(findings: &Findings, rules: usize) {
     }
     for error in &findings.errors {
         print(&format!("{}\n", error.pretty(has_colour)));
+    }
+    for kind in &findings.unchecked {
+        let remedy = "run `operule schemas pull`, or put its CRD in schemas/";
+        let note = format!("{kind} was not checked, as it has no schema here; {remedy}");
+        print(&format!("note: {}\n", output::one_line(&note)));
     }
     let errors = count(findings.errors.len(), "error");
     let warnings = count(findings.warnings.len(), "warning");

@@ -17,10 +17,14 @@ use super::{
     tree::tree,
 };
 use crate::{
-    cluster::Task,
+    cluster::{Task, api::Api},
     diagnostic::Diagnostic,
-    directory::Loader,
-    engine::crds::Installation,
+    directory::{Directory, Loader},
+    engine::{
+        crds::{self, Installation},
+        stand_ins,
+    },
+    object::crd::Crd,
     sandbox::{self, Sandbox},
 };
 
@@ -79,6 +83,7 @@ impl Dev {
         }
         let mut _node = None;
         if let Some(sandbox) = &sandbox {
+            stand_in_for_foreign_kinds(&cluster.api, &directory).await;
             sandbox.start_controllers(sandbox::CONTROLLERS).await?;
             _node = Some(AbortOnDropHandle::new(tokio::spawn(sandbox::node::simulate(
                 sandbox.client().await?,
@@ -175,6 +180,21 @@ async fn show(seen: &mut mpsc::UnboundedReceiver<Seen>, awaited: Option<Vec<Task
                 "the examples did not settle within {} s",
                 GIVE_UP.as_secs()
             )));
+        }
+    }
+}
+
+/// Only for a sandbox: a real cluster gets these kinds from their own projects.
+async fn stand_in_for_foreign_kinds(api: &Api, directory: &Directory) {
+    for error in &directory.schemas.errors {
+        output::complain(error);
+    }
+    for crd in directory.foreign_crds() {
+        if let Some(crd) = stand_ins::installable(api, crd).await
+            && let Err(error) = crds::install(api, &crd).await
+        {
+            let message = format!("cannot install {} from schemas/: {error}", Crd::new(&crd).name());
+            output::complain(&Diagnostic::new(message));
         }
     }
 }

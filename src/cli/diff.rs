@@ -1,6 +1,11 @@
 //! `operule diff`.
 
-use std::{collections::BTreeMap, fmt};
+mod crds;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use clap::Args;
 use serde_json::Value as Json;
@@ -10,10 +15,11 @@ use super::{
     Failure, Outcome,
     output::{count, one_line, paint, print},
     preview::{Preview, PreviewArgs},
+    remarks,
 };
 use crate::{
     cluster,
-    cluster::dry::Planned,
+    cluster::dry::{Ahead, Planned},
     directory::{Directory, Loader},
     eval::Gate,
     object::{
@@ -45,18 +51,45 @@ impl Diff {
         let connected = self.preview.cluster.connect().await?;
         let namespace = self.namespace.unwrap_or_default();
         let selector = self.selector.unwrap_or_default();
-        let preview = self.preview.open(&connected, &directory, &namespace, None).await?;
+        let api = Ahead::new(&connected.api, directory.all_crds()).await;
+        let preview = self
+            .preview
+            .open(&connected, &api, &directory, &namespace, None)
+            .await?;
         let mut findings = Findings::default();
+        let mut totals = BTreeMap::<(Action, String), usize>::new();
+        for crd in directory.needed_crds() {
+            let Some(change) = crds::compare(&connected.api, crd, &directory).await? else {
+                continue;
+            };
+            let action = if change.before.is_null() {
+                Action::Created
+            } else {
+                Action::Updated
+            };
+            print(&coloured(&unified(&change.key, action, &change.before, &change.after)));
+            if let Some(refusal) = change.refusal {
+                eprintln!("error: {}: {}", change.key, one_line(&refusal.to_string()));
+                findings.problems += 1;
+            }
+            *totals.entry((action, change.key.kind)).or_default() += 1;
+        }
         for rule in &directory.rules {
-            let parents = match connected.api.list(&rule.parent, &namespace, &selector).await {
+            let parents = match api.list(&rule.parent, &namespace, &selector).await {
                 Err(error) if error.is_not_installed() => continue,
                 listed => listed?,
             };
             for parent in parents {
+                let broken = remarks::broken_rules(rule, &parent).into_iter();
+                findings
+                    .invalid
+                    .extend(broken.map(|remark| format!("{} {remark}", parent.key())));
                 findings.settle(&preview, rule, &parent).await?;
             }
         }
-        let mut totals = BTreeMap::<(Action, String), usize>::new();
+        for remark in &findings.invalid {
+            print(&format!("# {}\n", one_line(remark)));
+        }
         for (key, planned) in preview.cluster.planned() {
             if let Some((action, diff)) = describe(&key, &planned, &directory) {
                 if let Some(cause) = findings.causes.get(&key) {
@@ -91,6 +124,8 @@ impl Diff {
 #[derive(Default)]
 struct Findings {
     problems: usize,
+    /// The parents that break a rule of their schema, and how.
+    invalid: BTreeSet<String>,
     /// Why each object would be deleted.
     causes: BTreeMap<Key, Cause>,
 }
@@ -177,18 +212,21 @@ fn describe(key: &Key, planned: &Planned, directory: &Directory) -> Option<(Acti
     if before == after && action != Action::Recreated {
         return None;
     }
+    Some((action, unified(key, action, &before, &after)))
+}
+
+fn unified(key: &Key, action: Action, before: &Json, after: &Json) -> String {
     let [before, after] = [before, after].map(|side| {
         if side.is_null() {
             String::new()
         } else {
-            yaml::to_string(&side)
+            yaml::to_string(side)
         }
     });
-    let diff = TextDiff::from_lines(&before, &after)
+    TextDiff::from_lines(&before, &after)
         .unified_diff()
         .header(&format!("{key} (live)"), &format!("{key} ({action})"))
-        .to_string();
-    Some((action, diff))
+        .to_string()
 }
 
 /// Whether it is a Secret, or holds generated values.

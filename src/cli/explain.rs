@@ -1,12 +1,18 @@
 //! `operule explain`.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use clap::Args;
 
-use super::{Failure, Outcome, output::print, preview::PreviewArgs, tree::tree};
+use super::{
+    Failure, Outcome,
+    output::{one_line, print},
+    preview::PreviewArgs,
+    remarks,
+    tree::tree,
+};
 use crate::{
-    cluster::Verb,
+    cluster::{Verb, dry::Ahead},
     diagnostic::Diagnostic,
     directory::{Directory, Loader},
     object::{Key, Kind, crd, is_valid_name},
@@ -39,12 +45,13 @@ impl Explain {
     pub async fn execute(self, loader: &Loader) -> Outcome {
         let mut directory = super::load_all(loader)?;
         let connected = self.preview.cluster.connect().await?;
+        let api = Ahead::new(&connected.api, directory.all_crds()).await;
         let (given, name) = &self.target;
         let kind = parent_kind(&directory, given)?;
         directory.rules.retain(|rule| rule.parent == kind);
         let namespace = self.namespace.unwrap_or_else(|| connected.namespace.clone());
         let key = kind.key(
-            if connected.api.resource(&kind).await?.namespaced {
+            if api.resource(&kind).await?.namespaced {
                 &namespace
             } else {
                 ""
@@ -52,12 +59,23 @@ impl Explain {
             name,
         );
         let missing = || Diagnostic::new(format!("there is no {key}")).help("check the name, and --namespace");
-        let parent = connected.api.get(&kind, &key).await?.ok_or_else(missing)?;
+        let parent = api.get(&kind, &key).await?.ok_or_else(missing)?;
         // The objects of a restored parent still have the label of its original.
         let was_restored = restore::original_uid(&parent).is_some_and(|uid| uid != parent.uid());
         let label = if was_restored { None } else { Some(parent.uid()) };
-        let preview = self.preview.open(&connected, &directory, &key.namespace, label).await?;
+        let preview = self
+            .preview
+            .open(&connected, &api, &directory, &key.namespace, label)
+            .await?;
         let mut is_well = true;
+        for remark in directory
+            .rules
+            .iter()
+            .flat_map(|rule| remarks::on(rule, &parent))
+            .collect::<BTreeSet<_>>()
+        {
+            eprintln!("note: {}", one_line(&format!("{key} {remark}")));
+        }
         for rule in &directory.rules {
             let job = Job {
                 rule,
@@ -86,7 +104,7 @@ fn parent_kind(directory: &Directory, given: &str) -> Result<Kind, Failure> {
         None => (given, None),
     };
     let is_meant = |kind: &&Kind| {
-        let crd = crd::find(directory.all_crds(), kind).map(|version| version.crd);
+        let crd = crd::find(directory.known_crds(), kind).map(|version| version.crd);
         let mut aliases = crd.into_iter().flat_map(|crd| crd.short_names().chain([crd.plural()]));
         let name = kind.kind.to_lowercase();
         let is_named = name == word || name == word.trim_end_matches('s') || aliases.any(|alias| alias == word);

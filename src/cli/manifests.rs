@@ -1,5 +1,7 @@
 //! `operule manifests`.
 
+use std::path::PathBuf;
+
 use clap::Args;
 use regex::Regex;
 
@@ -11,7 +13,7 @@ use crate::{
     check,
     deploy::Installation,
     diagnostic::Diagnostic,
-    directory::Loader,
+    directory::{Directory, Loader},
     engine::Share,
     object::selector::{is_label_value, is_qualified_name},
     schema::is_dns_label,
@@ -34,6 +36,9 @@ pub struct Manifests {
     /// The installation's name; give each one in a namespace its own
     #[arg(long, default_value = "operule", value_parser = parse_name)]
     name: String,
+    /// The rules that run now: fail on a change that breaks what they allow, and keep the rights that they need
+    #[arg(long, value_name = "DIR")]
+    against: Option<PathBuf>,
     /// Leave out the CRDs
     #[arg(long)]
     no_crds: bool,
@@ -99,7 +104,13 @@ fn parse_selector(text: &str) -> Result<String, String> {
 impl Manifests {
     pub fn execute(self, loader: &Loader) -> Outcome {
         let directory = super::load(loader)?;
-        let findings = check::run(loader, &directory);
+        let mut findings = check::run(loader, &directory);
+        let mut earlier = Directory::default();
+        if let Some(root) = &self.against {
+            let (earlier_loader, loaded) = super::load_earlier(loader, root)?;
+            findings = findings.against(&directory, &earlier_loader, &loaded);
+            earlier = loaded;
+        }
         if !findings.errors.is_empty() {
             return Err(Failure::Errors(findings.errors));
         }
@@ -122,6 +133,7 @@ impl Manifests {
             has_crds: !self.no_crds,
             is_selection: !loader.only.is_empty(),
             fixed: fixed.into_iter().map(|document| document.value).collect(),
+            earlier,
         };
         let manifests = installation.manifests(&directory, &loader.read()?.snapshot)?;
         for warning in &findings.warnings {

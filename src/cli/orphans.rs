@@ -283,9 +283,10 @@ fn is_named((kind, name): &(String, String), key: &Key) -> bool {
 /// `kinds` are the versions that the rule has had. A parent whose CRD is not installed is absent.
 async fn get_parent(api: &Api, kinds: &[&Kind], key: &Key) -> cluster::Result<Option<Object>> {
     for kind in kinds {
-        match api.get(kind, key).await {
+        // The CRD may have moved on to a version that no ledger knows yet.
+        match api.served_version(kind).await {
             Err(error) if error.is_not_installed() => {}
-            found => return found,
+            served => return api.get(&served?, key).await,
         }
     }
     Ok(None)

@@ -8,7 +8,7 @@ use super::connect::{ClusterArgs, Connected};
 use crate::{
     cluster::{
         self,
-        dry::DryRun,
+        dry::{Ahead, DryRun},
         polls::{Fetcher, Route},
     },
     directory::Directory,
@@ -40,6 +40,7 @@ impl PreviewArgs {
     pub async fn open(
         self,
         connected: &Connected,
+        api: &Ahead,
         directory: &Directory,
         namespace: &str,
         parent_uid: Option<&str>,
@@ -62,13 +63,11 @@ impl PreviewArgs {
                     .map(|child| (child.kind.clone(), scope(child.any_namespace))),
             );
         }
-        let cluster = DryRun::new(
-            connected.api.clone(),
-            Fetcher::new(self.connect_to, true),
-            kinds,
-            parent_uid,
-        )
-        .await?;
+        let cluster = DryRun::new(api.clone(), Fetcher::new(self.connect_to, true), kinds, parent_uid).await?;
+        for (kind, error) in cluster.unlisted_kinds() {
+            let warning = format!("objects of {kind} are not shown, as they cannot be listed: {error}");
+            eprintln!("warning: {}", super::output::one_line(&warning));
+        }
         let removed_rules = entries
             .keys()
             .filter(|name| !directory.names.contains(*name))

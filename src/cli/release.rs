@@ -88,12 +88,17 @@ impl Scope {
     async fn release_parents(&self, api: &Api, rule: &str, entry: &Entry) -> cluster::Result<usize> {
         let finalizers = entry.all_finalizers(rule);
         let mut released = 0;
+        let mut seen = BTreeSet::new();
         for kind in &entry.parents {
-            let parents = match api.list(kind, &self.namespace, "").await {
+            let kind = match api.served_version(kind).await {
                 Err(error) if error.is_not_installed() => continue,
-                parents => parents?,
+                served => served?,
             };
-            for parent in parents {
+            // Each version of a kind lists the same parents.
+            if !seen.insert(kind.key("", "")) {
+                continue;
+            }
+            for parent in api.list(&kind, &self.namespace, "").await? {
                 if !parent.finalizers().any(|given| finalizers.contains(given)) {
                     continue;
                 }

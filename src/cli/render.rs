@@ -1,6 +1,9 @@
 //! `operule render`.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use clap::Args;
 
@@ -47,7 +50,12 @@ impl Render {
             .collect::<Result<Vec<_>, _>>()?
             .concat();
         let offline = Offline::new(&directory, documents);
-        let mut errors = offline.invalid_objects();
+        let review = offline.review_objects();
+        for unchecked in &review.unchecked {
+            eprintln!("note: {}", output::one_line(&unchecked.to_string()));
+        }
+        let mut errors = directory.schemas.errors.clone();
+        errors.extend(review.refusals);
         let renders = offline.render();
         if renders.is_empty() {
             let kinds: Vec<String> = directory.rules.iter().map(|rule| rule.parent.to_string()).collect();
@@ -56,9 +64,25 @@ impl Render {
                 .into());
         }
         let mut objects = Vec::new();
+        let unserved: BTreeSet<_> = renders
+            .iter()
+            .flat_map(|render| offline.unserved_kinds(render.rule))
+            .collect();
+        for kind in unserved {
+            eprintln!("note: {kind} is taken not to be served, as neither schemas/ nor the files have its CRD");
+        }
         for render in renders {
-            errors.extend(render.errors());
-            for note in render.notes() {
+            let (gaps, faults): (Vec<_>, Vec<_>) = render.errors().into_iter().partition(|error| render.is_gap(error));
+            let mut notes: Vec<String> = render.notes().collect();
+            // The rule's own `when` has failed, so no child tells of it.
+            if render.report.children.is_empty() {
+                notes.extend(gaps.iter().map(ToString::to_string));
+            }
+            if !gaps.is_empty() && faults.is_empty() && !notes.is_empty() {
+                notes.push("only a cluster fills that in; to supply it, add the live object to the files".to_owned());
+            }
+            errors.extend(faults);
+            for note in notes {
                 eprintln!("note: {}", output::one_line(&note));
             }
             objects.extend(

@@ -1,10 +1,6 @@
 //! `operule test`.
 
-use std::{
-    io::stdout,
-    path::PathBuf,
-    time::{Duration, Instant},
-};
+use std::{io::stdout, path::PathBuf};
 
 use clap::Args;
 
@@ -14,17 +10,9 @@ use super::{
     run,
 };
 use crate::{
-    cluster::api::Api,
     directory::Loader,
-    engine::crds,
-    object::json,
-    sandbox::{self, Sandbox},
-    scenario::{self, Scenario, Verdict, junit},
+    scenario::{self, ControlPlane, Scenario, Verdict, junit},
 };
-
-/// Only those that delete. The others would write the status that a scenario sets itself.
-const CONTROLLERS: &[&str] = &["garbagecollector", "namespace", "pvc-protection", "pv-protection"];
-const CRD_DEADLINE: Duration = Duration::from_secs(30);
 
 #[derive(Args)]
 pub struct Test {
@@ -50,11 +38,11 @@ impl Test {
     }
 
     async fn run(&self, scenarios: &[Scenario]) -> Outcome {
-        let plane = if self.sandbox {
-            Some(start_plane(scenarios).await?)
-        } else {
-            None
-        };
+        let sharing: Vec<&Scenario> = scenarios.iter().filter(|scenario| !scenario.brings_crds()).collect();
+        let mut shared = None;
+        if self.sandbox && !sharing.is_empty() {
+            shared = Some(start_plane(&sharing).await?);
+        }
         let mut outcomes = Vec::new();
         let mut file = "";
         for scenario in scenarios {
@@ -62,7 +50,11 @@ impl Test {
                 file = scenario.file();
                 print(&format!("{}\n", paint("1", &one_line(file))));
             }
-            let outcome = scenario.run(plane.as_ref().map(|(_, api)| api)).await;
+            let outcome = if self.sandbox && scenario.brings_crds() {
+                scenario.run(Some(&start_plane(&[scenario]).await?)).await
+            } else {
+                scenario.run(shared.as_ref()).await
+            };
             show(&outcome);
             outcomes.push(outcome);
         }
@@ -82,32 +74,10 @@ impl Test {
     }
 }
 
-async fn start_plane(scenarios: &[Scenario]) -> Result<(Sandbox, Api), Failure> {
-    let sandbox = Sandbox::start(sandbox::Options::default()).await?;
-    let api = Api::new(sandbox.client().await?);
-    let mut needed: Vec<_> = scenarios
-        .iter()
-        .flat_map(|scenario| scenario.directory.needed_crds())
-        .collect();
-    needed.sort_by_key(|crd| json::text(&crd["metadata"]["name"]));
-    needed.dedup();
-    for crd in &needed {
-        let name = json::text(&crd["metadata"]["name"]);
-        crds::install(&api, crd)
-            .await
-            .map_err(|error| Failure::new(format!("cannot install {name}: {error}")))?;
-    }
-    let started = Instant::now();
-    for kind in needed.into_iter().flat_map(crds::kinds) {
-        while let Err(error) = api.discover(&kind).await {
-            if started.elapsed() > CRD_DEADLINE {
-                return Err(error.into());
-            }
-            tokio::time::sleep(Duration::from_millis(50)).await;
-        }
-    }
-    sandbox.start_controllers(CONTROLLERS).await?;
-    Ok((sandbox, api))
+async fn start_plane(scenarios: &[&Scenario]) -> Result<ControlPlane, Failure> {
+    let directories: Vec<_> = scenarios.iter().map(|scenario| scenario.directory()).collect();
+    let started = ControlPlane::start(&directories).await;
+    started.map_err(|error| Failure::new(error.to_string()))
 }
 
 fn show(outcome: &scenario::Outcome<'_>) {
@@ -121,6 +91,9 @@ fn show(outcome: &scenario::Outcome<'_>) {
         paint(style, word),
         one_line(&outcome.scenario.name)
     ));
+    for unchecked in &outcome.unchecked {
+        print(&format!("        note: {}\n", one_line(unchecked)));
+    }
     let Verdict::Failed { faults, remarks } = &outcome.verdict else {
         return;
     };

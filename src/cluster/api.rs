@@ -2,6 +2,7 @@
 //!
 //! They go through kube's connection but not its typed calls, which log the server's refusals, Secret data included.
 
+mod absence;
 mod connections;
 mod discovery;
 mod fence;
@@ -222,22 +223,34 @@ impl Api {
         selector: &str,
         mut each: impl FnMut(&str) -> Option<()>,
     ) -> Result<String> {
-        let resource = self.resource(kind).await?;
         let mut token = String::new();
         loop {
-            let query = [("labelSelector", selector), ("limit", PAGE), ("continue", &token)];
-            let url = url(&resource, namespaces.segment(), "", "", &query);
-            let mut reply = self.open(Method::GET, &url, JSON, None).await?;
-            let mut page = PageReader::default();
-            while let Some(chunk) = reply.chunk(DEADLINE).await? {
-                page.read(&chunk, |item| each(&encoded::with_kind(item, kind)))?;
-            }
-            let metadata = page.finish()?;
+            let metadata = self.list_page(kind, namespaces, selector, &token, &mut each).await?;
             token = json::text(&metadata["continue"]).to_owned();
             if token.is_empty() {
                 return Ok(json::text(&metadata["resourceVersion"]).to_owned());
             }
         }
+    }
+
+    /// The same for one page, whose `metadata` it returns. `token` is empty for the first.
+    pub async fn list_page(
+        &self,
+        kind: &Kind,
+        namespaces: &Namespaces,
+        selector: &str,
+        token: &str,
+        mut each: impl FnMut(&str) -> Option<()>,
+    ) -> Result<Json> {
+        let resource = self.resource(kind).await?;
+        let query = [("labelSelector", selector), ("limit", PAGE), ("continue", token)];
+        let url = url(&resource, namespaces.segment(), "", "", &query);
+        let mut reply = self.open(Method::GET, &url, JSON, None).await?;
+        let mut page = PageReader::default();
+        while let Some(chunk) = reply.chunk(DEADLINE).await? {
+            page.read(&chunk, |item| each(&encoded::with_kind(item, kind)))?;
+        }
+        page.finish()
     }
 
     pub async fn list(&self, kind: &Kind, namespaces: impl Into<Namespaces>, selector: &str) -> Result<Vec<Object>> {

@@ -1,6 +1,8 @@
 //! A real cluster that is never written to, for `diff` and `explain`. Each write goes as a dry run, and its result is
 //! laid over what is read afterwards.
 
+mod ahead;
+
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
@@ -11,7 +13,8 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Value as Json, json};
 
-use super::{Change, Cluster, Poll, Result, Selection, Write, api::Api, polls::Fetcher};
+pub use self::ahead::Ahead;
+use super::{ApiError, Change, Cluster, ErrorKind, Poll, Result, Selection, Write, polls::Fetcher};
 use crate::{
     object::{
         Key, Kind, Object, Resource, fields, json,
@@ -31,11 +34,14 @@ pub struct Planned {
 }
 
 pub struct DryRun {
-    api: Api,
+    api: Ahead,
     fetcher: Fetcher,
     labelled: HashMap<Key, Object>,
     sealed: HashMap<Key, BTreeSet<Key>>,
+    /// The kinds of children that could not be listed.
+    unlisted: HashMap<Kind, ApiError>,
     lists: Mutex<HashMap<(Kind, String, String), Vec<Object>>>,
+    served: Mutex<HashMap<Kind, Result<bool>>>,
     planned: Mutex<BTreeMap<Key, Planned>>,
     /// Knows every Secret that has passed through.
     pub redactor: Mutex<Redactor>,
@@ -44,7 +50,7 @@ pub struct DryRun {
 impl DryRun {
     /// Lists the children of these kinds once: those of the parent with this UID, or else all.
     pub async fn new(
-        api: Api,
+        api: Ahead,
         fetcher: Fetcher,
         kinds: BTreeSet<(Kind, String)>,
         parent_uid: Option<&str>,
@@ -52,10 +58,15 @@ impl DryRun {
         let selector = parent_uid.map_or_else(|| LABEL.to_owned(), |uid| format!("{LABEL}={uid}"));
         let mut labelled = HashMap::new();
         let mut sealed: HashMap<Key, BTreeSet<Key>> = HashMap::new();
+        let mut unlisted = HashMap::new();
         let mut redactor = Redactor::default();
         for (kind, namespace) in kinds {
             let objects = match api.list(&kind, &namespace, &selector).await {
                 Err(error) if error.is_not_installed() => continue,
+                Err(error) if error.kind != ErrorKind::Disconnected => {
+                    unlisted.insert(kind, error);
+                    continue;
+                }
                 listed => listed?,
             };
             for object in objects {
@@ -71,10 +82,17 @@ impl DryRun {
             fetcher,
             labelled,
             sealed,
+            unlisted,
             lists: Mutex::default(),
+            served: Mutex::default(),
             planned: Mutex::default(),
             redactor: Mutex::new(redactor),
         })
+    }
+
+    /// Why some kinds of children are left out.
+    pub fn unlisted_kinds(&self) -> impl Iterator<Item = (&Kind, &ApiError)> {
+        self.unlisted.iter()
     }
 
     pub fn planned(&self) -> BTreeMap<Key, Planned> {
@@ -161,6 +179,19 @@ impl Cluster for DryRun {
 
     async fn resource(&self, kind: &Kind) -> Result<Resource> {
         self.api.resource(kind).await
+    }
+
+    async fn serves(&self, kind: &Kind) -> Result<bool> {
+        if let Some(known) = self.served.lock().get(kind) {
+            return known.clone();
+        }
+        let answer = self.api.serves(kind).await;
+        self.served.lock().insert(kind.clone(), answer.clone());
+        answer
+    }
+
+    fn lists(&self, kind: &Kind) -> Result<()> {
+        self.unlisted.get(kind).cloned().map_or(Ok(()), Err)
     }
 
     fn labelled(&self, _: &Kind, key: &Key) -> Option<Object> {

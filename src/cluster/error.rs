@@ -15,6 +15,8 @@ pub struct ApiError {
     pub code: u16,
     pub message: String,
     pub causes: Vec<Cause>,
+    /// For a list that has expired: the token with which a newer one goes on at the same name.
+    pub resume: Option<Box<str>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -73,6 +75,7 @@ impl ApiError {
             code,
             message: message.into(),
             causes: Vec::new(),
+            resume: None,
         }
     }
 
@@ -149,6 +152,10 @@ impl ApiError {
             code,
             message,
             causes,
+            resume: status["metadata"]["continue"]
+                .as_str()
+                .filter(|it| !it.is_empty())
+                .map(Box::from),
         }
     }
 
@@ -188,6 +195,15 @@ impl ApiError {
 
     pub fn duplicate_fields(&self) -> impl Iterator<Item = &str> {
         self.fields_with("FieldValueDuplicate")
+    }
+
+    /// The CEL rules of a CRD that are over their budget of estimated cost, alone or together.
+    pub fn costly_fields(&self) -> impl Iterator<Item = &str> {
+        let costly = self
+            .causes
+            .iter()
+            .filter(|cause| cause.message.contains("estimated rule cost"));
+        costly.map(|cause| cause.field.as_str())
     }
 
     fn fields_with(&self, reason: &'static str) -> impl Iterator<Item = &str> {

@@ -11,6 +11,7 @@ use super::{
     Change, Cluster, Namespaces, Poll, Result, Selection, Subscription, Task, Write,
     encoded::Encoded,
     polls::Polls,
+    served::Served,
     store::{self, Health, Role},
     subscribers::{OnDrop, qualified},
     watch::{Query, until_listed},
@@ -22,6 +23,7 @@ use crate::object::{Key, Kind, Object, Resource, json, marks::LABEL};
 pub struct Connection {
     pub watches: Watches,
     pub polls: Polls,
+    pub served: Served,
     /// Where the parents are.
     pub namespaces: Namespaces,
 }
@@ -178,6 +180,12 @@ impl Cluster for Live<'_> {
         self.connection.watches.api.discover(kind).await
     }
 
+    async fn serves(&self, kind: &Kind) -> Result<bool> {
+        let (answer, subscription) = self.connection.served.ask(kind, self.task).await;
+        self.subscriptions.lock().push(subscription);
+        answer
+    }
+
     fn lists(&self, kind: &Kind) -> Result<()> {
         for store in self.stores.children.iter().filter(|store| store.query.kind == *kind) {
             // A kind that is not installed has no objects.
@@ -220,13 +228,13 @@ impl Cluster for Live<'_> {
     async fn has_unseen_children(&self, parent: &Object) -> Result<bool> {
         let selector = format!("{LABEL}={}", parent.uid());
         let mut has_unseen = false;
-        for store in self
-            .stores
-            .children
-            .iter()
-            .filter(|store| store.health() == Health::Ready)
-        {
+        let api = &self.connection.watches.api;
+        let stores = &self.stores.children;
+        for store in stores {
             let Query { kind, namespaces, .. } = &store.query;
+            if matches!(store.health(), Health::Failed(error) if !error.is_not_installed()) {
+                continue;
+            }
             let take = |text: &str| {
                 let object = Encoded::new(text)?.metadata;
                 if object.seal(kind).is_some() {
@@ -235,15 +243,13 @@ impl Cluster for Live<'_> {
                 }
                 Some(())
             };
-            if let Err(error) = self
-                .connection
-                .watches
-                .api
-                .list_each(kind, namespaces, &selector, take)
-                .await
-                && !error.is_not_installed()
-            {
-                return Err(error);
+            let shows_them =
+                |other: &Watched| other.query.kind.is(kind.group(), &kind.kind) && other.health() == Health::Ready;
+            match api.list_each(kind, namespaces, &selector, take).await {
+                Ok(_) => {}
+                Err(error) if !error.is_not_installed() => return Err(error),
+                Err(_) if stores.iter().any(|other| other.id != store.id && shows_them(other)) => {}
+                Err(_) => api.confirm_no_objects(kind).await?,
             }
         }
         Ok(has_unseen)

@@ -17,7 +17,9 @@ use serde_json::{Value as Json, json};
 use super::{ApiError, Change, Cluster, Poll, Result, Selection, Write};
 use crate::{
     object::{
-        Key, Kind, Object, Resource, crd, fields, json,
+        Key, Kind, Object, Resource,
+        crd::{self, Crd},
+        fields, json,
         marks::{LABEL, MANAGER, Seal},
     },
     plan::deletion::Propagation,
@@ -52,17 +54,73 @@ impl InMemory {
         }
     }
 
+    pub fn crds(&self) -> &[Json] {
+        &self.crds
+    }
+
+    /// Moves the objects to a cluster that has `crds` in place of those of the same names, and reads them by those.
+    pub fn moved_under<'a>(&self, crds: impl Iterator<Item = &'a Json>) -> Self {
+        let mut crds: Vec<Json> = crds.cloned().collect();
+        for old in &self.crds {
+            if !crds.iter().any(|new| Crd::new(new).name() == Crd::new(old).name()) {
+                crds.push(old.clone());
+            }
+        }
+        let mut state = std::mem::take(&mut *self.state());
+        for object in state.objects.values_mut() {
+            let crd = crds.iter().map(Crd::new).find(|crd| crd.defines(&object.kind()));
+            if let Some(stored) = crd.and_then(Crd::stored_version)
+                && let Some(schema) = stored.schema()
+            {
+                let mut read = object.clone().in_version(&stored.kind()).to_json();
+                schema::prune(&mut read, schema);
+                schema::apply_defaults(&mut read, schema);
+                *object = Object::new(read);
+            }
+        }
+        Self {
+            crds,
+            state: Mutex::new(state),
+        }
+    }
+
+    /// An object of a CRD is read in whichever of its versions is asked for.
+    fn read_as(&self, kind: &Kind, object: Object) -> Object {
+        if crd::find(&self.crds, kind).is_some() {
+            object.in_version(kind)
+        } else {
+            object
+        }
+    }
+
     pub fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock()
     }
 
     pub fn schema(&self, kind: &Kind) -> Option<&Json> {
+        // The API server does not prune or default its own kinds by their published schemas.
+        if schema::builtin(&kind.api_version, &kind.kind).is_some() {
+            return None;
+        }
         crd::schema(&self.crds, kind)
     }
 
     /// A kind that nothing defines is taken to be namespaced.
     pub fn describe(&self, kind: &Kind) -> Resource {
         schema::describe(&self.crds, kind).unwrap_or_else(|| schema::guess(kind))
+    }
+
+    /// Whether the kind is Kubernetes' own, or served by a CRD that was given or is among the objects.
+    pub fn defines(&self, kind: &Kind) -> bool {
+        let state = self.state();
+        let is_crd = |object: &&Object| object["kind"] == "CustomResourceDefinition";
+        let stored = state.objects.values().filter(is_crd).map(|object| &**object);
+        let mut versions = self
+            .crds
+            .iter()
+            .chain(stored)
+            .flat_map(|crd| crd::Crd::new(crd).served_versions());
+        schema::builtin(&kind.api_version, &kind.kind).is_some() || versions.any(|version| version.kind() == *kind)
     }
 
     pub fn get(&self, key: &Key) -> Option<Object> {
@@ -94,7 +152,7 @@ impl InMemory {
             .map(|(_, object)| object);
         in_scope
             .filter(|object| selection.selector.matches(object))
-            .cloned()
+            .map(|object| self.read_as(selection.kind, object.clone()))
             .collect()
     }
 
@@ -124,7 +182,7 @@ impl InMemory {
             schema::prune(&mut object, schema);
             schema::apply_defaults(&mut object, schema);
         }
-        let old = state.objects.get(&key).cloned();
+        let old = state.objects.get(&key).map(|old| self.read_as(&kind, old.clone()));
         let has_status = self.describe(&kind).has_status;
         let spec = |object: &Json| -> Json {
             let counts = |name: &str| name != "metadata" && (name != "status" || !has_status);
@@ -179,6 +237,10 @@ impl Cluster for InMemory {
         Ok(self.describe(kind))
     }
 
+    async fn serves(&self, kind: &Kind) -> Result<bool> {
+        Ok(self.defines(kind))
+    }
+
     fn labelled(&self, _: &Kind, key: &Key) -> Option<Object> {
         self.state()
             .objects
@@ -191,8 +253,8 @@ impl Cluster for InMemory {
         self.sealed_for(parent)
     }
 
-    async fn read(&self, _: &Kind, key: &Key) -> Result<Option<Object>> {
-        Ok(self.get(key))
+    async fn read(&self, kind: &Kind, key: &Key) -> Result<Option<Object>> {
+        Ok(self.get(key).map(|object| self.read_as(kind, object)))
     }
 
     async fn select(&self, selection: Selection<'_>) -> Result<Vec<Object>> {
@@ -206,7 +268,10 @@ impl Cluster for InMemory {
     async fn write(&self, write: Write<'_>) -> Result<Option<Object>> {
         let mut state = self.state();
         let key = write.key;
-        let live = state.objects.get(key).cloned();
+        let live = state
+            .objects
+            .get(key)
+            .map(|live| self.read_as(write.kind, live.clone()));
         let mut next = live.as_ref().map_or(Json::Null, Object::to_json);
         match (&write.change, &live) {
             (Change::Create(_) | Change::Post(_), Some(_)) => {

@@ -53,6 +53,7 @@ const QUIET_INTERRUPTIONS: u32 = 5;
 const SCHEMA_TRIES: u32 = 3;
 /// How much our clock and the server's may disagree on the length of a watch.
 const CLOCK_SLACK: Duration = Duration::from_millis(500);
+const SLOW_LIST: Duration = Duration::from_secs(2);
 const FIRST_LIST_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone, PartialEq)]
@@ -222,7 +223,21 @@ impl<S: Sink> Watch<S> {
             Some(())
         };
         self.sink.begin_list();
-        self.api.list_each(kind, namespaces, selector, take).await
+        tokio::select! {
+            listed = self.api.list_each(kind, namespaces, selector, take) => listed,
+            Some(cause) = self.why_list_hangs(resource) => Err(cause),
+        }
+    }
+
+    /// While a conversion webhook is down, the API server answers a list with a selector by "try again", for ever. A plain
+    /// list gives the cause.
+    async fn why_list_hangs(&self, resource: &Resource) -> Option<ApiError> {
+        if schema::is_builtin_group(self.query.kind.group()) {
+            return None;
+        }
+        tokio::time::sleep(SLOW_LIST).await;
+        let error = self.current_version(resource).await.err()?;
+        (error.code == 500).then_some(error)
     }
 
     async fn current_version(&self, resource: &Resource) -> Result<String> {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use indexmap::IndexMap;
 use serde_json::{Value as Json, json};
 
 use super::Installation;
@@ -24,6 +25,9 @@ const WATCH: &[&str] = &["list", "watch"];
 
 /// The verbs for each group and resource.
 type Rights = BTreeMap<(String, String), BTreeSet<&'static str>>;
+
+/// The policy rules for each namespace.
+type Policies = BTreeMap<String, Vec<Json>>;
 
 /// A kind as RBAC knows it.
 struct Resource {
@@ -60,34 +64,82 @@ pub fn own_role(installation: &Installation) -> Vec<Json> {
     bound_role(installation, &share.name, &share.home, rules.collect()).into()
 }
 
-/// One ClusterRole or, with a watched namespace, a Role there and what reaches beyond it; each with its binding.
+/// For each rule, and each of the earlier ones: one ClusterRole or, with a watched namespace, a Role there and what
+/// reaches beyond it; each with its binding.
 pub fn rule_roles(
     installation: &Installation,
-    rule: &Rule,
     directory: &Directory,
     notes: &mut BTreeSet<String>,
 ) -> Result<Vec<Json>, Diagnostic> {
     let share = &installation.share;
+    let mut by_rule: IndexMap<&str, Policies> = IndexMap::new();
+    for rule in &directory.rules {
+        by_rule.insert(&rule.name, derive(rule, directory, &share.namespace, notes)?);
+    }
+    let earlier = &installation.earlier;
+    for rule in &earlier.rules {
+        let needed = derive(rule, earlier, &share.namespace, &mut BTreeSet::new())?;
+        if add_missing(by_rule.entry(&rule.name).or_default(), needed) {
+            notes.insert(format!(
+                "the rule {} keeps rights that only its earlier version needs; a later deploy takes them away",
+                rule.name
+            ));
+        }
+    }
+
+    let mut objects = Vec::new();
+    for (rule, policies) in by_rule {
+        // Installations in two namespaces may have one name.
+        let name = format!("{}:{}:{rule}", share.home, share.name);
+        for (namespace, rules) in policies {
+            for mut object in bound_role(installation, &name, &namespace, rules) {
+                object["metadata"]["labels"][RULE_LABEL] = json!(rule);
+                objects.push(object);
+            }
+        }
+    }
+    Ok(objects)
+}
+
+fn derive(
+    rule: &Rule,
+    directory: &Directory,
+    watched: &str,
+    notes: &mut BTreeSet<String>,
+) -> Result<Policies, Diagnostic> {
     let mut derivation = Derivation {
         rule,
         directory,
-        watched: &share.namespace,
+        watched,
         rights: BTreeMap::new(),
         notes,
     };
     derivation.parent()?;
     derivation.children();
     derivation.inputs();
-    // Installations in two namespaces may have one name.
-    let name = format!("{}:{}:{}", share.home, share.name, rule.name);
-    let roles = derivation.policies().into_iter();
-    let mut objects: Vec<Json> = roles
-        .flat_map(|(namespace, rules)| bound_role(installation, &name, &namespace, rules))
-        .collect();
-    for object in &mut objects {
-        object["metadata"]["labels"][RULE_LABEL] = json!(*rule.name);
+    Ok(derivation.policies())
+}
+
+/// Returns whether anything was missing.
+fn add_missing(policies: &mut Policies, needed: Policies) -> bool {
+    let mut has_added = false;
+    for (namespace, rules) in needed {
+        let granted = policies.entry(namespace).or_default();
+        for rule in rules {
+            if !granted.iter().any(|other| covers(other, &rule)) {
+                granted.push(rule);
+                has_added = true;
+            }
+        }
     }
-    Ok(objects)
+    has_added
+}
+
+/// Whether two policy rules differ at most in that `granted` has more verbs.
+fn covers(granted: &Json, needed: &Json) -> bool {
+    let targets = ["apiGroups", "resources", "resourceNames", "nonResourceURLs"];
+    let has_verb = |verb| json::items(&granted["verbs"]).contains(verb);
+    targets.iter().all(|key| granted[key] == needed[key]) && json::items(&needed["verbs"]).iter().all(has_verb)
 }
 
 fn bound_role(installation: &Installation, name: &str, namespace: &str, rules: Vec<Json>) -> [Json; 2] {
@@ -123,7 +175,7 @@ impl Derivation<'_> {
             return Err(error.help("leave the flag out, or choose the other rules with --rule"));
         }
         self.grant(watched, &parent, "", &["get", "list", "watch", "patch"]);
-        if rule.status.is_some() || !rule.conditions.is_empty() || rule.crd.is_some() {
+        if rule.status.is_some() || !rule.condition_types().is_empty() {
             self.grant(watched, &parent, "/status", &["patch"]);
         }
         if rule.delete_when.is_some() {
@@ -189,10 +241,10 @@ impl Derivation<'_> {
     }
 
     fn resource(&mut self, kind: &Kind) -> Resource {
-        let resource = schema::describe(self.directory.all_crds(), kind).unwrap_or_else(|| {
+        let resource = schema::describe(self.directory.known_crds(), kind).unwrap_or_else(|| {
             let guessed = schema::guess(kind);
             self.notes.insert(format!(
-                "{kind} has no CRD here, so it is taken to be namespaced, with the plural `{}`; if not, add its CRD to crds/",
+                "{kind} has no CRD here, so it is taken to be namespaced, with the plural `{}`; if not, run `operule schemas pull` or put its CRD in schemas/",
                 guessed.plural
             ));
             guessed
@@ -227,8 +279,8 @@ impl Derivation<'_> {
             .extend(verbs);
     }
 
-    /// The policy rules for each namespace, the rule's own `rbac` included.
-    fn policies(self) -> BTreeMap<String, Vec<Json>> {
+    /// The rule's own `rbac` is included.
+    fn policies(self) -> Policies {
         let (for_urls, for_resources): (Vec<_>, Vec<_>) = self
             .rule
             .rbac

@@ -1,15 +1,19 @@
 //! Installs CRDs. None is ever deleted, and only those that Operule installed are changed.
 
+mod cost;
+mod obstacles;
+
+use std::{fmt::Display, sync::Arc};
+
 use serde_json::{Value as Json, json};
 
+pub use self::obstacles::{Obstacle, Survey};
 use crate::{
-    cluster::{
-        ApiError, Change, Write,
-        api::{self, Api},
-    },
+    cluster::{ApiError, Change, Write, api::Api},
+    diagnostic::{Diagnostic, Source},
+    directory::Origin,
     object::{Kind, Object, crd::Crd, json, marks::MANAGER},
     plan::decide,
-    schema,
 };
 
 /// On the CRDs that Operule installed, with the hash of what it installed.
@@ -19,8 +23,46 @@ const MARK: &str = "operule.dev/crd-hash";
 pub enum Error {
     #[error(transparent)]
     Api(#[from] ApiError),
-    #[error("it is not changed while objects of its kind exist: {}", .0.join("; "))]
-    Breaking(Vec<String>),
+    #[error("{}", listed(.0))]
+    Breaking(Vec<Obstacle>),
+    #[error("it stays as it is, since the objects that the change might harm cannot be listed: {0}")]
+    Unlisted(ApiError),
+    #[error("{}", listed(.0))]
+    Costly(Vec<Diagnostic>),
+}
+
+impl Error {
+    /// The same, in terms of the lines among `files` at which `crd` is written.
+    pub fn placed(self, crd: &Json, files: &[Arc<Source>]) -> Self {
+        let Some(origin) = Origin::find(files, crd) else {
+            return self;
+        };
+        match self {
+            Self::Breaking(mut obstacles) => {
+                for obstacle in &mut obstacles {
+                    obstacle.place_in(&origin);
+                }
+                Self::Breaking(obstacles)
+            }
+            Self::Api(refusal) => {
+                let findings = cost::costly_rules(&refusal, crd, &origin);
+                if findings.is_empty() {
+                    Self::Api(refusal)
+                } else {
+                    Self::Costly(findings)
+                }
+            }
+            other => other,
+        }
+    }
+}
+
+pub(super) fn listed(causes: &[impl Display]) -> String {
+    causes.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ")
+}
+
+pub fn kind() -> Kind {
+    Kind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition")
 }
 
 /// `crd` with the mark that lets Operule update it later.
@@ -33,6 +75,11 @@ pub fn marked(crd: &Json) -> Json {
     json::drop_nulls(&mut crd["metadata"]);
     *json::slot(&mut crd, &["metadata", "annotations", MARK]) = json::sha256(crd.to_string().as_bytes())[..24].into();
     crd
+}
+
+/// Whether Operule installed or printed this CRD, and so may change it.
+pub fn is_ours(live: &Object) -> bool {
+    live.annotation(MARK).is_some()
 }
 
 /// What it takes to bring one CRD in the cluster up to date.
@@ -55,12 +102,13 @@ impl Installation {
         let wanted = Object::new(marked(crd));
         let step = match api.get(&wanted.kind(), &wanted.key()).await? {
             None => Step::Create,
-            Some(live) if live.annotation(MARK).is_none() => Step::NotOurs,
+            Some(live) if !is_ours(&live) => Step::NotOurs,
             Some(live) if live.annotation(MARK) == wanted.annotation(MARK) => Step::UpToDate,
             Some(live) => {
-                let losses = schema::breaking_changes(&live, &wanted);
-                if !losses.is_empty() && has_objects(api, &live).await? {
-                    return Err(Error::Breaking(losses));
+                let survey = Survey::of_update(&live, &wanted);
+                let obstacles = survey.run(api, &live).await.map_err(Error::Unlisted)?;
+                if !obstacles.is_empty() {
+                    return Err(Error::Breaking(obstacles));
                 }
                 Step::Update(decide::guard(&live))
             }
@@ -138,13 +186,4 @@ pub async fn install(api: &Api, crd: &Json) -> Result<(), Error> {
 /// The kinds that `crd` serves.
 pub fn kinds(crd: &Json) -> impl Iterator<Item = Kind> {
     Crd::new(crd).served_versions().map(|version| version.kind())
-}
-
-/// Where that cannot be found out, they are taken to exist.
-async fn has_objects(api: &Api, crd: &Object) -> Result<bool, ApiError> {
-    let Some(kind) = kinds(crd).next() else { return Ok(true) };
-    let list = api
-        .get_json(&api::url(&api.resource(&kind).await?, "", "", "", &[("limit", "1")]))
-        .await?;
-    Ok(!json::items(&list["items"]).is_empty())
 }

@@ -38,6 +38,12 @@ pub struct Entry {
     pub parents: BTreeSet<Kind>,
     pub children: BTreeSet<ChildKind>,
     pub finalizers: BTreeSet<String>,
+    /// The types of the conditions that it writes now.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub conditions: BTreeSet<String>,
+    /// Those that it no longer writes, each with the second since 1970 at which it stopped.
+    #[serde(rename = "formerConditions", skip_serializing_if = "BTreeMap::is_empty")]
+    pub former_conditions: BTreeMap<String, i64>,
 }
 
 impl Entry {
@@ -61,7 +67,17 @@ impl Entry {
             parents: [rule.parent.clone()].into(),
             children: rule.child_kinds().into_iter().map(child_kind).collect(),
             finalizers: rule.needed_finalizer(may_be_namespaced).into_iter().collect(),
+            ..Self::default()
         }
+    }
+
+    /// Notes that these are the rule's conditions from `now` on.
+    pub fn set_conditions(&mut self, current: BTreeSet<String>, now: Timestamp) {
+        for kind in self.conditions.difference(&current) {
+            self.former_conditions.insert(kind.clone(), now.as_second());
+        }
+        self.former_conditions.retain(|kind, _| !current.contains(kind));
+        self.conditions = current;
     }
 
     pub fn add(&mut self, other: Self) {

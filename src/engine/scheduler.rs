@@ -25,7 +25,7 @@ use super::{
     supervisor::{Binding, Obstacle},
 };
 use crate::{
-    cluster::{Signal, Task, Urgency, live::Connection, store::Health},
+    cluster::{ApiError, Signal, Task, Urgency, live::Connection, store::Health},
     pass::Mode,
 };
 
@@ -38,6 +38,8 @@ struct Running {
     obstacle: Option<Obstacle>,
     /// Which of its children's stores were ready when last looked at.
     ready_stores: Vec<bool>,
+    /// Those that have been logged.
+    unlisted_kinds: Vec<ApiError>,
     offload: Offload,
 }
 
@@ -171,6 +173,7 @@ impl<'a> Scheduler<'a> {
                     binding,
                     obstacle: Some(Obstacle::Listing),
                     ready_stores: Vec::new(),
+                    unlisted_kinds: Vec::new(),
                     offload: Offload::default(),
                 },
             };
@@ -203,6 +206,18 @@ impl<'a> Scheduler<'a> {
             {
                 tracing::warn!(target: "operule::rules", rule = &**name, cause = cause.message, "rule waiting");
             }
+            let unlisted_kinds = binding.unlisted_kinds();
+            for cause in unlisted_kinds
+                .iter()
+                .filter(|cause| !running.unlisted_kinds.contains(cause))
+            {
+                tracing::warn!(
+                    rule = &**name,
+                    cause = cause.message,
+                    "the parents that want this kind wait"
+                );
+            }
+            running.unlisted_kinds = unlisted_kinds;
             if serves && running.obstacle.is_some() {
                 tracing::info!(rule = %name, revision = %binding.rule.revision, "rule running");
             }

@@ -10,6 +10,7 @@ use crate::{
         status::{Condition, Field, Wanted},
     },
     rule::Patch,
+    schema,
     template::Error,
 };
 
@@ -41,19 +42,26 @@ impl Eval<'_> {
         wanted
     }
 
-    /// The same, with what every kind that has a short schema gets.
+    /// The same, with what a short schema or `Ready: auto` adds.
     pub fn status(&mut self) -> Wanted {
         let mut wanted = self.given_status();
-        if self.rule.crd.is_some() {
+        if self.adds_observed_generation() {
             wanted
                 .fields
                 .entry("observedGeneration".to_owned())
                 .or_insert(Field::Set(self.parent.generation().into()));
-            if !self.rule.conditions.iter().any(|(kind, _)| kind == "Ready") {
-                wanted.conditions.push(self.automatic_ready());
-            }
+        }
+        if self.rule.has_automatic_ready {
+            wanted.conditions.push(self.automatic_ready());
         }
         wanted
+    }
+
+    /// A hand-written CRD may have no room for the field.
+    fn adds_observed_generation(&self) -> bool {
+        let rule = self.rule;
+        let has_room = |schema| schema::check_path(schema, &["status", "observedGeneration"]).is_ok();
+        rule.crd.is_some() || (rule.has_automatic_ready && rule.schemas.get(&rule.parent).is_none_or(has_room))
     }
 
     fn automatic_ready(&self) -> Condition {

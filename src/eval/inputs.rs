@@ -78,6 +78,11 @@ impl Phase {
 }
 
 impl<'r> Eval<'r> {
+    /// Answers `served` for each kind that the rule asks about. An error makes whatever asks wait.
+    pub fn give_served(&self, answers: BTreeMap<Kind, Result<bool, Error>>) {
+        self.scope.set_served(answers);
+    }
+
     pub fn wants(&self, input: &Input) -> Result<bool, Error> {
         input.when.map_or(Ok(true), |when| self.scope.is_true(when))
     }

@@ -2,11 +2,12 @@
 //!
 //! The API server adds a schema's defaults as an object is read, with no new version, and only once it has that CRD. A
 //! rule must never see an object without the defaults that it was written for, so they are applied here as well.
+//! Renamed fields appear under their new names alone, and removed ones not at all.
 
 use serde_json::Value as Json;
 
 use crate::{
-    object::{Object, json, marks::ORIGINAL},
+    object::{Kind, Object, json, marks::ORIGINAL},
     rule::Rule,
     schema,
     template::{Value, from_json, from_shared},
@@ -15,16 +16,19 @@ use crate::{
 /// Undefined for no object.
 pub fn show(rule: &Rule, object: Option<&Object>) -> Value {
     let Some(object) = object else { return Value::UNDEFINED };
-    let mut schemas = rule.schemas.iter();
-    let schema = schemas.find(|(kind, _)| object["kind"] == *kind.kind && object["apiVersion"] == *kind.api_version);
+    let is_its = |kind: &Kind| object["kind"] == *kind.kind && object["apiVersion"] == *kind.api_version;
+    let history = rule.histories.iter().find(|(kind, _)| is_its(kind));
+    let schema = rule.schemas.iter().find(|(kind, _)| is_its(kind));
     let lacking = schema
         .map(|(_, schema)| schema)
         .filter(|schema| lacks_defaults(object, schema));
-    if lacking.is_none() && object.annotation(ORIGINAL).is_none() {
+    if history.is_none() && lacking.is_none() && object.annotation(ORIGINAL).is_none() {
         return from_shared(object.shared());
     }
     let mut shown = object.to_json();
-    if let Some(schema) = lacking {
+    if let Some((_, history)) = history {
+        history.update(&mut shown);
+    } else if let Some(schema) = lacking {
         schema::apply_defaults(&mut shown, schema);
     }
     // A rule that passes annotations on must not render differently for this one.

@@ -61,9 +61,30 @@ impl<'a> Crd<'a> {
         self.versions().filter(|version| version.entry["served"] != false)
     }
 
+    /// The version that objects are stored in from now on.
+    pub fn stored_version(self) -> Option<Version<'a>> {
+        self.versions().find(|version| version.entry["storage"] == true)
+    }
+
+    /// The names of the versions that objects may be stored in. Only a CRD from a cluster tells them.
+    pub fn stored_versions(self) -> Vec<&'a str> {
+        let versions = json::items(&self.0["status"]["storedVersions"]);
+        versions.iter().map(json::text).collect()
+    }
+
+    /// Whether a webhook converts its objects. If not, only their `apiVersion` differs between versions.
+    pub fn has_webhook(self) -> bool {
+        self.0["spec"]["conversion"]["strategy"] == "Webhook"
+    }
+
+    /// Whether it defines `kind`, in whatever version.
+    pub fn defines(self, kind: &Kind) -> bool {
+        kind.is(self.group(), self.kind_name())
+    }
+
     /// The version that defines `kind`, if this CRD has it.
     pub fn version_of(self, kind: &Kind) -> Option<Version<'a>> {
-        if !kind.is(self.group(), self.kind_name()) {
+        if !self.defines(kind) {
             return None;
         }
         self.versions().find(|version| version.name() == kind.version())
@@ -76,7 +97,9 @@ impl<'a> Version<'a> {
     }
 
     pub fn kind(self) -> Kind {
-        Kind::new(&format!("{}/{}", self.crd.group(), self.name()), self.crd.kind_name())
+        // `schemas/` describes the kinds of the core group in this form too.
+        let api_version = format!("{}/{}", self.crd.group(), self.name());
+        Kind::new(api_version.trim_start_matches('/'), self.crd.kind_name())
     }
 
     pub fn schema(self) -> Option<&'a Json> {

@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 use crate::{
     cluster::{Selection, memory::InMemory},
     eval::{Answer, Eval, Gate, Item, KindScope, Phase, Query},
-    object::{Key, Object, marks::Sealed},
+    object::{Key, Kind, Object, marks::Sealed},
     pass::Skip,
     plan::{
         State, decide,
@@ -21,6 +21,25 @@ use crate::{
     template::{Error, Scope},
 };
 
+/// The kinds that are taken to be served.
+#[derive(Clone, Copy)]
+pub enum Served {
+    /// Kubernetes' own, and those of the CRDs at hand.
+    Defined,
+    All,
+    None,
+}
+
+impl Served {
+    pub(super) fn has(self, kind: &Kind, cluster: &InMemory) -> bool {
+        match self {
+            Self::Defined => cluster.defines(kind),
+            Self::All => true,
+            Self::None => false,
+        }
+    }
+}
+
 /// All that a rule says of one parent.
 pub struct Rendering {
     pub parent: Object,
@@ -31,7 +50,8 @@ pub struct Rendering {
     /// The status fields that would be written.
     pub status: Json,
     pub errors: Vec<Error>,
-    pub has_problems: bool,
+    /// An input names an object that was not given, or selects none.
+    pub lacks_an_input: bool,
 }
 
 /// One object of a child.
@@ -54,10 +74,11 @@ struct Renderer<'a> {
     cluster: &'a InMemory,
     eval: Eval<'a>,
     now: Timestamp,
+    lacks_an_input: bool,
 }
 
 /// The children go into `cluster`, where later children and parents see them.
-pub fn render(rule: &Rule, parent: &Object, cluster: &InMemory) -> Rendering {
+pub fn render(rule: &Rule, parent: &Object, cluster: &InMemory, served: Served) -> Rendering {
     let now = cluster.state().now;
     let sealed = cluster.sealed_for(&parent.key()).into_iter().filter_map(Sealed::of);
     let existing = sealed.filter(|sealed| sealed.seal.parent_uid == parent.uid() && *sealed.seal.rule == *rule.name);
@@ -66,7 +87,12 @@ pub fn render(rule: &Rule, parent: &Object, cluster: &InMemory) -> Rendering {
         cluster,
         eval: Eval::new(rule, parent, existing.collect(), now),
         now,
+        lacks_an_input: false,
     };
+    let answer = |kind: &Kind| (kind.clone(), Ok(served.has(kind, cluster)));
+    renderer
+        .eval
+        .give_served(rule.library.served_kinds().keys().map(answer).collect());
     let mut rendering = Rendering {
         parent: parent.clone(),
         skipped: None,
@@ -74,13 +100,13 @@ pub fn render(rule: &Rule, parent: &Object, cluster: &InMemory) -> Rendering {
         children: Vec::new(),
         status: serde_json::Map::new().into(),
         errors: Vec::new(),
-        has_problems: false,
+        lacks_an_input: false,
     };
     renderer.fill_in(&mut rendering);
     let faults = renderer.eval.faults;
     Rendering {
         errors: faults.errors,
-        has_problems: !faults.problems.is_empty(),
+        lacks_an_input: renderer.lacks_an_input,
         ..rendering
     }
 }
@@ -121,6 +147,11 @@ impl<'a> Renderer<'a> {
     fn read_inputs(&mut self, phase: Phase) {
         for input in phase.inputs(self.rule) {
             let answer = self.answer(input);
+            self.lacks_an_input |= match &answer {
+                Ok(Answer::Nothing) => self.eval.wants(input) == Ok(true),
+                Ok(Answer::List(objects)) => objects.is_empty(),
+                _ => false,
+            };
             self.eval.give(input, answer);
         }
     }

@@ -1,5 +1,7 @@
 //! The last steps of a pass, which also run after errors: `patches`, status and `deleteWhen`.
 
+use std::collections::BTreeSet;
+
 use super::{
     Pass,
     delete::{Deleter, Stopped},
@@ -8,8 +10,15 @@ use super::{
 };
 use crate::{
     eval::{Eval, Phase},
-    object::{Object, json::fingerprint},
-    plan::problem::{Problem, Reason},
+    object::{
+        Object,
+        json::{self, fingerprint},
+        marks,
+    },
+    plan::{
+        conditions,
+        problem::{Problem, Reason},
+    },
     rule::Patch,
     sync::{Halt, Patched},
 };
@@ -92,11 +101,22 @@ async fn patch_one(pass: &mut Pass<'_>, patch: &Patch, live: &Object) -> Result<
 }
 
 async fn write_status(pass: &mut Pass<'_>) -> Result<(), Halt> {
-    let wanted = pass.eval.status();
-    let dropped = pass
+    let mut wanted = pass.eval.status();
+    if wanted.is_complete && !wanted.fields.contains_key("conditions") {
+        wanted.departed_conditions = departed_conditions(pass);
+    }
+    let mut dropped = pass
         .writer
         .write_status(&wanted, || world(&pass.eval, pass.reads.version()))
         .await?;
+    let rule = pass.job.rule;
+    if wanted.is_complete {
+        pass.writer.memory.conditions_cleared = pass.job.options.former_conditions.values().max().copied();
+    }
+    // `Ready: auto` writes it only where there is room, and the condition has its own.
+    if rule.crd.is_none() && rule.has_automatic_ready {
+        dropped.retain(|field| field != "status.observedGeneration");
+    }
     if !dropped.is_empty() {
         let message = format!(
             "the API server does not keep all of {}; is it in the CRD's schema?",
@@ -105,6 +125,21 @@ async fn write_status(pass: &mut Pass<'_>) -> Result<(), Halt> {
         pass.eval.faults.report(Problem::new(Reason::StatusDropped, message));
     }
     Ok(())
+}
+
+fn departed_conditions(pass: &Pass<'_>) -> BTreeSet<String> {
+    let rule = pass.job.rule;
+    // A patch has the same field manager, so what it wrote would look like a condition that has left the rule.
+    let mut patches = json::entries(&rule.document.value["patches"]);
+    if patches.any(|(_, patch)| patch["merge"].is_string() || patch["merge"].get("status").is_some()) {
+        return BTreeSet::new();
+    }
+    // Once a condition has been cleared away, whoever writes it again may keep it.
+    let cleared = pass.writer.memory.conditions_cleared;
+    let former = &pass.job.options.former_conditions;
+    let uncleared = |kind: &str| former.get(kind).filter(|left| Some(**left) > cleared);
+    let manager = marks::rule_manager(&rule.name);
+    conditions::departed(pass.parent(), &manager, &rule.condition_types(), uncleared)
 }
 
 /// Changes with what happens around the parent: to its inputs, and to the status of its children.

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::Value as Json;
 
-use super::Pass;
+use super::{Pass, unlisted};
 use crate::{
     cluster::Change,
     object::{
@@ -79,6 +79,7 @@ impl<'f> Deleter<'f> {
                 doubt: doubt.clone(),
             })
             .await?;
+        unlisted::allows_deleting(pass.job, object).map_err(Halt::from)?;
         if let Err(halt) = self.hand_over_dependents(pass, object).await {
             self.is_outdated = true;
             return Err(halt.into());

@@ -1,5 +1,7 @@
 //! Answers a rule's inputs from the cluster.
 
+use std::collections::BTreeMap;
+
 use super::{Pass, reads::Unanswered};
 use crate::{
     eval::{Answer, KindScope, Phase},
@@ -7,6 +9,19 @@ use crate::{
     rule::Input,
     template::Error,
 };
+
+/// Comes before any template runs.
+pub async fn ask_served(pass: &mut Pass<'_>) {
+    let mut answers = BTreeMap::new();
+    for kind in pass.job.rule.library.served_kinds().keys() {
+        let answer = pass.reads.serves(pass.job.cluster, kind).await;
+        let unsure = |error| Error::Unavailable(format!("cannot tell whether {kind} is served: {error}"));
+        answers.insert(kind.clone(), answer.map_err(unsure));
+    }
+    if !answers.is_empty() {
+        pass.eval.give_served(answers);
+    }
+}
 
 pub async fn read(pass: &mut Pass<'_>, phase: Phase) {
     for input in phase.inputs(pass.job.rule) {

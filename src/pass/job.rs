@@ -10,6 +10,7 @@ use crate::{
     cluster::Cluster,
     eval::Gate,
     object::marks::Seal,
+    plan::conditions,
     rule::{Rule, default_finalizer},
 };
 
@@ -42,6 +43,9 @@ pub struct Options {
     pub retired_rules: Arc<BTreeSet<String>>,
     /// The finalizers that the rule has had.
     pub former_finalizers: Vec<String>,
+    pub former_conditions: conditions::Former,
+    /// Each `apiVersion` that the rule's parent has had, and that its short schema no longer serves.
+    pub former_versions: Vec<String>,
     /// Until then nothing is deleted, in case the rule's files are only half saved.
     pub hold_deletions_until: Timestamp,
     /// The same, for children whose id is not in the rule.

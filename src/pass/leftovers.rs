@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Job, Leftovers, Report};
+use super::{Job, Leftovers, Report, unlisted};
 use crate::{
     object::{Key, Object, marks::Sealed},
     plan::{
@@ -70,6 +70,10 @@ pub async fn sweep(job: Job<'_>, key: &Key, present: Option<&Report>, memory: &M
     }
 
     for deletion in deletions {
+        if let Err(error) = unlisted::allows_deleting(job, deletion.object()) {
+            leftovers.failure = Some(error);
+            continue;
+        }
         match sync::delete(job.cluster, deletion, &mut leftovers.deleted).await {
             Ok(_) => {}
             Err(Halt::Refused(error)) => leftovers.failure = Some(error),

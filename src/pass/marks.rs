@@ -48,6 +48,14 @@ pub async fn protect(pass: &mut Pass<'_>) {
     }
 }
 
+/// Until this is done nobody can apply to the parent, so a paused one gets it too.
+pub async fn leave_former_versions(pass: &mut Pass<'_>) {
+    match pass.writer.leave_versions(&pass.job.options.former_versions).await {
+        Ok(()) => pass.eval.follow_parent(&pass.writer.parent),
+        Err(halt) => pass.report_halt(Reason::ParentFailed, halt),
+    }
+}
+
 /// Takes over the kept objects that no child names now, from the rule's former name or from a restore. Any other such
 /// object would be pruned as soon as it was ours, so it is left as it is.
 pub async fn take_over_kept(pass: &mut Pass<'_>) {
@@ -132,6 +140,14 @@ pub async fn add_finalizer(pass: &mut Pass<'_>) -> Result<Option<String>, Halt> 
 /// After a rename, drops the finalizer of the rule's old name once all that it sealed has been taken over.
 pub async fn drop_inherited_finalizers(pass: &mut Pass<'_>) -> Result<(), Halt> {
     let job = pass.job;
+    if job
+        .rule
+        .children
+        .iter()
+        .any(|child| job.cluster.lists(&child.kind).is_err())
+    {
+        return Ok(());
+    }
     for former in &job.options.former_names {
         let name = default_finalizer(former);
         if !pass.parent().finalizers().any(|given| given == name) || job.finalizers().contains(&name) {

@@ -3,7 +3,7 @@
 use crate::{
     cluster::{ApiError, Cluster, Poll, Selection},
     eval::{Answer, Query},
-    object::{Key, Object, json::fingerprint},
+    object::{Key, Kind, Object, json::fingerprint},
     template::Error,
 };
 
@@ -11,6 +11,8 @@ use crate::{
 pub struct ReadSet<'r> {
     /// Each with a fingerprint of its answer.
     queries: Vec<(Query<'r>, u64)>,
+    /// Whether each kind was served; `None` if that was not sure.
+    served: Vec<(&'r Kind, Option<bool>)>,
     /// Of the objects in those answers.
     pub keys: Vec<Key>,
 }
@@ -47,13 +49,25 @@ impl<'r> ReadSet<'r> {
         Ok(answer)
     }
 
+    pub async fn serves(&mut self, cluster: &dyn Cluster, kind: &'r Kind) -> Result<bool, ApiError> {
+        let answer = cluster.serves(kind).await;
+        self.served.push((kind, answer.as_ref().ok().copied()));
+        answer
+    }
+
     /// Changes with any answer.
     pub fn version(&self) -> u64 {
-        fingerprint(&self.queries.iter().map(|(_, version)| version).collect::<Vec<_>>())
+        let versions: Vec<_> = self.queries.iter().map(|(_, version)| version).collect();
+        fingerprint(&(versions, &self.served))
     }
 
     /// Whether every query still gets the same answer.
     pub async fn is_current(&self, cluster: &dyn Cluster, parent: &Object) -> bool {
+        for (kind, was_served) in &self.served {
+            if cluster.serves(kind).await.ok() != *was_served {
+                return false;
+            }
+        }
         for (query, version) in &self.queries {
             if !ask(cluster, query, parent)
                 .await

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::{
-    Pass, Skip, children, cleanup, conclude, inputs, prune,
+    Pass, Skip, children, cleanup, conclude, inputs, prune, unlisted,
     wish::{self, Adoption},
 };
 use crate::{
@@ -16,6 +16,7 @@ use crate::{
         State,
         deletion::{self, Case, Deletion, Sheltered},
         outcome::{Instance, Outcome, Verdict},
+        problem::Reason,
         teardown,
     },
     rule::{Child, default_finalizer},
@@ -41,9 +42,18 @@ pub async fn run(pass: &mut Pass<'_>) -> Result<(), Halt> {
         cut_loose(pass, &ours).await?;
     } else if !remove_children(pass, &ours).await {
         return conclude::run(pass).await;
-    } else if pass.job.cluster.has_unseen_children(pass.parent()).await? {
-        pass.ending.next.retry = true;
-        return Ok(());
+    } else {
+        match pass.job.cluster.has_unseen_children(pass.parent()).await {
+            Ok(false) => {}
+            Ok(true) => {
+                pass.ending.next.retry = true;
+                return Ok(());
+            }
+            Err(error) => {
+                pass.report_halt(Reason::Failed, error.into());
+                return conclude::run(pass).await;
+            }
+        }
     }
     pass.writer.remove_finalizers(&finalizers).await
 }
@@ -82,6 +92,7 @@ struct Remaining {
 async fn remove_children(pass: &mut Pass<'_>, ours: &[Sealed]) -> bool {
     let rule = pass.job.rule;
     children::look_up_kinds(pass).await;
+    inputs::ask_served(pass).await;
     inputs::read(pass, Phase::BeforeChildren).await;
     // Otherwise deleting a parent would reach what `when` and `validate` keep its author from.
     let refusal = pass.eval.refusal();
@@ -183,7 +194,11 @@ async fn delete_all(pass: &mut Pass<'_>, deletions: Vec<Deletion>) -> bool {
             return false;
         }
         let object = deletion.object().clone();
-        match pass.writer.delete(deletion).await {
+        let deleted = match unlisted::allows_deleting(pass.job, &object) {
+            Ok(()) => pass.writer.delete(deletion).await,
+            Err(error) => Err(error.into()),
+        };
+        match deleted {
             Ok(_) => pass.ending.next.again = true,
             Err(halt) => {
                 pass.report_failure("delete", &object, halt);
@@ -209,7 +224,7 @@ async fn find_unmarked<'a>(
     let expansion = children::expand(pass, child);
     // The garbage collector may not reach what this child has made, and it cannot be seen.
     if let Err(error) = pass.job.cluster.lists(&child.kind)
-        && (!expansion.is_empty() || child.policy.keep.is_some())
+        && (!expansion.is_empty() || child.policy.keep.is_some() || unlisted::may_have_left(pass, child).await)
     {
         failures.push(Instance::new(None, pass.verdict(error.into())));
     }

@@ -3,7 +3,7 @@
 //! A rule owns its fields whole and its conditions by type; what others wrote stays. Once the patch is stored, the same
 //! wishes give no further patch, also when several rules write to one parent.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde_json::{Map, Value as Json, json};
@@ -35,6 +35,8 @@ pub struct Wanted {
     /// Whether `fields` names all that the rule owns, so that any other field of ours has left it.
     pub is_complete: bool,
     pub conditions: Vec<Condition>,
+    /// The types of the conditions to remove.
+    pub departed_conditions: BTreeSet<String>,
 }
 
 /// Built-in kinds drop zero values, so there absent counts as zero.
@@ -132,7 +134,9 @@ impl Wanted {
     /// The live conditions with ours laid over them, and whether that changed any.
     fn merged_conditions(&self, parent: &Object, recorded: Option<i64>, now: Timestamp) -> (Vec<Json>, bool) {
         let mut conditions = json::items(&parent["status"]["conditions"]).to_vec();
-        let mut has_changed = false;
+        let before = conditions.len();
+        conditions.retain(|condition| !self.departed_conditions.contains(json::text(&condition["type"])));
+        let mut has_changed = conditions.len() < before;
         for wanted in &self.conditions {
             let position = conditions
                 .iter()
@@ -205,7 +209,7 @@ mod tests {
         let wanted = Wanted {
             fields,
             is_complete: true,
-            conditions: Vec::new(),
+            ..Wanted::default()
         };
         let live = json!({"map": {"a": 1, "b": 1}, "old": 1, "stuck": 1, "theirs": 1});
         assert_eq!(patch(&wanted, live), Some(json!({"map": {"b": null}, "old": null})));

@@ -6,6 +6,7 @@ use std::{
 };
 
 use indexmap::IndexMap;
+use serde::Deserialize;
 use serde_json::Value as Json;
 
 use super::{Case, Check, Reads, Rule, Setting, format, names, params, shape};
@@ -13,6 +14,7 @@ use crate::{
     diagnostic::{self, Diagnostic, Source},
     hooks::Generators,
     object::{Kind, crd, json, selector},
+    schema::{History, ShortDefinition, ShortSchema},
     template::{self, Lets, Library, PieceId, Scope, ValueTemplate, from_shared},
     yaml::Document,
 };
@@ -22,6 +24,8 @@ pub struct Context<'a> {
     /// Reads a file of `templates/`.
     pub templates: &'a dyn Fn(&str) -> Result<Arc<Source>, Diagnostic>,
     pub crds: &'a [Document],
+    /// What [`history_of`] gives for each rule of the directory.
+    pub histories: &'a [(Kind, Arc<History>)],
     pub settings: &'a [Setting],
     pub generators: &'a Generators,
 }
@@ -53,6 +57,7 @@ pub fn compile(document: &Document, context: &Context<'_>, drafts: &mut Vec<Rule
     let finalizer = compiler.optional_value(written.finalizer.as_ref(), &["finalizer"]);
     let mut rule = compiler.rule(&written);
     rule.schemas = schemas(&rule, context.crds);
+    rule.histories = histories(&rule, context.histories);
     rule.revision = revision(&rule);
 
     let mut errors = compiler.errors;
@@ -96,6 +101,33 @@ fn schemas(rule: &Rule, crds: &[Document]) -> BTreeMap<Kind, Json> {
     schemas
 }
 
+/// What a rule's short schema stands for, if it has one that loads.
+pub fn definition_of(document: &Document) -> Option<ShortDefinition> {
+    let parent = &document.value["parent"];
+    let schema = ShortSchema::deserialize(parent.get("schema")?).ok()?;
+    let defined = schema.define(json::text(&parent["apiVersion"]), json::text(&parent["kind"]));
+    defined.ok()
+}
+
+/// The kind that a rule defines, if it has old or removed fields. Other rules must see that kind as this one does.
+pub fn history_of(document: &Document) -> Option<(Kind, Arc<History>)> {
+    let parent = &document.value["parent"];
+    let kind = Kind::new(json::text(&parent["apiVersion"]), json::text(&parent["kind"]));
+    let history = definition_of(document)?.history;
+    (!history.is_empty()).then(|| (kind, Arc::new(history)))
+}
+
+/// All versions of a kind share one schema, and so one history.
+fn histories(rule: &Rule, known: &[(Kind, Arc<History>)]) -> BTreeMap<Kind, Arc<History>> {
+    let of_kind = |kind: &Kind| {
+        let (_, history) = known
+            .iter()
+            .find(|(defined, _)| kind.is(defined.group(), &defined.kind))?;
+        Some((kind.clone(), history.clone()))
+    };
+    rule.kinds().filter_map(of_kind).collect()
+}
+
 fn revision(rule: &Rule) -> String {
     // The document's value has its keys sorted, so it does not show the order of the children.
     let order: Vec<&String> = rule.children.iter().map(|child| &child.id).collect();
@@ -105,7 +137,10 @@ fn revision(rule: &Rule) -> String {
         .map(|source| (&source.name, &source.text))
         .collect();
     let schemas: Vec<&Json> = rule.schemas.values().collect();
-    let content = serde_json::json!([rule.document.value, order, templates, *rule.params, schemas]);
+    let mut content = serde_json::json!([rule.document.value, order, templates, *rule.params, schemas]);
+    if let Json::Array(parts) = &mut content {
+        parts.extend(rule.histories.values().map(|history| serde_json::json!(**history)));
+    }
     json::sha256(content.to_string().as_bytes())[..12].to_owned()
 }
 
@@ -242,6 +277,7 @@ impl Compiler<'_> {
             parent: self.kind(&written.parent.api_version, &written.parent.kind, &["parent"]),
             crd: self.crd(&written.parent),
             schemas: BTreeMap::new(),
+            histories: BTreeMap::new(),
             when: self.optional_expr(written.when.as_ref(), &["when"]),
             params: Arc::new(params),
             lets: Arc::new(self.lets(&written.lets)),
@@ -251,6 +287,10 @@ impl Compiler<'_> {
             inputs: inputs.into_values().collect(),
             status: self.status(written),
             conditions: self.conditions(&written.conditions),
+            has_automatic_ready: match written.conditions.get("Ready") {
+                Some(ready) => matches!(ready, format::Condition::Auto),
+                None => written.parent.schema.is_some(),
+            },
             delete_when: self.optional_expr(written.delete_when.as_ref(), &["deleteWhen"]),
             finalizer: None,
             rbac: json::items(&self.document.value["rbac"]).to_vec(),
@@ -271,8 +311,8 @@ impl Compiler<'_> {
     }
 
     fn crd(&mut self, parent: &format::Parent) -> Option<Json> {
-        let findings = match parent.schema.as_ref()?.crd(&parent.api_version, &parent.kind) {
-            Ok(crd) => return Some(crd),
+        let findings = match parent.schema.as_ref()?.define(&parent.api_version, &parent.kind) {
+            Ok(definition) => return Some(definition.crd),
             Err(findings) => findings,
         };
         for finding in findings {
@@ -314,9 +354,16 @@ impl Compiler<'_> {
         Some(self.value(status, &["status"]))
     }
 
-    fn conditions(&mut self, written: &IndexMap<String, Vec<format::Case>>) -> Vec<(String, Vec<Case>)> {
+    fn conditions(&mut self, written: &IndexMap<String, format::Condition>) -> Vec<(String, Vec<Case>)> {
         let mut conditions = Vec::new();
         for (condition, cases) in self.in_order("conditions", written) {
+            let format::Condition::Cases(cases) = cases else {
+                if condition != "Ready" {
+                    let help = "give this condition a list of cases";
+                    self.error(&["conditions", condition], "only `Ready` can be `auto`", help);
+                }
+                continue;
+            };
             let cases = cases
                 .iter()
                 .enumerate()

@@ -4,7 +4,7 @@ use std::{borrow::Cow, sync::LazyLock};
 
 use indexmap::IndexMap;
 use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings, json_schema};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de};
 use serde_json::{Map, Value as Json};
 
 use crate::{
@@ -70,8 +70,9 @@ pub struct Rule {
     /// Value. The status fields that this rule owns.
     pub status: Option<Json>,
     /// For each condition type, its cases. The first that matches wins; with none, the condition stays as it is.
+    /// `Ready: auto` asks for the automatic condition.
     #[serde(default)]
-    pub conditions: IndexMap<String, Vec<Case>>,
+    pub conditions: IndexMap<String, Condition>,
     /// Expression. Deletes the parent itself.
     pub delete_when: Option<Expr>,
     /// Value, of `params` only. The finalizer's name; naming one turns it on.
@@ -229,6 +230,49 @@ pub struct Patch {
     pub when: Option<Expr>,
     /// Value. A JSON merge patch.
     pub merge: Json,
+}
+
+pub enum Condition {
+    Auto,
+    Cases(Vec<Case>),
+}
+
+// By hand, since an untagged enum would not say what is wrong within a case.
+impl<'de> Deserialize<'de> for Condition {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(ConditionVisitor)
+    }
+}
+
+struct ConditionVisitor;
+
+impl<'de> de::Visitor<'de> for ConditionVisitor {
+    type Value = Condition;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("a list of cases, or `auto`")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Condition, E> {
+        if text != "auto" {
+            return Err(E::invalid_value(de::Unexpected::Str(text), &self));
+        }
+        Ok(Condition::Auto)
+    }
+
+    fn visit_seq<A: de::SeqAccess<'de>>(self, cases: A) -> Result<Condition, A::Error> {
+        Vec::deserialize(de::value::SeqAccessDeserializer::new(cases)).map(Condition::Cases)
+    }
+}
+
+impl JsonSchema for Condition {
+    fn schema_name() -> Cow<'static, str> {
+        "Condition".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": ["array", "string"], "items": generator.subschema_for::<Case>(), "pattern": "^auto$"})
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -243,9 +243,11 @@ impl<'a> Checker<'a> {
             if self.rule.lets.contains_key(used.reference.name()) {
                 continue;
             }
-            self.note_field(used);
             let locals = if used.is_in_let { &[] } else { locals };
-            if let Err(error) = self.check_use(used, moment, locals) {
+            let checked = self
+                .note_field(used)
+                .and_then(|()| self.check_use(used, moment, locals));
+            if let Err(error) = checked {
                 self.errors.push(error);
             }
         }
@@ -332,8 +334,10 @@ impl<'a> Checker<'a> {
         let path = steps.strip_prefix(&["parent"]).unwrap_or(&steps);
         self.reads_own_writes |= matches!(path, [] | ["status", ..]);
         let parent = &self.rule.parent;
+        self.check_current(used, parent, path)?;
+        let current = self.rule.history().map(|history| &history.current);
         if let ["spec", ..] = path
-            && let Some(schema) = self.rule.schemas.get(parent)
+            && let Some(schema) = current.or(self.rule.schemas.get(parent))
             && let Err(finding) = schema::check_path(schema, path)
         {
             let message = format!("{} has no field `{}`", parent.kind, path.join("."));
@@ -345,24 +349,45 @@ impl<'a> Checker<'a> {
         Ok(())
     }
 
-    fn note_field(&mut self, used: &Use<'_>) {
+    /// Templates never see an old or removed field, so reading one would quietly give nothing.
+    fn check_current(&self, used: &Use<'_>, kind: &Kind, path: &[&str]) -> Result<(), Diagnostic> {
+        let history = self.rule.histories.get(kind);
+        let Some(outdated) = history.and_then(|history| history.outdated_at(path)) else {
+            return Ok(());
+        };
+        let help = match outdated.new_name {
+            Some(_) => "use the new name: it also has the value of a manifest that uses the old one",
+            None => "take this out, or take `removed=true` off the field",
+        };
+        Err(self.error(used, format!("in {}, {outdated}", kind.kind)).help(help))
+    }
+
+    fn note_field(&mut self, used: &Use<'_>) -> Result<(), Diagnostic> {
         let reference = used.reference;
         let id = reference.step(1).unwrap_or_default();
         let (kind, steps_to_object) = match reference.name() {
-            "status" => (Some(&self.rule.parent), 0),
+            "spec" | "status" => (Some(&self.rule.parent), 0),
             "parent" => (Some(&self.rule.parent), 1),
             "live" => (self.live, 1),
             "children" => (self.kind_of_single_child(id), 2),
             "inputs" => (self.kind_of_single_input(id), 2),
-            _ => return,
+            _ => return Ok(()),
         };
-        let Some(kind) = kind else { return };
+        let Some(kind) = kind else { return Ok(()) };
+        let path: Vec<&str> = reference
+            .path
+            .iter()
+            .skip(steps_to_object)
+            .map(String::as_str)
+            .collect();
         self.fields_read.push(FieldRead {
             kind: kind.clone(),
-            path: reference.path.iter().skip(steps_to_object).cloned().collect(),
+            path: path.iter().map(|step| (*step).to_owned()).collect(),
+            is_through_spec: reference.name() == "spec",
             piece: used.piece,
             range: reference.range.clone(),
         });
+        self.check_current(used, kind, &path)
     }
 
     fn kind_of_single_child(&self, id: &str) -> Option<&'a Kind> {

@@ -3,11 +3,12 @@
 use serde_json::{Value as Json, json};
 
 use super::{
-    Fault, LoadedStep, Run,
+    Fault, LoadedStep, Rules, Run,
     format::{entries, items},
     ready,
     reference::Reference,
     store::MANAGER,
+    upgrade,
 };
 use crate::{
     cluster::{ApiError, Change, Cluster, Write},
@@ -20,6 +21,7 @@ use crate::{
 /// Why a step's writes stopped short.
 enum Halt {
     Refused(Place, Key, ApiError),
+    RulesRefused(Place, String),
     Mistake(Fault),
 }
 
@@ -33,6 +35,7 @@ impl From<Halt> for Fault {
     fn from(halt: Halt) -> Self {
         match halt {
             Halt::Mistake(fault) => fault,
+            Halt::RulesRefused(place, cause) => place.error(cause).into(),
             Halt::Refused(place, key, error) => {
                 let cause = if key.kind == "Secret" {
                     error.without_data()
@@ -48,7 +51,7 @@ impl From<Halt> for Fault {
 impl Run<'_> {
     pub(super) async fn install(&self) -> Result<(), Fault> {
         self.provide_namespace("default").await?;
-        Ok(self.apply_all(&self.scenario.installed).await?)
+        Ok(self.apply_all(&self.scenario.rules.installed).await?)
     }
 
     pub(super) async fn act(&mut self, step: &LoadedStep) -> Result<(), Fault> {
@@ -56,28 +59,54 @@ impl Run<'_> {
             (Ok(()), None) => {}
             (Ok(()), Some(_)) => return Err(self.place(&["refused"]).error("nothing was refused").into()),
             (Err(Halt::Refused(_, _, error)), Some(text)) if error.message.contains(text) => {}
+            // The last good version keeps running.
+            (Err(Halt::RulesRefused(_, cause)), Some(text)) if cause.contains(text) => return Ok(()),
             (Err(halt), _) => return Err(halt.into()),
         }
         for (url, body) in entries(&step.written.reply) {
             self.stage.set_reply(url, body.clone());
         }
+        for (kind, is_served) in entries(&step.written.served) {
+            self.stage.set_served(kind, *is_served);
+        }
         if let Some(text) = &step.written.advance {
             let moved = duration::parse(text).and_then(|duration| self.stage.advance(duration));
             moved.map_err(|cause| self.place(&["advance"]).error(cause))?;
         }
-        if let Some((loader, directory)) = &step.restarted {
-            let started = self.operator.start(loader, directory);
+        if let Some(rules) = &step.restarted {
+            let started = self.operator.start(&rules.loader, &rules.directory);
             started.map_err(|cause| self.place(&["restart"]).error(cause.to_string()))?;
         }
         Ok(())
     }
 
+    /// Puts in place all that `rules` need before they run.
+    async fn deploy(&self, rules: &Rules) -> Result<(), Halt> {
+        let place = self.place(&["useRules"]);
+        let halt = |error: upgrade::Error| match error {
+            upgrade::Error::Refused { .. } => Halt::RulesRefused(place.clone(), error.to_string()),
+            _ => Halt::Mistake(place.error(error.to_string()).into()),
+        };
+        if let Some(plane) = self.plane {
+            plane.upgrade(&rules.directory).await.map_err(halt)?;
+        }
+        self.stage.follow_crds(&rules.directory).await.map_err(halt)?;
+        self.apply_all(&rules.installed).await
+    }
+
     async fn send_all(
         &self,
         LoadedStep {
-            written: step, objects, ..
+            written: step,
+            objects,
+            restarted,
         }: &LoadedStep,
     ) -> Result<(), Halt> {
+        if step.use_rules.is_some()
+            && let Some(rules) = restarted
+        {
+            self.deploy(rules).await?;
+        }
         self.apply_all(objects).await?;
         for (object, patch) in entries(&step.patch) {
             self.patch("patch", object, Change::Merge(patch.clone().into())).await?;

@@ -40,6 +40,8 @@ pub struct Scenario {
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Step {
+    /// Action: replaces the running rules and their CRDs by those at this path from the rules directory.
+    pub use_rules: Option<String>,
     /// Action: applies objects, or the files or folders at these paths within the rules directory.
     pub apply: Option<Several<Json>>,
     /// Action: a JSON merge patch for each `Kind/name`.
@@ -50,13 +52,15 @@ pub struct Step {
     pub status: Option<ByObject<Map<String, Json>>>,
     /// Action: the JSON that each URL gives to `http` inputs from now on.
     pub reply: Option<IndexMap<String, Json>>,
+    /// Action: what `served` says of each `APIVERSION KIND` from now on.
+    pub served: Option<IndexMap<String, bool>>,
     /// Action: moves the clock on, as in `90s` or `7d`. It starts at 2030-01-01T00:00:00Z.
     pub advance: Option<String>,
     /// Action: deletes these objects.
     pub delete: Option<Several<Reference>>,
     /// Action: restarts the operator. `true`, or parameters to change, as `RULE: {NAME: VALUE}`.
     pub restart: Option<Json>,
-    /// Expectation: the API server refuses this step's `apply`, `patch` or `status` with a message that has this text.
+    /// Expectation: the API server refuses this step's `useRules`, `apply`, `patch` or `status` with a message that has this text.
     pub refused: Option<String>,
     /// Expectation: each `Kind/name` exists and has these fields.
     pub expect: Option<ByObject<Map<String, Json>>>,
@@ -84,11 +88,19 @@ pub type ByObject<T> = IndexMap<Reference, T>;
 
 impl Step {
     pub fn acts(&self) -> bool {
-        self.sends() || self.reply.is_some() || self.advance.is_some() || self.restart.is_some()
+        self.sends()
+            || self.served.is_some()
+            || self.reply.is_some()
+            || self.advance.is_some()
+            || self.restart.is_some()
     }
 
     /// Whether it writes to the API server.
     pub fn sends(&self) -> bool {
+        self.sends_objects() || self.use_rules.is_some()
+    }
+
+    pub fn sends_objects(&self) -> bool {
         let patches = self.patch.is_some() || self.status.is_some() || self.make_ready.is_some();
         patches || self.apply.is_some() || self.delete.is_some()
     }

@@ -14,9 +14,10 @@ pub fn report(outcomes: &[Outcome<'_>]) -> String {
             scenario,
             verdict,
             took,
+            unchecked,
         } in suite
         {
-            let content = match verdict {
+            let mut content = match verdict {
                 Verdict::Passed => String::new(),
                 Verdict::Skipped => "<skipped message=\"needs --sandbox\"/>".to_owned(),
                 Verdict::Failed { faults, remarks } => {
@@ -25,6 +26,9 @@ pub fn report(outcomes: &[Outcome<'_>]) -> String {
                     format!("<failure message=\"{message}\">{}</failure>", escape(&text.join("\n")))
                 }
             };
+            if !unchecked.is_empty() {
+                content += &format!("<system-out>{}</system-out>", escape(&unchecked.join("\n")));
+            }
             let name = escape(&scenario.name);
             let time = took.as_secs_f64();
             xml += &format!(

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, path::Path, sync::Arc};
 use serde_json::Value as Json;
 
 use super::{
-    LoadedStep, Scenario,
+    LoadedStep, Rules, Scenario,
     expect::parse_write,
     format::{self, NONE, Step, entries, items},
     matching,
@@ -130,28 +130,28 @@ fn load(document: Document, mut loader: Loader) -> Result<Scenario, Errors> {
             .settings
             .extend(Setting::read(&part(&document, &["params"])).map_err(|error| vec![error])?);
     }
-    let directory = load_rules(&loader, &document)?;
-    let (installed, mut errors) = loader.objects("install", &directory.rules);
-    // The parameters of one `restart` stay for the next.
-    let mut latest = loader.clone();
+    let mut versions = Versions::new(loader);
+    let mut rules = None;
     let mut steps = Vec::new();
     for (at, step) in written.steps.into_iter().enumerate() {
         let here = part(&document, &["steps", &at.to_string()]);
         errors.extend(mistakes(&step, &here));
         let mut objects = Vec::new();
-        match objects_of(&here, &loader.root) {
+        match objects_of(&here, &versions.home.root) {
             Ok(found) => objects = found,
             Err(error) => errors.push(error),
         }
-        if step.restart.as_ref().is_some_and(Json::is_object) {
-            match Setting::read(&part(&here, &["restart"])) {
-                Ok(settings) => latest.settings.extend(settings),
-                Err(error) => errors.push(error),
-            }
+        if at == 0 && step.use_rules.is_none() {
+            rules = Some(load_rules(&versions.running, &document)?);
         }
         let mut restarted = None;
-        if step.restart.is_some() {
-            restarted = Some((latest.clone(), load_rules(&latest, &document)?));
+        if step.restart.is_some() || step.use_rules.is_some() {
+            let loader = versions.follow(&step, &here).map_err(|error| vec![error])?;
+            restarted = Some(load_rules(&loader, &document)?);
+            // A scenario that opens with `useRules` never has the directory's own CRDs to go back from.
+            if rules.is_none() {
+                rules = Some(load_rules(&loader, &document)?);
+            }
         }
         steps.push(LoadedStep {
             written: step,
@@ -159,6 +159,10 @@ fn load(document: Document, mut loader: Loader) -> Result<Scenario, Errors> {
             restarted,
         });
     }
+    let rules = match rules {
+        Some(rules) => rules,
+        None => load_rules(&versions.home, &document)?,
+    };
     let steps_error = |message: &str| document.key_place(&["steps"]).error(message);
     if !steps.iter().any(|step| step.written.expects()) {
         errors.push(steps_error("this scenario expects nothing").help("add `expect`, `absent` or `writes` to a step"));
@@ -168,10 +172,8 @@ fn load(document: Document, mut loader: Loader) -> Result<Scenario, Errors> {
     let scenario = Scenario {
         name: written.name,
         is_sandbox_only: written.sandbox_only,
-        directory,
-        loader,
+        rules,
         document,
-        installed,
         steps,
     };
     if errors.is_empty() {
@@ -180,15 +182,65 @@ fn load(document: Document, mut loader: Loader) -> Result<Scenario, Errors> {
     if errors.is_empty() { Ok(scenario) } else { Err(errors) }
 }
 
-fn load_rules(loader: &Loader, scenario: &Document) -> Result<Directory, Errors> {
+/// Which rules run, and with which parameters, from step to step.
+struct Versions {
+    /// Of the scenario's own directory, with every parameter that was given so far.
+    home: Loader,
+    running: Loader,
+}
+
+impl Versions {
+    fn new(home: Loader) -> Self {
+        Self {
+            running: home.clone(),
+            home,
+        }
+    }
+
+    /// The loader of the rules that a step with `useRules` or `restart` starts.
+    fn follow(&mut self, step: &Step, document: &Document) -> Result<Loader, Diagnostic> {
+        let mut next = self.running.clone();
+        if let Some(path) = &step.use_rules {
+            let found = self.home.for_version_at(self.home.root.join(path));
+            next = found.map_err(|error| Diagnostic {
+                place: Some(document.place(&["useRules"])),
+                ..error.help("give the path of a folder that holds rules/, from this rules directory, or `.`")
+            })?;
+        }
+        if step.restart.as_ref().is_some_and(Json::is_object) {
+            let settings = Setting::read(&part(document, &["restart"]))?;
+            self.home.settings.extend(settings.iter().cloned());
+            next.settings.extend(settings);
+        }
+        if step.use_rules.is_none() || step.refused.is_none() {
+            self.running = next.clone();
+        }
+        Ok(next)
+    }
+}
+
+fn load_rules(loader: &Loader, scenario: &Document) -> Result<Rules, Errors> {
     let directory = loader.load().map_err(|error| vec![error])?;
     let place = |error: &Diagnostic| error.place.clone().or_else(|| Some(scenario.place(&["rules"])));
     let strays = directory.strays.iter().map(|error| Diagnostic {
         place: place(error),
         ..error.clone()
     });
-    let errors: Errors = strays.chain(directory.errors().cloned()).collect();
-    if errors.is_empty() { Ok(directory) } else { Err(errors) }
+    let errors: Errors = strays
+        .chain(directory.errors().chain(&directory.schemas.errors).cloned())
+        .collect();
+    if !errors.is_empty() {
+        return Err(errors);
+    }
+    let (installed, errors) = loader.objects("install", &directory.rules);
+    if !errors.is_empty() {
+        return Err(errors);
+    }
+    Ok(Rules {
+        loader: loader.clone(),
+        directory,
+        installed,
+    })
 }
 
 /// What stands at `path`, as a document of its own.
@@ -288,6 +340,13 @@ fn mistakes(step: &Step, document: &Document) -> Errors {
             "write true, or `RULE: {NAME: VALUE}`",
         );
     }
+    if step.refused.is_some() && step.use_rules.is_some() && step.sends_objects() {
+        report(
+            &["refused"],
+            "it is not clear whether the rules or an object is to be refused".to_owned(),
+            "give `useRules` a step of its own",
+        );
+    }
     if step.refused.is_some() && !step.sends() {
         report(
             &["refused"],
@@ -298,12 +357,31 @@ fn mistakes(step: &Step, document: &Document) -> Errors {
     errors
 }
 
+/// An answer for a misspelt kind would change nothing.
+fn unasked_kinds(scenario: &Scenario, versions: &[&Rules], at: usize, step: &Step) -> Errors {
+    let rules = versions.iter().flat_map(|it| &it.directory.rules);
+    let asked = rules.flat_map(|rule| rule.library.served_kinds().keys());
+    let asked: BTreeSet<String> = asked.map(Kind::to_string).collect();
+    let mut errors = Errors::new();
+    for (kind, _) in entries(&step.served).filter(|(kind, _)| !asked.contains(*kind)) {
+        let place = scenario.place(at, &["served", kind]);
+        errors.push(
+            place
+                .error(format!("no rule asks whether `{kind}` is served"))
+                .suggest(kind, &asked),
+        );
+    }
+    errors
+}
+
 /// An object of a misspelt kind would always be absent, and no rule would ever write for it.
 fn unknown_kinds(scenario: &Scenario) -> Errors {
     let kind_of = |document: &Document| Object::new(document.value.clone()).kind();
-    let mut kinds: BTreeSet<Kind> = scenario.installed.iter().map(kind_of).collect();
+    let later = scenario.steps.iter().filter_map(|step| step.restarted.as_ref());
+    let versions: Vec<&Rules> = later.chain([&scenario.rules]).collect();
+    let mut kinds: BTreeSet<Kind> = versions.iter().flat_map(|it| &it.installed).map(kind_of).collect();
     kinds.insert(Kind::new("v1", "Namespace"));
-    for rule in &scenario.directory.rules {
+    for rule in versions.iter().flat_map(|it| &it.directory.rules) {
         let inputs = rule.inputs.iter().filter_map(|input| input.kind());
         kinds.extend(inputs.chain(rule.child_kinds()).chain([&rule.parent]).cloned());
     }
@@ -312,7 +390,7 @@ fn unknown_kinds(scenario: &Scenario) -> Errors {
         let kind = kind_of(document);
         let is_defined = schema::builtin(&kind.api_version, &kind.kind).is_some()
             || kind.is("apiextensions.k8s.io", "CustomResourceDefinition")
-            || crd::find(scenario.directory.all_crds(), &kind).is_some();
+            || crd::find(versions.iter().flat_map(|it| it.directory.known_crds()), &kind).is_some();
         if !is_defined && !kinds.contains(&kind) {
             let error = document
                 .place(&["kind"])
@@ -322,6 +400,7 @@ fn unknown_kinds(scenario: &Scenario) -> Errors {
         kinds.insert(kind);
     }
     for (at, step) in scenario.steps.iter().enumerate() {
+        errors.extend(unasked_kinds(scenario, &versions, at, &step.written));
         for (field, object) in step.written.references() {
             if !kinds.iter().any(|kind| object.is_of(kind.group(), &kind.kind)) {
                 let message = format!("neither the rules nor this scenario have the kind `{}`", object.kind());

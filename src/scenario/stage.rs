@@ -15,11 +15,14 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::Value as Json;
 
-use super::{garbage, store::Store};
+use super::{garbage, store::Store, upgrade};
 use crate::{
     cluster::{Cluster, Poll, Result, Selection, Write},
+    directory::Directory,
     object::{
-        Key, Kind, Object, Resource, json,
+        Key, Kind, Object, Resource,
+        crd::Crd,
+        json,
         marks::{LABEL, Seal},
     },
 };
@@ -37,6 +40,8 @@ struct State {
     now: Timestamp,
     replies: HashMap<String, Arc<Json>>,
     asked_urls: BTreeSet<String>,
+    /// The answers of `served` that the scenario has given, by `APIVERSION KIND`.
+    served: BTreeMap<String, bool>,
     /// Every name that the scenario or a pass has written to.
     tracked: BTreeMap<Key, Tracked>,
     seen_uids: HashSet<String>,
@@ -94,6 +99,14 @@ impl Stage {
         self.state.lock().replies.get(url).cloned()
     }
 
+    pub fn set_served(&self, kind: &str, is_served: bool) {
+        self.state.lock().served.insert(kind.to_owned(), is_served);
+    }
+
+    pub fn served(&self) -> BTreeMap<String, bool> {
+        self.state.lock().served.clone()
+    }
+
     pub fn retime(&self, object: Object) -> Object {
         self.state.lock().retime(object)
     }
@@ -133,6 +146,10 @@ impl Stage {
         };
         self.state.lock().tracked.insert(key.clone(), tracked);
         Ok(self.note(key, original))
+    }
+
+    pub fn unchecked_rules(&self) -> Vec<String> {
+        self.store.unchecked()
     }
 
     fn note(&self, key: &Key, object: Option<Object>) -> Option<Object> {
@@ -193,6 +210,27 @@ impl Stage {
         }
     }
 
+    /// Reads the objects of the CRDs of `next` in their stored version from now on, since another may have gone.
+    pub async fn follow_crds(&self, next: &Directory) -> std::result::Result<(), upgrade::Error> {
+        self.store.replace_crds(next)?;
+        for crd in next.needed_crds() {
+            let Some(stored) = Crd::new(crd).stored_version().map(|version| version.kind()) else {
+                continue;
+            };
+            let mut keys = Vec::new();
+            for (key, tracked) in &mut self.state.lock().tracked {
+                if key.is_of(&stored) {
+                    tracked.kind = stored.clone();
+                    keys.push(key.clone());
+                }
+            }
+            for key in keys {
+                self.read(&stored, &key).await?;
+            }
+        }
+        Ok(())
+    }
+
     /// Removes an object that is none of the scenario's.
     pub async fn remove(&self, kind: &Kind, key: &Key) -> Result<()> {
         self.store.restore(kind, key, None).await
@@ -220,6 +258,13 @@ impl Cluster for Stage {
 
     async fn resource(&self, kind: &Kind) -> Result<Resource> {
         self.store.resource(kind).await
+    }
+
+    async fn serves(&self, kind: &Kind) -> Result<bool> {
+        match self.served().get(&kind.to_string()) {
+            Some(is_served) => Ok(*is_served),
+            None => self.store.serves(kind).await,
+        }
     }
 
     fn labelled(&self, _: &Kind, key: &Key) -> Option<Object> {

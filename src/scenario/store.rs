@@ -1,12 +1,16 @@
 //! Where a scenario's objects are kept: in memory, or by a real API server.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use http::Method;
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use serde_json::{Value as Json, json};
 
-use super::garbage::{Chore, EMPTYING};
+use super::{
+    garbage::{Chore, EMPTYING},
+    upgrade,
+};
 use crate::{
     cluster::{
         ApiError, Change, Cluster, Result, Selection, Write,
@@ -14,7 +18,7 @@ use crate::{
         memory::InMemory,
     },
     directory::Directory,
-    object::{Key, Kind, Object, Resource, json},
+    object::{Key, Kind, Object, Resource, crd::Crd, json},
     plan::deletion::Deletion,
     schema,
 };
@@ -23,35 +27,72 @@ use crate::{
 pub const MANAGER: &str = "operule-test";
 
 pub enum Store {
-    Memory(Box<InMemory>),
+    Memory(Memory),
     Server(Api),
+}
+
+pub struct Memory {
+    /// It is replaced when its CRDs change.
+    cluster: Mutex<Arc<InMemory>>,
+    unchecked: Mutex<BTreeSet<String>>,
+}
+
+impl Memory {
+    fn cluster(&self) -> Arc<InMemory> {
+        self.cluster.lock().clone()
+    }
 }
 
 impl Store {
     pub fn in_memory(directory: &Directory) -> Self {
-        Self::Memory(Box::new(InMemory::new(
-            directory.all_crds().cloned(),
-            Timestamp::UNIX_EPOCH,
-        )))
+        let cluster = InMemory::new(directory.known_crds().cloned(), Timestamp::UNIX_EPOCH);
+        Self::Memory(Memory {
+            cluster: Mutex::new(Arc::new(cluster)),
+            unchecked: Mutex::default(),
+        })
+    }
+
+    /// The CEL rules that writes have got past without a verdict.
+    pub fn unchecked(&self) -> Vec<String> {
+        match self {
+            Self::Memory(memory) => memory.unchecked.lock().iter().cloned().collect(),
+            Self::Server(_) => Vec::new(),
+        }
+    }
+
+    /// Gives a store in memory the CRDs of `next`. Those of a server are its control plane's to change.
+    pub fn replace_crds(&self, next: &Directory) -> std::result::Result<(), upgrade::Error> {
+        if let Self::Memory(memory) = self {
+            let mut cluster = memory.cluster.lock();
+            *cluster = Arc::new(upgrade::in_memory(&cluster, next)?);
+        }
+        Ok(())
     }
 
     pub async fn resource(&self, kind: &Kind) -> Result<Resource> {
         match self {
-            Self::Memory(memory) => memory.resource(kind).await,
+            Self::Memory(memory) => resource_in(&memory.cluster(), kind),
             Self::Server(api) => api.resource(kind).await,
+        }
+    }
+
+    pub async fn serves(&self, kind: &Kind) -> Result<bool> {
+        match self {
+            Self::Memory(memory) => memory.cluster().serves(kind).await,
+            Self::Server(api) => api.serves(kind).await,
         }
     }
 
     pub async fn get(&self, kind: &Kind, key: &Key) -> Result<Option<Object>> {
         match self {
-            Self::Memory(memory) => memory.read(kind, key).await,
+            Self::Memory(memory) => memory.cluster().read(kind, key).await,
             Self::Server(api) => api.get(kind, key).await,
         }
     }
 
     pub async fn select(&self, selection: Selection<'_>) -> Result<Vec<Object>> {
         match self {
-            Self::Memory(memory) => memory.select(selection).await,
+            Self::Memory(memory) => memory.cluster().select(selection).await,
             Self::Server(api) => {
                 let all = api
                     .list(selection.kind, selection.namespace.unwrap_or_default(), "")
@@ -66,7 +107,10 @@ impl Store {
 
     pub async fn write(&self, write: Write<'_>) -> Result<Option<Object>> {
         match self {
-            Self::Memory(memory) => memory.write(admit(memory, write).await?).await,
+            Self::Memory(memory) => {
+                let cluster = memory.cluster();
+                cluster.write(admit(&cluster, write, &memory.unchecked).await?).await
+            }
             Self::Server(api) => api.write(&write).await,
         }
     }
@@ -160,8 +204,17 @@ impl Store {
     }
 }
 
+/// A CRD serves only the versions that it lists.
+fn resource_in(memory: &InMemory, kind: &Kind) -> Result<Resource> {
+    let crd = memory.crds().iter().map(Crd::new).find(|crd| crd.defines(kind));
+    if crd.is_some_and(|crd| crd.served_versions().all(|version| version.kind() != *kind)) {
+        return Err(ApiError::not_installed(kind));
+    }
+    Ok(memory.describe(kind))
+}
+
 /// What an API server does before it stores a write, as far as that can be known without one.
-async fn admit<'a>(memory: &InMemory, mut write: Write<'a>) -> Result<Write<'a>> {
+async fn admit<'a>(memory: &InMemory, mut write: Write<'a>, unchecked: &Mutex<BTreeSet<String>>) -> Result<Write<'a>> {
     let Write { kind, key, .. } = write;
     let live = memory.read(kind, key).await?;
     if live.is_none() && !key.namespace.is_empty() {
@@ -216,10 +269,10 @@ async fn admit<'a>(memory: &InMemory, mut write: Write<'a>) -> Result<Write<'a>>
         schema::prune(&mut next, schema);
     }
     schema::apply_defaults(&mut next, schema);
-    let findings: Vec<String> = schema::validate(&next, schema)
-        .iter()
-        .map(ToString::to_string)
-        .collect();
+    let admission = schema::admit(&next, live.as_deref(), schema);
+    let about_kind = |finding| format!("{}: {finding}", kind.kind);
+    unchecked.lock().extend(admission.unchecked.iter().map(about_kind));
+    let findings: Vec<String> = admission.refusals.iter().map(ToString::to_string).collect();
     if findings.is_empty() {
         Ok(write)
     } else {

@@ -1,145 +1,190 @@
-//! Telling whether a new CustomResourceDefinition would harm the objects that exist.
+//! Telling what a new CustomResourceDefinition takes from the objects and manifests of an old one.
+
+mod breakage;
+mod limits;
+mod renamed;
+#[cfg(test)]
+mod tests;
 
 use serde_json::Value;
 
+pub use self::{
+    breakage::{Breakage, BreakageKind, Step},
+    limits::rule_selects,
+    renamed::breaking_changes_of_short,
+};
 use super::node::{self, Level, Type};
-use crate::object::crd::Crd;
+use crate::object::crd::{Crd, Version};
 
-/// One sentence for each field that `new_crd` drops or retypes, each served version it drops, and a changed scope.
-pub fn breaking_changes(old_crd: &Value, new_crd: &Value) -> Vec<String> {
+/// Each way in which `new_crd` refuses or loses something that `old_crd` kept.
+pub fn breaking_changes(old_crd: &Value, new_crd: &Value) -> Vec<Breakage> {
     let old_crd = Crd::new(old_crd);
     let new_crd = Crd::new(new_crd);
-    let mut changes = Vec::new();
-    if let Some(old) = old_crd.scope()
-        && let Some(new) = new_crd.scope()
-        && old != new
+    let mut found = changed_names(old_crd, new_crd);
+    let mut pairs = Vec::new();
+    if let Some(old) = old_crd.stored_version()
+        && let Some(new) = new_crd.stored_version()
+        && !new_crd.has_webhook()
     {
-        changes.push(format!("the scope changes from {old} to {new}"));
+        // Without a webhook, an object moves to another version as it is.
+        pairs.push((old, new));
     }
     for old in old_crd.served_versions() {
-        let version = old.name();
-        let Some(new) = new_crd.served_versions().find(|new| new.name() == version) else {
-            changes.push(format!("version {version} is no longer served"));
-            continue;
-        };
-        let mut in_version = Vec::new();
-        compare(
-            old.schema().unwrap_or(&Value::Null),
-            new.schema().unwrap_or(&Value::Null),
-            "",
-            &mut in_version,
-        );
-        changes.extend(in_version.iter().map(|change| format!("in {version}, {change}")));
-    }
-    changes
-}
-
-fn subject(path: &str) -> String {
-    if path.is_empty() {
-        "the object".to_owned()
-    } else {
-        format!("`{path}`")
-    }
-}
-
-fn compare(old: &Value, new: &Value, path: &str, changes: &mut Vec<String>) {
-    match (Type::of(old), Type::of(new)) {
-        (_, Type::Any) => {}
-        (was, is) if was != is => {
-            changes.push(format!(
-                "{} changes from {} to {}",
-                subject(path),
-                was.noun(),
-                is.noun()
-            ));
+        match new_crd.served_versions().find(|new| new.name() == old.name()) {
+            Some(new) => pairs.push((old, new)),
+            None => found.push(Breakage::of_version(old, BreakageKind::Unserved)),
         }
-        (Type::List, _) => compare(&old["items"], &new["items"], &format!("{path}[*]"), changes),
-        (Type::Object, _) => compare_fields(old, new, path, changes),
-        _ => {}
     }
+    let mut compared = Vec::new();
+    for (old, new) in pairs {
+        let schemas = (old.schema(), new.schema());
+        if !compared.contains(&schemas) {
+            compared.push(schemas);
+            found.extend(changes_between(old, new));
+        }
+    }
+    found
 }
 
-fn compare_fields(old: &Value, new: &Value, path: &str, changes: &mut Vec<String>) {
-    let below = |name: &str| {
-        if path.is_empty() {
-            name.to_owned()
-        } else {
-            format!("{path}.{name}")
-        }
+/// What the schema of `new` refuses or loses of an object of `old`.
+pub fn changes_between(old: Version<'_>, new: Version<'_>) -> Vec<Breakage> {
+    let mut comparison = Comparison {
+        version: old,
+        path: Vec::new(),
+        found: Vec::new(),
     };
-    let level = if path.is_empty() { Level::Root } else { Level::Nested };
-    for (name, was) in node::properties(old) {
-        if node::is_header(old, name, level) {
-            continue;
-        }
-        match node::field(new, name) {
-            Some(is) => compare(was, is, &below(name), changes),
-            None if node::is_open(new) => {}
-            None => changes.push(format!("`{}` is dropped", below(name))),
+    comparison.compare(
+        old.schema().unwrap_or(&Value::Null),
+        new.schema().unwrap_or(&Value::Null),
+    );
+    comparison.found
+}
+
+fn changed_names(old: Crd<'_>, new: Crd<'_>) -> Vec<Breakage> {
+    let Some(version) = old.served_versions().next() else {
+        return Vec::new();
+    };
+    let names = [
+        ("scope", old.scope(), new.scope()),
+        ("plural", Some(old.plural()), Some(new.plural())),
+        ("kind", Some(old.kind_name()), Some(new.kind_name())),
+    ];
+    let mut found = Vec::new();
+    for (what, from, to) in names {
+        if let Some(from) = from
+            && let Some(to) = to
+            && from != to
+        {
+            let kind = BreakageKind::Identity {
+                what,
+                from: from.to_owned(),
+                to: to.to_owned(),
+            };
+            found.push(Breakage::of_version(version, kind));
         }
     }
-    // A field that is newly described takes the place of whatever was free to be there.
-    if let Some(was) = node::map_values(old) {
+    found
+}
+
+struct Comparison<'a> {
+    version: Version<'a>,
+    path: Vec<Step>,
+    found: Vec<Breakage>,
+}
+
+impl Comparison<'_> {
+    fn report(&mut self, kind: BreakageKind) {
+        self.found.push(Breakage {
+            path: self.path.clone(),
+            ..Breakage::of_version(self.version, kind)
+        });
+    }
+
+    fn report_field(&mut self, name: &str, kind: BreakageKind) {
+        self.path.push(Step::Field(name.to_owned()));
+        self.report(kind);
+        self.path.pop();
+    }
+
+    fn compare_below(&mut self, step: Step, old: &Value, new: &Value) {
+        self.path.push(step);
+        self.compare(old, new);
+        self.path.pop();
+    }
+
+    fn compare(&mut self, old: &Value, new: &Value) {
+        let was = Type::of(old);
+        let is = Type::of(new);
+        if !holds_all_of(is, was) {
+            return self.report(BreakageKind::Retyped { from: was, to: is });
+        }
+        for kind in limits::tightened(old, new) {
+            self.report(kind);
+        }
+        match is {
+            Type::List => self.compare_below(Step::Items, &old["items"], &new["items"]),
+            Type::Object => self.compare_fields(old, new),
+            _ => {}
+        }
+    }
+
+    fn compare_fields(&mut self, old: &Value, new: &Value) {
+        let level = if self.path.is_empty() {
+            Level::Root
+        } else {
+            Level::Nested
+        };
+        for (name, was) in node::properties(old) {
+            if node::is_header(old, name, level) {
+                continue;
+            }
+            match node::field(new, name) {
+                Some(is) => self.compare_below(Step::Field(name.clone()), was, is),
+                None if node::is_open(new) => {}
+                None => self.report_field(name, BreakageKind::Dropped),
+            }
+        }
+        for name in node::required(new) {
+            let has_default = new["properties"][name].get("default").is_some();
+            if !has_default && !node::required(old).any(|before| before == name) {
+                self.report_field(name, BreakageKind::Required);
+            }
+        }
+        if node::is_open(old) || node::map_values(old).is_some() {
+            self.compare_free_fields(old, new, level);
+        }
+    }
+
+    /// For an object that took fields of any name.
+    fn compare_free_fields(&mut self, old: &Value, new: &Value, level: Level) {
+        let free = &old["additionalProperties"];
+        // A field that is newly described takes the place of whatever was free to be there.
         for (name, is) in node::properties(new) {
-            compare(was, is, &below(name), changes);
+            if old["properties"].get(name).is_none() && !node::is_header(new, name, level) {
+                self.compare_below(Step::Field(name.clone()), free, is);
+            }
         }
-    }
-    if node::is_open(old) || node::map_values(old).is_some() {
         match node::map_values(new) {
-            Some(is) => compare(&old["additionalProperties"], is, &below("*"), changes),
+            Some(is) => self.compare_below(Step::Values, free, is),
             None if node::is_open(new) => {}
-            None => changes.push(format!("{} no longer keeps fields of any name", subject(path))),
+            None => {
+                let mut kept = node::field_names(new);
+                if level == Level::Root {
+                    kept.extend(["apiVersion", "kind", "metadata"]);
+                }
+                let kept = kept.into_iter().map(str::to_owned).collect();
+                self.report(BreakageKind::Closed { kept });
+            }
         }
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-    use crate::schema::ShortSchema;
-
-    fn crd(api_version: &str, schema: Value) -> Value {
-        serde_json::from_value::<ShortSchema>(schema)
-            .unwrap()
-            .crd(api_version, "Thing")
-            .unwrap()
-    }
-
-    #[test]
-    fn adding_fields_and_opening_objects_breaks_nothing() {
-        let old = crd(
-            "a.io/v1",
-            json!({"spec": {"a": "string", "b": {"c": "string"}, "d": {"e": "string"}}}),
-        );
-        let new = json!({"spec": {"a": "string | default=x", "b": "object", "d": "map[string]string", "f": "integer"}});
-        assert!(breaking_changes(&old, &crd("a.io/v1", new)).is_empty());
-    }
-
-    #[test]
-    fn dropped_and_retyped_fields_are_named() {
-        let old = json!({"spec": {"a": {"b": "string"}, "c": "[]string", "d": "map[string]string", "e": "object"}});
-        let new = json!({"spec": {"c": "[]integer", "d": "map[string]boolean", "e": {"f": "string"}}});
-        assert_eq!(
-            breaking_changes(&crd("a.io/v1", old), &crd("a.io/v1", new)),
-            [
-                "in v1, `spec.a` is dropped",
-                "in v1, `spec.c[*]` changes from a string to an integer",
-                "in v1, `spec.d.*` changes from a string to a boolean",
-                "in v1, `spec.e` no longer keeps fields of any name",
-            ]
-        );
-    }
-
-    #[test]
-    fn a_dropped_version_and_a_changed_scope_are_named() {
-        assert_eq!(
-            breaking_changes(&crd("a.io/v1", json!({})), &crd("a.io/v2", json!({"scope": "Cluster"}))),
-            [
-                "the scope changes from Namespaced to Cluster",
-                "version v1 is no longer served"
-            ]
-        );
+/// Whether every value of the type `narrow` is one of `wide`.
+fn holds_all_of(wide: Type, narrow: Type) -> bool {
+    match wide {
+        Type::Any => true,
+        Type::Number => matches!(narrow, Type::Number | Type::Integer),
+        Type::IntOrString => matches!(narrow, Type::IntOrString | Type::Integer | Type::String),
+        _ => wide == narrow,
     }
 }

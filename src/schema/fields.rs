@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 use super::{
     field::{Field, Fields},
     finding::{Finding, below},
+    history::EACH,
     kubernetes, markers,
     node::PRESERVE_UNKNOWN,
     syntax::{self, Container},
@@ -91,18 +92,25 @@ impl<'a> Builder<'a> {
         let mut properties = Map::new();
         let mut required = Vec::new();
         let mut holds_immutable = false;
+        let mut notes = Vec::new();
+        let mut has_mistakes = false;
         // A field with a mistake does not stop the others from being checked.
         for (name, source) in fields {
             let Some(field) = self.field(source, &below(path, name)) else {
+                has_mistakes = true;
                 continue;
             };
+            notes.extend(field.notes_under(name));
+            if field.is_removed() {
+                continue;
+            }
             if field.required {
                 required.push(name);
             }
             holds_immutable |= field.holds_immutable;
             properties.insert(name.clone(), field.schema);
         }
-        if properties.len() < fields.len() {
+        if has_mistakes {
             return None;
         }
         let mut schema = json!({"type": "object"});
@@ -116,6 +124,7 @@ impl<'a> Builder<'a> {
             schema,
             required: !required.is_empty(),
             holds_immutable,
+            notes,
         })
     }
 
@@ -125,20 +134,20 @@ impl<'a> Builder<'a> {
             Err(finding) => return self.fail(finding.at(path)),
         };
         let mut field = self.resolve(parsed.type_name, path)?;
-        if field.holds_immutable && !parsed.containers.is_empty() {
-            let message = format!(
-                "`{}` has `immutable=true` in it, so it cannot be in a list or map",
-                parsed.type_name
-            );
-            return self.fail(Finding::new(path, message).help("mark the whole list or map immutable instead"));
+        if !parsed.containers.is_empty()
+            && let Some(finding) = check_containable(parsed.type_name, &field)
+        {
+            return self.fail(finding.at(path));
         }
         for container in parsed.containers.iter().rev() {
-            field = Field::from(match container {
+            let notes = field.notes_under(EACH);
+            let schema = match container {
                 Container::List => json!({"type": "array", "items": field.schema}),
                 Container::Map => json!({"type": "object", "additionalProperties": field.schema}),
-            });
+            };
+            field = Field { notes, ..schema.into() };
         }
-        let findings = markers::apply(&parsed.markers, &mut field);
+        let findings = markers::apply(&parsed.markers, &mut field, path);
         if findings.is_empty() {
             return Some(field);
         }
@@ -176,7 +185,7 @@ impl<'a> Builder<'a> {
                 None => return self.fail(self.unknown_type(name).at(path)),
             },
         };
-        self.expanded_bytes += field.schema.to_string().len();
+        self.expanded_bytes += field.size();
         if self.expanded_bytes > EXPANSION_BUDGET {
             return self.fail(too_large().at(path));
         }
@@ -225,6 +234,23 @@ impl<'a> Builder<'a> {
             .find(|known| without_group(known) == without_group(name));
         namesake.or_else(|| nearest(name, kubernetes))
     }
+}
+
+fn check_containable(type_name: &str, field: &Field) -> Option<Finding> {
+    let (marker, help) = if field.holds_immutable {
+        ("immutable=true", "mark the whole list or map immutable instead")
+    } else if field.holds_renamed() {
+        (
+            "renamedFrom",
+            "keep both fields in the items, and let the templates read both",
+        )
+    } else if field.is_removed() {
+        ("removed=true", "mark the list or map itself")
+    } else {
+        return None;
+    };
+    let message = format!("`{type_name}` has `{marker}` in it, so it cannot be in a list or map");
+    Some(Finding::unplaced(message).help(help))
 }
 
 pub(super) fn too_large() -> Finding {

@@ -4,36 +4,18 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
-use super::node;
+use super::{cel, node};
 
-const VALIDATIONS: &str = "x-kubernetes-validations";
-
-const RESERVED: &[&str] = &[
-    "true",
-    "false",
-    "null",
-    "in",
-    "as",
-    "break",
-    "const",
-    "continue",
-    "else",
-    "for",
-    "function",
-    "if",
-    "import",
-    "let",
-    "loop",
-    "package",
-    "namespace",
-    "return",
-    "var",
-    "void",
-    "while",
-];
+fn rule() -> Value {
+    json!({"rule": "self == oldSelf", "message": "is immutable"})
+}
 
 pub(super) fn mark(schema: &mut Value) {
-    schema[VALIDATIONS] = json!([{"rule": "self == oldSelf", "message": "is immutable"}]);
+    cel::add_rule(schema, rule());
+}
+
+pub(super) fn is_mark(candidate: &Value) -> bool {
+    *candidate == rule()
 }
 
 /// A field's own rule runs only while the field is present, so removing it and setting it again would get round it.
@@ -49,8 +31,8 @@ pub(super) fn forbid_removal(root: &mut Value) {
         },
         &mut rules,
     );
-    if !rules.is_empty() {
-        root[VALIDATIONS] = Value::Array(rules);
+    for rule in rules {
+        cel::add_rule(root, rule);
     }
 }
 
@@ -67,14 +49,16 @@ struct Route {
 fn collect(schema: &Value, outer: &Route, rules: &mut Vec<Value>) {
     let required: HashSet<&str> = node::required(schema).collect();
     for (name, field) in node::properties(schema) {
-        let Some(identifier) = identifier(name) else { continue };
+        let Some(identifier) = cel::identifier(name) else {
+            continue;
+        };
         let is_in_every_object = field.get("default").is_some() || required.contains(name.as_str());
         let route = Route {
             path: format!("{}.{name}", outer.path),
             selector: format!("{}.?{identifier}", outer.selector),
             is_always_present: outer.is_always_present && is_in_every_object,
         };
-        if field.get(VALIDATIONS).is_none() {
+        if !cel::rules(field).iter().any(is_mark) {
             collect(field, &route, rules);
         } else if !route.is_always_present {
             rules.push(json!({
@@ -83,19 +67,4 @@ fn collect(schema: &Value, outer: &Route, rules: &mut Vec<Value>) {
             }));
         }
     }
-}
-
-/// A field's name as Kubernetes spells it in CEL, if it has such a spelling.
-fn identifier(name: &str) -> Option<String> {
-    if RESERVED.contains(&name) {
-        return Some(format!("__{name}__"));
-    }
-    let reachable = name.starts_with(|c: char| !c.is_ascii_digit())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-/".contains(c));
-    reachable.then(|| {
-        name.replace("__", "__underscores__")
-            .replace('.', "__dot__")
-            .replace('-', "__dash__")
-            .replace('/', "__slash__")
-    })
 }

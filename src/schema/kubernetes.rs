@@ -97,6 +97,21 @@ pub(super) fn structural<T: JsonSchema>(host: Host) -> Value {
     .node(root.as_value())
 }
 
+/// The same for a schema that an API server publishes.
+pub(super) fn inlined(root: &Value, definitions: &Map<String, Value>) -> Value {
+    Inliner {
+        definitions,
+        host: Host::BuiltinKind,
+        open: Vec::new(),
+    }
+    .node(root)
+}
+
+/// OpenAPI 3 wraps a reference in `allOf` to give it a description.
+pub(super) fn reference(schema: &Value) -> Option<&str> {
+    schema["$ref"].as_str().or(schema["allOf"][0]["$ref"].as_str())
+}
+
 struct Inliner<'a> {
     definitions: &'a Map<String, Value>,
     host: Host,
@@ -106,7 +121,7 @@ struct Inliner<'a> {
 
 impl<'a> Inliner<'a> {
     fn node(&mut self, source: &'a Value) -> Value {
-        if let Some(reference) = source["$ref"].as_str() {
+        if let Some(reference) = reference(source) {
             return self.definition(reference.rsplit('/').next().unwrap_or(reference));
         }
         let Some(kind) = source.get("type") else {

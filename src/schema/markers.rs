@@ -3,12 +3,14 @@
 use serde_json::{Value, json};
 
 use super::{
-    field::Field,
+    field::{Change, Field, Note},
     finding::Finding,
-    immutable,
-    node::{self, Type},
+    history::Path,
+    immutable, lists,
+    node::{self, LIST_MAP_KEYS, LIST_TYPE, Type},
     syntax::Marker,
     validate::validate_part,
+    validations,
 };
 
 const MARKERS: &[&str] = &[
@@ -24,25 +26,43 @@ const MARKERS: &[&str] = &[
     "maxLength",
     "minItems",
     "maxItems",
+    "uniqueItems",
+    "listType",
+    "listMapKey",
+    "validation",
+    "renamedFrom",
+    "removed",
 ];
 
+const DEEPEST_OLD_NAME: usize = 32;
+
 /// Applies every marker that is right, and returns a finding for each that is not.
-pub(super) fn apply(markers: &[Marker], field: &mut Field) -> Vec<Finding> {
+pub(super) fn apply(markers: &[Marker], field: &mut Field, place: &[String]) -> Vec<Finding> {
     // A default takes the place of a required object, unless a marker says otherwise.
     if markers.iter().any(|marker| marker.name == "default") {
         field.required = false;
     }
     let mut findings: Vec<_> = markers
         .iter()
-        .filter_map(|marker| apply_one(marker, field).err())
+        .filter_map(|marker| apply_one(marker, field, place).err())
         .collect();
     if findings.is_empty() && !markers.is_empty() {
         findings.extend(contradictions(&field.schema));
+        findings.extend(lists::complete(&mut field.schema).err());
+    }
+    if findings.is_empty() {
+        let is_given = |name: &str| markers.iter().any(|marker| marker.name == name);
+        findings.extend(validations::check_correlation(&field.schema).err());
+        findings.extend(validations::settle_default(field, is_given).err());
+        if field.is_removed() && field.holds_renamed() {
+            let finding = Finding::unplaced("a removed field cannot be, or hold, a renamed one");
+            findings.push(finding.help("give the old name a line of its own, with `removed=true`"));
+        }
     }
     findings
 }
 
-fn apply_one(marker: &Marker, field: &mut Field) -> Result<(), Finding> {
+fn apply_one(marker: &Marker, field: &mut Field, place: &[String]) -> Result<(), Finding> {
     let Marker { name, value: text, .. } = marker;
     let kind = Type::of(&field.schema);
     let only_for = |kinds: &[Type], what: &str| {
@@ -61,6 +81,11 @@ fn apply_one(marker: &Marker, field: &mut Field) -> Result<(), Finding> {
             .map(Value::from)
             .map_err(|_| must_be("a whole number, 0 or more"))
     };
+    let note = |change| Note {
+        field: Vec::new(),
+        place: place.to_vec(),
+        change,
+    };
     field.schema[*name] = match *name {
         "required" => {
             field.required = flag()?;
@@ -71,6 +96,35 @@ fn apply_one(marker: &Marker, field: &mut Field) -> Result<(), Finding> {
                 immutable::mark(&mut field.schema);
                 field.holds_immutable = true;
             }
+            return Ok(());
+        }
+        "renamedFrom" => {
+            let names = old_names(text).ok_or_else(|| must_be("a path in `spec`, such as `size` or `disk.class`"))?;
+            field.notes.push(note(Change::RenamedFrom(names)));
+            return Ok(());
+        }
+        "removed" => {
+            if flag()? {
+                field.notes.insert(0, note(Change::Removed(field.schema.clone())));
+            }
+            return Ok(());
+        }
+        "validation" => return validations::add(&mut field.schema, text, None),
+        "uniqueItems" => {
+            only_for(&[Type::List], "lists")?;
+            // The API server refuses the keyword itself, as too costly to check.
+            return if flag()? { set_list_type(field, "set") } else { Ok(()) };
+        }
+        "listType" => {
+            only_for(&[Type::List], "lists")?;
+            if !matches!(text.as_str(), "atomic" | "set" | "map") {
+                return Err(must_be("`atomic`, `set` or `map`"));
+            }
+            return set_list_type(field, text);
+        }
+        "listMapKey" => {
+            only_for(&[Type::List], "lists")?;
+            field.schema[LIST_MAP_KEYS] = choices(text, Type::String).ok_or_else(|| must_be("a field's name"))?;
             return Ok(());
         }
         "description" => json!(text),
@@ -100,6 +154,29 @@ fn apply_one(marker: &Marker, field: &mut Field) -> Result<(), Finding> {
         _ => return Err(Finding::unplaced(format!("unknown marker `{name}`")).choose_from(name, MARKERS)),
     };
     Ok(())
+}
+
+fn set_list_type(field: &mut Field, list_type: &str) -> Result<(), Finding> {
+    if field.schema.get(LIST_TYPE).is_some_and(|earlier| earlier != list_type) {
+        return Err(Finding::unplaced("the list is given two types").help("`uniqueItems=true` means `listType=set`"));
+    }
+    field.schema[LIST_TYPE] = json!(list_type);
+    Ok(())
+}
+
+/// Paths between commas. Each starts at `spec`, whether or not it says so.
+fn old_names(text: &str) -> Option<Vec<Path>> {
+    let mut names = Vec::new();
+    for name in text.split(',').map(str::trim) {
+        let steps = name.strip_prefix("spec.").unwrap_or(name).split('.');
+        let path: Path = std::iter::once("spec").chain(steps).map(str::to_owned).collect();
+        let is_name = |step: &String| !step.is_empty() && !step.contains(['[', ']', '*', ' ']);
+        if path.len() > DEEPEST_OLD_NAME || !path.iter().all(is_name) || names.contains(&path) {
+            return None;
+        }
+        names.push(path);
+    }
+    Some(names)
 }
 
 fn choices(text: &str, kind: Type) -> Option<Value> {

@@ -4,6 +4,8 @@ use serde_json::Value;
 
 pub(super) const PRESERVE_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
 pub(super) const INT_OR_STRING: &str = "x-kubernetes-int-or-string";
+pub(super) const LIST_TYPE: &str = "x-kubernetes-list-type";
+pub(super) const LIST_MAP_KEYS: &str = "x-kubernetes-list-map-keys";
 const EMBEDDED_RESOURCE: &str = "x-kubernetes-embedded-resource";
 
 /// The text of a Quantity: a decimal number, then a binary suffix, a decimal suffix or an exponent.
@@ -12,7 +14,7 @@ pub(super) const QUANTITY_PATTERN: &str =
 
 /// What a schema accepts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Type {
+pub enum Type {
     String,
     Integer,
     Number,
@@ -71,6 +73,12 @@ pub(super) fn required(schema: &Value) -> impl Iterator<Item = &str> {
 /// The schema of a map's values.
 pub(super) fn map_values(schema: &Value) -> Option<&Value> {
     schema.get("additionalProperties").filter(|values| values.is_object())
+}
+
+/// The schemas of its fields, items and values.
+pub(super) fn inner(schema: &Value) -> impl Iterator<Item = &Value> {
+    let fields = properties(schema).map(|(_, field)| field);
+    fields.chain(schema.get("items")).chain(map_values(schema))
 }
 
 /// The schema of what an object holds under `key`.

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 
 use super::{
     finding::{Finding, FindingKind, below, quoted},
+    lists,
     node::{self, Level, Type},
 };
 use crate::diagnostic::{did_you_mean, nearest};
@@ -15,11 +16,11 @@ use crate::diagnostic::{did_you_mean, nearest};
 static QUANTITY: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(node::QUANTITY_PATTERN).ok());
 
 /// Everything about `value` that the schema refuses. A null field counts as absent; CEL rules are not run.
-pub fn validate(value: &Value, schema: &Value) -> Vec<Finding> {
+pub fn validate_structure(value: &Value, schema: &Value) -> Vec<Finding> {
     Validator::default().run(value, schema, Level::Root)
 }
 
-/// As `validate`, for a value that is not a whole Kubernetes object.
+/// As `validate_structure`, for a value that is not a whole Kubernetes object.
 pub(super) fn validate_part(value: &Value, schema: &Value) -> Vec<Finding> {
     Validator::default().run(value, schema, Level::Nested)
 }
@@ -62,6 +63,9 @@ impl<'a> Validator<'a> {
             Value::Array(items) => {
                 for (index, item) in items.iter().enumerate() {
                     self.check_below(index.to_string(), item, &schema["items"]);
+                }
+                if let Some((index, finding)) = lists::first_repeat(items, schema) {
+                    self.findings.push(finding.at(&below(&self.path, &index.to_string())));
                 }
                 wrong_size(items.len(), &schema["minItems"], &schema["maxItems"], "item")
             }
@@ -247,7 +251,10 @@ mod tests {
     use crate::schema::builtin;
 
     fn said(value: Value, schema: &Value) -> Vec<String> {
-        validate(&value, schema).iter().map(Finding::to_string).collect()
+        validate_structure(&value, schema)
+            .iter()
+            .map(Finding::to_string)
+            .collect()
     }
 
     #[test]
@@ -275,7 +282,7 @@ mod tests {
     #[test]
     fn findings_have_kinds() {
         let pod = json!({"spec": {"hostnme": "a", "novelty": 1, "priority": 1e10, "subdomain": 1}});
-        let findings = validate(&pod, &builtin("v1", "Pod").unwrap().schema());
+        let findings = validate_structure(&pod, &builtin("v1", "Pod").unwrap().schema());
         let kinds: Vec<FindingKind> = findings.iter().map(|finding| finding.kind).collect();
         use FindingKind::*;
         assert_eq!(kinds, [MisspeltField, UnknownField, Invalid, WrongType, MissingField]);

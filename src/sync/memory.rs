@@ -78,6 +78,8 @@ pub struct Memory {
     parent_writes: Option<Repeat>,
     /// By the id of the `cleanup` child.
     cleanups: Vec<(String, CleanupClock)>,
+    /// The conditions that had left the rule by this time have been removed.
+    pub conditions_cleared: Option<Timestamp>,
 }
 
 #[derive(Debug, Clone, Copy)]

@@ -12,7 +12,7 @@ use crate::{
         Object, json,
         marks::{self, MANAGER, ORIGINAL, ORPHANING},
     },
-    plan::{loops, restore},
+    plan::{loops, restore, versions},
 };
 
 /// What came of a patch.
@@ -43,6 +43,14 @@ impl Writer<'_> {
             Ok(())
         } else {
             Err(Halt::Stale)
+        }
+    }
+
+    /// Moves the parent's field managers off these versions: see [`versions`].
+    pub async fn leave_versions(&mut self, former: &[String]) -> Result<(), Halt> {
+        match versions::move_managers(&self.parent, |version| former.iter().any(|it| it == version)) {
+            Some(patch) => self.merge_into_parent(patch).await,
+            None => Ok(()),
         }
     }
 

@@ -342,7 +342,7 @@ fn known_fields(state: &State<'_, '_>, object: &Value, api_version: &str, kind: 
     state.consume_fuel(10_000)?;
     let shape = builtin.schema();
     schema::prune(&mut object, &shape);
-    let findings = schema::validate(&object, &shape);
+    let findings = schema::validate_structure(&object, &shape);
     match findings.iter().find(|finding| finding.kind == FindingKind::WrongType) {
         Some(finding) if !object.is_null() => Err(fault(finding.to_string())),
         _ => Ok(from_json(object)),

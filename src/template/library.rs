@@ -1,13 +1,17 @@
 //! All the templates and expressions of one rule.
 
-use std::{collections::HashMap, ops::Range, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    ops::Range,
+    sync::Arc,
+};
 
 use minijinja::Environment;
 
 use super::{Link, Mode, Usage, origin::Origin, piece::Piece};
 use crate::{
     diagnostic::{Diagnostic, Place, Source},
-    object::path::JsonPath,
+    object::{Kind, path::JsonPath},
 };
 
 /// Starts the names of the filters that only a rewritten template may use.
@@ -29,6 +33,9 @@ pub struct Library {
     pub(super) filter_names: Vec<String>,
     /// A `let` named `params` hides the parameters behind something that a parent may set.
     pub(super) params_are_shadowed: bool,
+    pub(super) served_kinds: BTreeMap<Kind, Place>,
+    /// A hook has taken the name of that function.
+    pub(super) has_own_served: bool,
     /// Faults of the pieces added so far. A library with any must not run.
     pub errors: Vec<Diagnostic>,
 }
@@ -41,6 +48,8 @@ impl Library {
             files: HashMap::new(),
             filter_names,
             params_are_shadowed: false,
+            served_kinds: BTreeMap::new(),
+            has_own_served: false,
             errors: Vec::new(),
         }
     }
@@ -159,6 +168,7 @@ impl Library {
             self.errors.push(piece.explain(&error).into_diagnostic());
         }
         self.check_names(&piece);
+        self.note_served_kinds(&piece);
         let dependencies = piece.usage.dependencies.clone();
         self.pieces.push(piece);
         if file.is_some() {

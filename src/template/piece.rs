@@ -75,7 +75,7 @@ impl Piece {
         } else {
             FailureKind::Unfit
         };
-        error.expression = Some(self.failed_expression(&range, kind));
+        error.expression = Some(self.failed_expression(&range, kind, flaw));
         if flaw.comes_from_undefined() {
             return error.help("use `default(...)` or `optional`, or test it with `is defined`");
         }
@@ -91,15 +91,23 @@ impl Piece {
             flaw => format!("in `{statement}`: a value {flaw}"),
         };
         let mut error = self.origin.locate(range).error(message);
-        error.expression = Some(self.failed_expression(&line, FailureKind::Unfit));
+        error.expression = Some(self.failed_expression(&line, FailureKind::Unfit, flaw));
         error
     }
 
-    fn failed_expression(&self, range: &Range<usize>, kind: FailureKind) -> Box<FailedExpression> {
+    fn failed_expression(&self, range: &Range<usize>, kind: FailureKind, flaw: &Flaw) -> Box<FailedExpression> {
         let mut references: Vec<_> = self.usage.references_in(range).collect();
         references.sort_by_key(|reference| reference.range.start);
         let reads = references.iter().map(|reference| reference.name().to_owned()).collect();
-        Box::new(FailedExpression { kind, reads })
+        if references.is_empty() {
+            references.extend(&self.usage.references);
+        }
+        Box::new(FailedExpression {
+            kind,
+            reads,
+            sources: references.iter().map(|reference| reference.path.clone()).collect(),
+            lacks_a_value: flaw.comes_from_undefined() || *flaw == Flaw::Required,
+        })
     }
 
     /// The engine's error, in terms of the text as it was written.
@@ -110,7 +118,16 @@ impl Piece {
         let mut causes = std::iter::successors(error.source(), |cause| (*cause).source());
         match causes.find_map(|cause| cause.downcast_ref::<Error>()) {
             Some(Error::Refused(refusal)) if refusal.place.is_none() => {
-                return Error::Refused(place().error(&refusal.message));
+                let mut error = place().error(&refusal.message);
+                let site = self.rewritten.tags.iter().position(|tag| tag.contains(&range.start));
+                let is_required = |site: &&Range<usize>| {
+                    let mut filters = self.usage.filters.iter();
+                    filters.any(|(name, at)| name == "required" && site.contains(&at.start))
+                };
+                if let Some(site) = site.and_then(|site| self.rewritten.sites.get(site)).filter(is_required) {
+                    error.expression = Some(self.failed_expression(site, FailureKind::Unfit, &Flaw::Required));
+                }
+                return Error::Refused(error);
             }
             Some(inner) => return inner.clone(),
             None => {}

@@ -51,6 +51,8 @@ pub struct Usage {
     pub tests: Vec<(String, Range<usize>)>,
     /// The literal arguments of `jsonpath`.
     pub json_paths: Vec<(String, Range<usize>)>,
+    /// The arguments of each call of `served`; `None` for one that is no literal string.
+    pub served_calls: Vec<(Vec<Option<String>>, Range<usize>)>,
     /// Each `a ~ b`, inner ones first.
     pub concatenations: Vec<Range<usize>>,
     /// Bodies of macros and `set` blocks, whose output is a string.
@@ -289,6 +291,13 @@ impl<'a> Walker<'a> {
             callee => self.expr(callee),
         }
         self.arguments(&call.args);
+        if matches!(&call.expr, Expr::Var(var) if var.id == "served" && !self.locals.contains(var.id)) {
+            let arguments = call.args.iter().map(|arg| match arg {
+                CallArg::Pos(expr) => literal(expr),
+                _ => None,
+            });
+            self.usage.served_calls.push((arguments.collect(), bytes(span)));
+        }
         if matches!(&call.expr, Expr::Var(var) if var.id == "render" && !self.locals.contains(var.id)) {
             let named = call.args.iter().filter_map(|arg| match arg {
                 CallArg::Kwarg(name, _) => Some((*name).to_owned()),

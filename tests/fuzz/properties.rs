@@ -98,7 +98,9 @@ pub fn rule(text: &str) -> bool {
         return false;
     };
     let hooks = Hooks::default();
+    let histories: Vec<_> = documents.iter().filter_map(rule::history_of).collect();
     let context = rule::Context {
+        histories: &histories,
         templates: &template_file,
         crds: &[],
         settings: &[],
@@ -116,21 +118,24 @@ pub fn rule(text: &str) -> bool {
     true
 }
 
-/// A short schema accepts its own defaults.
+/// A short schema accepts its own defaults, its rules run without a panic, and templates see no old field.
 pub fn schema(text: &str) -> bool {
     let Ok(value) = yaml::from_str(text) else { return false };
     let Ok(short) = serde_json::from_value::<ShortSchema>(value) else {
         return false;
     };
-    let Ok(crd) = short.crd("example.com/v1", "Worker") else {
+    let Ok(definition) = short.define("example.com/v1", "Worker") else {
         return false;
     };
-    let root = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+    let root = &definition.crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
     let mut object = schema::sample(root);
-    let before = schema::validate(&object, root);
+    let before = schema::validate_structure(&object, root);
     schema::apply_defaults(&mut object, root);
-    let after = schema::validate(&object, root);
+    let after = schema::validate_structure(&object, root);
     assert!(after.len() <= before.len(), "{after:?}");
+    schema::admit(&object, Some(&serde_json::json!({"spec": {}})), root);
+    definition.history.update(&mut object);
+    assert_eq!(definition.history.outdated_in(&object), []);
     true
 }
 

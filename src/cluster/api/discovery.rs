@@ -64,6 +64,27 @@ impl Api {
         self.look_up(kind, Schema::ReadAgain).await
     }
 
+    /// `kind` if it is served, or else another version of it that is.
+    pub async fn served_version(&self, kind: &Kind) -> Result<Kind> {
+        let absence = match self.resource(kind).await {
+            Ok(_) => return Ok(kind.clone()),
+            Err(error) if error.is_not_installed() && !kind.group().is_empty() => error,
+            Err(error) => return Err(error),
+        };
+        let group = match self.get_json(&format!("/apis/{}", kind.group())).await {
+            Err(error) if error.code == 404 => return Err(absence),
+            group => group?,
+        };
+        for version in json::items(&group["versions"]) {
+            let other = Kind::new(json::text(&version["groupVersion"]), &kind.kind);
+            match self.resource(&other).await {
+                Err(error) if error.is_not_installed() => {}
+                found => return found.map(|_| other),
+            }
+        }
+        Err(absence)
+    }
+
     fn remembered(&self, kind: &Kind) -> Option<Result<Resource>> {
         match self.discovered.lock().get_mut(kind)? {
             Answer::Served(resource) => Some(Ok(resource.clone())),

@@ -117,6 +117,9 @@ fn missing_schema_file<'a>(
     broken_rules: &[&'a Rule],
 ) -> Option<&'a str> {
     let rule = &revision.rule;
+    if let Some(file) = directory.renames.unread_file_for(rule) {
+        return Some(file);
+    }
     let is_undefined = |kind: &&Kind| {
         let crds = revision.crds.values().map(|crd| &**crd);
         !schema::is_builtin_group(kind.group()) && crd::schema(crds, kind).is_none()

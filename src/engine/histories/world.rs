@@ -129,6 +129,10 @@ impl Cluster for World {
         self.store.resource(kind).await
     }
 
+    async fn serves(&self, kind: &Kind) -> Result<bool> {
+        self.store.serves(kind).await
+    }
+
     fn labelled(&self, kind: &Kind, key: &Key) -> Option<Object> {
         self.store.labelled(kind, key)
     }

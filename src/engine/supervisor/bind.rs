@@ -24,8 +24,13 @@ use crate::{
         Engine,
         ledger::{ChildKind, Entries, Entry},
     },
-    object::marks::{LABEL, Seal},
+    object::{
+        Kind,
+        crd::Crd,
+        marks::{LABEL, Seal},
+    },
     pass::{Mode, Options},
+    plan::conditions,
     rule::Rule,
 };
 
@@ -59,24 +64,23 @@ struct Tenure {
 
 impl Binding {
     pub fn obstacle(&self) -> Option<Obstacle> {
+        // A kind of child that cannot be listed holds up only the parents that want it.
+        let is_listing = |store: &Watched| store.health() == Health::Listing;
+        match self.stores.parents.health() {
+            Health::Failed(error) => Some(Obstacle::Failed(error)),
+            Health::Listing => Some(Obstacle::Listing),
+            Health::Ready => self.stores.children.iter().any(is_listing).then_some(Obstacle::Listing),
+        }
+    }
+
+    /// Why each kind of the rule's children cannot be listed, unless it is only not installed.
+    pub fn unlisted_kinds(&self) -> Vec<ApiError> {
         let current = self.stores.children.len() - self.departed.len();
-        let children = self
-            .stores
-            .children
-            .iter()
-            .enumerate()
-            .map(|(at, store)| match store.health() {
-                // A missing right is the installation's fault. Any other failure holds up only the children of that kind.
-                Health::Failed(error) if at >= current || !matches!(error.code, 401 | 403) => Health::Ready,
-                health => health,
-            });
-        std::iter::once(self.stores.parents.health())
-            .chain(children)
-            .find_map(|health| match health {
-                Health::Ready => None,
-                Health::Listing => Some(Obstacle::Listing),
-                Health::Failed(error) => Some(Obstacle::Failed(error)),
-            })
+        let failure = |store: &Watched| match store.health() {
+            Health::Failed(error) if !error.is_not_installed() => Some(error),
+            _ => None,
+        };
+        self.stores.children.iter().take(current).filter_map(failure).collect()
     }
 
     fn departed_stores(&self) -> impl Iterator<Item = (&ChildKind, &Watched)> {
@@ -263,6 +267,8 @@ impl<'a> Binder<'a> {
             mode: if tenure.is_retired { Mode::Retired } else { Mode::Normal },
             former_names: former_names(rule, &entry, &shared.removed_rules, entries),
             former_finalizers: entry.finalizers.iter().cloned().collect(),
+            former_conditions: former_conditions(rule, &entry, &shared.removed_rules, entries),
+            former_versions: former_versions(rule, &entry),
             hold_deletions_until: tenure.hold_deletions_until,
             hold_departed_until: tenure.hold_departed_until,
             is_replaced,
@@ -307,11 +313,41 @@ fn former_names(rule: &Rule, entry: &Entry, removed: &BTreeSet<String>, entries:
     let mut names = Vec::new();
     for (name, old) in entries {
         let is_covered = !old.children.is_empty() && old.children.is_subset(&entry.children);
-        if removed.contains(name) && old.parents.contains(&rule.parent) && is_covered {
+        let has_same_parent = old
+            .parents
+            .iter()
+            .any(|kind| kind.is(rule.parent.group(), &rule.parent.kind));
+        if removed.contains(name) && has_same_parent && is_covered {
             names.push(name.clone());
         }
     }
     names
+}
+
+/// Without those that another rule now writes to the same parents.
+fn former_conditions(rule: &Rule, entry: &Entry, removed: &BTreeSet<String>, entries: &Entries) -> conditions::Former {
+    let mut former = conditions::Former::new();
+    for (kind, second) in &entry.former_conditions {
+        let writes_it = |(name, other): (&String, &Entry)| {
+            !removed.contains(name) && other.parents.contains(&rule.parent) && other.conditions.contains(kind)
+        };
+        if !entries.iter().any(writes_it)
+            && let Ok(left) = Timestamp::from_second(*second)
+        {
+            former.insert(kind.clone(), left);
+        }
+    }
+    former
+}
+
+/// Only a short schema is known to have had the same fields in each of its versions.
+fn former_versions(rule: &Rule, entry: &Entry) -> Vec<String> {
+    let Some(crd) = rule.crd.as_ref().map(Crd::new) else {
+        return Vec::new();
+    };
+    let is_former = |kind: &&Kind| crd.defines(kind) && crd.version_of(kind).is_none();
+    let former = entry.parents.iter().filter(is_former);
+    former.map(|kind| kind.api_version.clone()).collect()
 }
 
 fn warn_of_removed_rules(known: &BTreeSet<String>, entries: &Entries) {

@@ -140,7 +140,11 @@ impl<'a> Preparation<'a> {
             .collect()
     }
 
-    fn refuse_crd(&mut self, name: &str, error: crds::Error) {
+    fn refuse_crd(&mut self, name: &str, mut error: crds::Error) {
+        let mut revisions = self.prepared.starts.values().map(|offer| &offer.revision);
+        if let Some(revision) = revisions.find(|revision| revision.crds.contains_key(name)) {
+            error = error.placed(&revision.crds[name], &revision.files);
+        }
         self.refuse(
             &Refusal::Crd {
                 name: name.to_owned(),
@@ -218,6 +222,11 @@ impl<'a> Preparation<'a> {
                     .entry(name.to_string())
                     .or_default()
                     .add(Entry::of(&offer.revision.rule));
+            }
+            for (name, entry) in entries {
+                if let Some(offer) = self.prepared.starts.get(&**name).or(self.running.get(&**name)) {
+                    entry.set_conditions(offer.revision.rule.condition_types(), jiff::Timestamp::now());
+                }
             }
         };
         match ledger.update(edit).await {

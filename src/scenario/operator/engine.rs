@@ -40,8 +40,8 @@ const WATCH_PATIENCE: Duration = Duration::from_secs(100);
 pub struct RealEngine {
     harnessed: Harnessed,
     passes: Arc<Passes>,
-    /// The time and the objects when failed passes were last tried again.
-    retried_in: (Timestamp, Vec<Object>),
+    /// The time, the objects and the answers of `served` when failed passes were last tried again.
+    retried_in: (Timestamp, Vec<Object>, BTreeMap<String, bool>),
 }
 
 /// Runs each pass for the engine, and keeps what it leaves.
@@ -116,7 +116,7 @@ impl RealEngine {
         Ok(Self {
             harnessed: Harnessed::new(engine, passes.clone()),
             passes,
-            retried_in: (stage.now(), Vec::new()),
+            retried_in: (stage.now(), Vec::new(), BTreeMap::new()),
         })
     }
 
@@ -154,7 +154,7 @@ impl RealEngine {
         let now = stage.now();
         let parents: BTreeSet<Key> = stage.possible_parents();
         // To try again in the very same circumstances would never end.
-        let circumstances = (now, stage.objects());
+        let circumstances = (now, stage.objects(), stage.served());
         let may_retry = circumstances != self.retried_in;
         self.retried_in = circumstances;
 
@@ -192,9 +192,11 @@ impl Harness for Passes {
         self.ends.lock().insert(task.clone(), End::Unfinished(key.clone()));
 
         // The engine has set these by the wall clock.
+        let former_conditions = job.options.former_conditions.keys();
         let options = Options {
             hold_deletions_until: Timestamp::UNIX_EPOCH,
             hold_departed_until: Timestamp::UNIX_EPOCH,
+            former_conditions: former_conditions.map(|kind| (kind.clone(), Timestamp::MAX)).collect(),
             ..job.options.clone()
         };
         let view = View::new(&self.stage, job.cluster);
@@ -211,6 +213,8 @@ impl Harness for Passes {
         journal.note_report(&task.rule, key, reconciled.report.as_ref());
         let mut next = reconciled.report.as_ref().map(|report| report.next).unwrap_or_default();
         next.again |= reconciled.leftovers.is_unfinished;
+        // The engine would learn of a change by polling, on the wall clock.
+        next.retry |= !job.rule.library.served_kinds().is_empty();
         // A time that had come before the pass must not wake the parent for ever.
         if next.wake_at.is_some_and(|time| time <= self.stage.now()) {
             next.wake_at = None;

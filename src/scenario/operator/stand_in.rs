@@ -37,7 +37,7 @@ impl StandIn {
         }
     }
 
-    /// Forgets all but the finalizers, which the engine keeps in its ledger.
+    /// Forgets all but the finalizers and the removed rules, which the engine keeps in its ledger.
     pub fn restarted(self, directory: &Directory) -> Self {
         let mut next = Self::new(directory);
         next.options.former_finalizers = self.options.former_finalizers;
@@ -47,6 +47,16 @@ impl StandIn {
                 next.options.former_finalizers.push(name.clone());
             }
         }
+        for kind in self.rules.iter().flat_map(|rule| rule.condition_types()) {
+            if !next.rules.iter().any(|rule| rule.condition_types().contains(&kind)) {
+                next.options.former_conditions.insert(kind, jiff::Timestamp::MAX);
+            }
+        }
+        let mut removed = (*self.options.removed_rules).clone();
+        removed.extend(self.rules.iter().map(|rule| rule.name.to_string()));
+        removed.retain(|name| !directory.names.contains(name));
+        next.options.former_names = removed.iter().cloned().collect();
+        next.options.removed_rules = Arc::new(removed);
         next.memories = self.living.into_iter().map(|task| (task, Memory::resumed())).collect();
         next
     }

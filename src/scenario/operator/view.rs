@@ -58,6 +58,10 @@ impl Cluster for View<'_> {
         self.live.rediscover(kind).await
     }
 
+    async fn serves(&self, kind: &Kind) -> Result<bool> {
+        self.stage.serves(kind).await
+    }
+
     fn lists(&self, kind: &Kind) -> Result<()> {
         self.live.lists(kind)
     }

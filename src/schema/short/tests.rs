@@ -267,6 +267,6 @@ proptest! {
 #[test]
 fn editors_get_a_description_of_every_field() {
     let schema = schemars::schema_for!(ShortSchema).to_value();
-    assert_eq!(node::field_names(&schema).len(), 8);
+    assert_eq!(node::field_names(&schema).len(), 11);
     assert!(node::properties(&schema).all(|(_, field)| field["description"].is_string()));
 }
