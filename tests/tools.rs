@@ -16,12 +16,8 @@ use support::*;
 /// A directory after `operule init`.
 fn starter() -> RulesDir {
     let directory = RulesDir::new(&[]);
-    run_in(&directory, &["init"]).success();
+    directory.run(&["init"]).success();
     directory
-}
-
-fn run_in(directory: &RulesDir, args: &[&str]) -> Output {
-    Output::of(operule_command().current_dir(directory.path()).args(args))
 }
 
 /// The label and text of each fenced block of a page in docs/.
@@ -35,11 +31,4 @@ fn blocks(page: &str) -> Vec<(String, String)> {
     fenced
         .map(|(label, text)| (label.to_owned(), format!("{text}\n")))
         .collect()
-}
-
-#[track_caller]
-fn assert_has(text: &str, parts: &[&str]) {
-    for part in parts {
-        assert!(text.contains(part), "{part:?} is not in:\n{text}");
-    }
 }

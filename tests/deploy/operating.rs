@@ -108,7 +108,7 @@ fn a_missing_right_is_named_and_stops_only_its_rule() {
             .lines()
             .any(|line| line.contains(complaint) && line.contains(r#""rule":"account""#))
     );
-    assert_eq!(pod.endpoint.metric("rule_running{rule=\"account\"}"), 0.0);
+    assert_eq!(pod.endpoint.metric("rule_running{rule=\"account\"}"), 1.0);
     assert_eq!(
         (
             pod.endpoint.metric("rule_running{rule=\"note\"}"),

@@ -139,6 +139,11 @@ impl RulesDir {
         self.write(path, &text.replace(old, new));
     }
 
+    /// Runs a command that needs no cluster, in this directory.
+    pub fn run(&self, args: &[&str]) -> Output {
+        Output::of(operule_command().current_dir(self.path()).args(args))
+    }
+
     pub fn remove(&self, path: &str) {
         fs::remove_file(self.file(path)).unwrap();
     }

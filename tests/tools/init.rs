@@ -21,7 +21,7 @@ fn files(root: &Path, folder: &str) -> BTreeMap<String, String> {
 fn the_starter_is_clean_and_points_editors_to_the_schemas() {
     let directory = starter();
     assert_has(
-        &run_in(&directory, &["check"]).success().stdout,
+        &directory.run(&["check"]).success().stdout,
         &["1 rule loaded: 0 errors, 0 warnings"],
     );
     let pairs = [
@@ -69,14 +69,16 @@ fn each_bundle_is_written_as_it_is_shipped_and_its_scenarios_pass_in_memory() {
     assert!(bundles.len() >= 4);
     for bundle in bundles {
         let directory = RulesDir::new(&[]);
-        run_in(&directory, &["init", "--bundle", &bundle, "--dir", "new/folder"]).success();
+        directory
+            .run(&["init", "--bundle", &bundle, "--dir", "new/folder"])
+            .success();
         let folders = ["rules", "templates", "crds", "examples", "install", "tests/rules"];
         let parts = folders
             .iter()
             .flat_map(|folder| [format!("{folder}/{bundle}"), format!("{folder}/{bundle}.yaml")]);
         let shipped: BTreeMap<_, _> = parts.flat_map(|part| files(repository(), &part)).collect();
         assert_eq!(files(&directory.file("new/folder"), ""), shipped);
-        run_in(&directory, &["test", "--dir", "new/folder"]).success();
+        directory.run(&["test", "--dir", "new/folder"]).success();
     }
 }
 
@@ -86,7 +88,7 @@ fn init_overwrites_nothing_and_then_writes_nothing() {
     directory.write(".operule/rule.schema.json", "{}");
     directory.remove("examples/website/hello.yaml");
     assert_has(
-        &run_in(&directory, &["init"]).success().stdout,
+        &directory.run(&["init"]).success().stdout,
         &["kept   rules/", "wrote  examples/"],
     );
     assert_eq!(directory.read(".operule/rule.schema.json"), "{}");
@@ -96,7 +98,7 @@ fn init_overwrites_nothing_and_then_writes_nothing() {
     std::os::unix::fs::symlink("elsewhere.yaml", directory.file("examples/website/hello.yaml")).unwrap();
     directory.remove("tests/rules/website/rollout.yaml");
     let before = files(&directory.file(""), "");
-    let output = run_in(&directory, &["init"]);
+    let output = directory.run(&["init"]);
     assert_eq!((output.code, files(&directory.file(""), "")), (1, before));
     assert_has(&output.stderr, &["would overwrite", "rules/website.yaml", "hello.yaml"]);
 }
@@ -104,7 +106,7 @@ fn init_overwrites_nothing_and_then_writes_nothing() {
 #[test]
 fn an_unknown_bundle_is_a_wrong_call_that_lists_the_known_ones() {
     let directory = RulesDir::new(&[]);
-    let output = run_in(&directory, &["init", "--bundle", "../rules"]);
+    let output = directory.run(&["init", "--bundle", "../rules"]);
     assert_eq!((output.code, files(&directory.file(""), "").len()), (2, 0));
     assert_has(&output.stderr, &["lemming", "virtualdc"]);
 }

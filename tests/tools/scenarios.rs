@@ -112,7 +112,7 @@ fn with_loans(scenarios: &str) -> RulesDir {
 /// Runs the starter's rule with a scenario of these steps in place of its own.
 fn test_steps(directory: &RulesDir, steps: &str) -> Output {
     directory.write(FILE, &format!("name: a claim\nsteps: {steps}\n"));
-    run_in(directory, &["test"])
+    directory.run(&["test"])
 }
 
 #[test]
@@ -127,9 +127,9 @@ fn the_bundles_scenarios_pass_on_a_real_api_server() {
 fn both_back_ends_keep_the_clock_the_replies_and_scenarios_apart() {
     let directory = with_loans(LOAN_SCENARIOS);
     directory.write("tests/rules/website/manual.yaml", &blocks("testing.md")[0].1);
-    let in_memory = run_in(&directory, &["test"]).success().stdout;
+    let in_memory = directory.run(&["test"]).success().stdout;
     assert_has(&in_memory, &["5 passed, 0 failed."]);
-    assert_eq!(run_in(&directory, &["test", "--sandbox"]).success().stdout, in_memory);
+    assert_eq!(directory.run(&["test", "--sandbox"]).success().stdout, in_memory);
 }
 
 #[test]
@@ -140,13 +140,10 @@ fn rules_and_filters_choose_the_scenarios() {
         (&["rollout"], "1 passed"),
         (&["one"], "2 passed"),
     ] {
-        assert_has(
-            &run_in(&directory, &[&["test"], args].concat()).success().stdout,
-            &[summary],
-        );
+        assert_has(&directory.run(&[&["test"], args].concat()).success().stdout, &[summary]);
     }
-    assert_eq!(run_in(&directory, &["test", "nothing"]).code, 1);
-    assert_eq!(run_in(&directory, &["test", "--rule", "lone"]).code, 2);
+    assert_eq!(directory.run(&["test", "nothing"]).code, 1);
+    assert_eq!(directory.run(&["test", "--rule", "lone"]).code, 2);
 }
 
 #[test]
@@ -247,11 +244,11 @@ fn a_scenario_that_is_miswritten_or_asserts_nothing_is_refused() {
 fn a_run_with_no_scenario_fails() {
     let directory = starter();
     directory.edit(FILE, "steps:", "sandboxOnly: true\nsteps:");
-    let skipped = run_in(&directory, &["test"]);
+    let skipped = directory.run(&["test"]);
     directory.write(FILE, "# Later.\n");
-    let empty = run_in(&directory, &["test"]);
+    let empty = directory.run(&["test"]);
     directory.remove(FILE);
-    let none = run_in(&directory, &["test"]);
+    let none = directory.run(&["test"]);
     assert_eq!([skipped.code, empty.code, none.code], [1; 3]);
     assert_has(
         &(skipped.stdout + &empty.stderr + &none.stderr),
@@ -268,7 +265,7 @@ fn a_rule_that_never_settles_fails_its_scenario() {
         "(status.available or 0) + 1",
     );
     for args in [&["test"][..], &["test", "--sandbox"]] {
-        let output = run_in(&directory, args);
+        let output = directory.run(args);
         assert_eq!(output.code, 1);
         assert_has(&output.stdout, &["never settles", "status Website/default/hello"]);
     }
@@ -292,11 +289,11 @@ fn the_sandbox_runs_the_engine_with_its_ledger_and_its_cache() {
         ("tests/rules/lamp/engine.yaml", &scenarios),
     ]);
     assert_has(
-        &run_in(&directory, &["test", "--sandbox"]).success().stdout,
+        &directory.run(&["test", "--sandbox"]).success().stdout,
         &["4 passed, 0 failed."],
     );
     assert_has(
-        &run_in(&directory, &["test", "ledger"]).stdout,
+        &directory.run(&["test", "ledger"]).stdout,
         &["FAIL  the engine keeps a ledger"],
     );
 }
@@ -309,7 +306,7 @@ fn junit_reports_each_scenario_as_text_and_without_secret_data() {
         format!("---\nname: {name}\nparams: {{loan: {{lasts: 1h}}}}\nsteps: [{{{apply}, {expect}}}]\n")
     };
     let directory = with_loans(&(scenario("right", "opensesame") + &scenario(r#""<a> & \"b\"\e""#, "wrong")));
-    let output = run_in(&directory, &["test", "--junit", "report.xml"]);
+    let output = directory.run(&["test", "--junit", "report.xml"]);
     let report = directory.read("report.xml");
     assert_eq!(output.code, 1);
     assert_has(
