@@ -83,7 +83,7 @@ fn play(rule: RuleModel, steps: &[Step]) -> Result<(), String> {
 }
 
 proptest! {
-    #![proptest_config(testing::config(96))]
+    #![proptest_config(testing::config(400))]
 
     #[test]
     fn no_history_of_any_rule_loses_data(rule in model::rule(), steps in vec(step(), 0..16)) {

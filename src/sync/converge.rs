@@ -88,6 +88,10 @@ async fn attempt(
                 .await?
                 .ok_or(Halt::Stale)?;
         }
+        // After a restore, a new object must not take the name of the orphan that this parent is waiting to be given.
+        if matches!(reason, Foreign::EarlierParent(_)) && holds_data(writer, target) {
+            writer.note_original().await?;
+        }
         return Ok(Step::Taken(found, reason));
     }
     let live = ours.insert(found);
@@ -132,6 +136,10 @@ async fn is_gone(writer: &Writer<'_>, seal: &Seal) -> Result<bool, Halt> {
         && is_absent(writer.cluster.fetch(&kind, &seal.parent).await?))
 }
 
+fn holds_data(writer: &Writer<'_>, target: &Target<'_>) -> bool {
+    target.policy.holds_data(target.kind) && !writer.parent.is_terminating()
+}
+
 async fn create(
     writer: &mut Writer<'_>,
     target: &Target<'_>,
@@ -150,7 +158,7 @@ async fn create(
         );
         return Err(Verdict::new(State::Invalid, message).into());
     }
-    let holds_data = target.policy.holds_data(target.kind) && !writer.parent.is_terminating();
+    let holds_data = holds_data(writer, target);
     if holds_data && let Some(until) = restore::waits_until(&writer.parent, writer.restore_wait, writer.now) {
         return Ok(Step::AwaitsRestore(until));
     }

@@ -95,7 +95,7 @@ fn child() -> impl Strategy<Value = ChildModel> {
         option::of(0..2_usize),
         chance(0.6),
     );
-    let ties = (chance(0.25), chance(0.35), chance(0.3), chance(0.5), chance(0.08));
+    let ties = (chance(0.25), chance(0.6), chance(0.3), chance(0.5), chance(0.08));
     let policy = (keep(), update(), chance(0.3));
     (object, ties, policy).prop_map(|(object, ties, policy)| {
         let (kind, is_far, has_each, when, generates) = object;

@@ -15,7 +15,10 @@ use super::{
 use crate::{
     cluster::Change,
     engine::revision::{Revision, takes_away, testing::load},
-    object::{Key, Kind, Object, json, marks::Seal},
+    object::{
+        Key, Kind, Object, json,
+        marks::{Keep, Seal},
+    },
     pass::{self, Job, Options},
     plan::desire::identity,
     sync::Memory,
@@ -219,6 +222,9 @@ impl Run {
             .into_iter()
             .filter(|object| Seal::of(object).is_some())
             .collect();
+        // What outlives any parent has to be reclaimed by a person.
+        let outlives = |object: &Object| Seal::of(object).is_some_and(|seal| seal.keep == Some(Keep::Always));
+        let must_recover = self.is_ready && self.world.refused_kinds.is_empty() && !children.iter().any(outlives);
         for object in children.iter().chain([&parent]) {
             self.world.lose(object);
         }
@@ -232,6 +238,10 @@ impl Run {
             self.settle()?;
         }
         self.bring_back(&second);
+        self.settle()?;
+        if must_recover && !self.is_ready {
+            return Err("a restored parent takes its objects back, but this one is not ready".to_owned());
+        }
         Ok(())
     }
 
