@@ -99,7 +99,7 @@ impl Installation {
         let home = &self.share.home;
         let mut namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": home}});
         // Where other pods run too, the level would shut them out.
-        if home != "default" && !home.starts_with("kube-") && *home != self.share.namespace {
+        if home != "default" && !home.starts_with("kube-") && self.share.namespaces.name() != Some(home) {
             namespace["metadata"]["labels"] = json!({"pod-security.kubernetes.io/enforce": "restricted"});
         }
         namespace
@@ -130,7 +130,8 @@ impl Installation {
         let printed = objects.iter().filter(|object| is_namespace(object));
         let printed = printed.map(|namespace| json::text(&namespace["metadata"]["name"]));
         let known: Vec<&str> = printed
-            .chain(["default", &self.share.home, &self.share.namespace])
+            .chain(["default", &self.share.home])
+            .chain(self.share.namespaces.name())
             .collect();
         let used = objects
             .iter()

@@ -104,6 +104,12 @@ pub enum FailureKind {
     Unfit,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Colour {
+    On,
+    Off,
+}
+
 impl Diagnostic {
     pub fn new(message: impl Into<String>) -> Self {
         let message = message.into();
@@ -140,7 +146,7 @@ impl Diagnostic {
     }
 
     /// Several lines, with a snippet of the file.
-    pub fn pretty(&self, colour: bool) -> String {
+    pub fn pretty(&self, colour: Colour) -> String {
         // Minified JSON is all one line.
         if self
             .place
@@ -160,7 +166,7 @@ impl Diagnostic {
             }
             None => Report::new(diagnostic),
         };
-        let theme = if colour {
+        let theme = if colour == Colour::On {
             GraphicalTheme::unicode()
         } else {
             GraphicalTheme::unicode_nocolor()
@@ -245,8 +251,8 @@ mod tests {
             error.to_string(),
             "rules/é.yaml:2: unknown field (did you mean `children`?)"
         );
-        assert!(error.pretty(false).contains("rules/é.yaml:2:1"));
-        assert!(error.pretty(false).contains("childern: 2"));
+        assert!(error.pretty(Colour::Off).contains("rules/é.yaml:2:1"));
+        assert!(error.pretty(Colour::Off).contains("childern: 2"));
     }
 
     #[test]

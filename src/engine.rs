@@ -29,7 +29,7 @@ use tokio_util::sync::CancellationToken;
 use self::{catalog::RuleSet, metrics::Metrics, scheduler::Scheduler, supervisor::Supervisor};
 use crate::{
     cluster::{
-        Signal, Task,
+        Namespaces, Signal, Task,
         api::Api,
         live::Connection,
         polls::{Fetcher, Polls},
@@ -50,8 +50,8 @@ pub struct Share {
     pub name: String,
     /// The operator's own namespace.
     pub home: String,
-    /// Of parents; empty for all.
-    pub namespace: String,
+    /// Of parents.
+    pub namespaces: Namespaces,
     /// Of parents; empty for all.
     pub selector: String,
 }
@@ -59,10 +59,11 @@ pub struct Share {
 impl Share {
     /// The name of this share's object for `purpose`, so that each share has a Lease and a ledger of its own.
     pub fn object_name(&self, purpose: &str) -> String {
-        if self.namespace.is_empty() && self.selector.is_empty() {
+        let namespace = self.namespaces.name().unwrap_or_default();
+        if namespace.is_empty() && self.selector.is_empty() {
             return format!("{}-{purpose}", self.name);
         }
-        let hash = json::sha256(format!("{}\n{}", self.namespace, self.selector).as_bytes());
+        let hash = json::sha256(format!("{namespace}\n{}", self.selector).as_bytes());
         format!("{}-{purpose}-{}", self.name, &hash[..10])
     }
 }
@@ -102,7 +103,7 @@ impl Engine {
             watches: Watches::new(self.api.clone(), signals.clone(), self.watch_patience),
             served: Served::new(self.api.clone(), signals.clone()),
             polls: Polls::new(self.fetcher.clone(), signals),
-            namespaces: self.share.namespace.as_str().into(),
+            namespaces: self.share.namespaces.clone(),
         });
         (connection, inbox)
     }

@@ -4,7 +4,7 @@ use std::{fmt, path::PathBuf};
 
 use crate::{
     check,
-    diagnostic::Diagnostic,
+    diagnostic::{Colour, Diagnostic},
     directory::{Directory, Loader},
     hooks::Hooks,
     scenario::{self, Verdict},
@@ -79,7 +79,7 @@ impl Rules {
                     Verdict::Skipped => {}
                     Verdict::Failed { faults, remarks } => {
                         failures += &format!("{}: {}\n", scenario.file(), scenario.name);
-                        failures.extend(faults.iter().map(|fault| fault.error.pretty(false) + &fault.diff));
+                        failures.extend(faults.iter().map(|fault| fault.error.pretty(Colour::Off) + &fault.diff));
                         failures.extend(remarks.iter().map(|remark| format!("note: {remark}\n")));
                     }
                 }
@@ -139,7 +139,7 @@ fn block_on<T: Send>(work: impl AsyncFnOnce() -> Result<T, Failure> + Send) -> R
 
 impl Failure {
     fn of(errors: &[Diagnostic]) -> Self {
-        Self(errors.iter().map(|error| error.pretty(false)).collect())
+        Self(errors.iter().map(|error| error.pretty(Colour::Off)).collect())
     }
 }
 

@@ -68,12 +68,12 @@ fn print_json(findings: &Findings) {
 }
 
 fn print_text(findings: &Findings, rules: usize) {
-    let has_colour = output::has_colour(&std::io::stdout());
+    let colour = output::colour_of(&std::io::stdout());
     for warning in &findings.warnings {
-        print(&format!("{}\n", warning.clone().about("warning").pretty(has_colour)));
+        print(&format!("{}\n", warning.clone().about("warning").pretty(colour)));
     }
     for error in &findings.errors {
-        print(&format!("{}\n", error.pretty(has_colour)));
+        print(&format!("{}\n", error.pretty(colour)));
     }
     for kind in &findings.unchecked {
         let remedy = "run `operule schemas pull`, or put its CRD in schemas/";

@@ -125,7 +125,7 @@ impl Manifests {
             share: Share {
                 name: self.name,
                 home: self.namespace,
-                namespace: self.watch_namespace.unwrap_or_default(),
+                namespaces: self.watch_namespace.as_deref().unwrap_or_default().into(),
                 selector: self.selector.unwrap_or_default(),
             },
             image: self.image,

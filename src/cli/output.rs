@@ -6,7 +6,10 @@ use clap::ValueEnum;
 use serde_json::{Value as Json, json};
 use tracing_subscriber::{EnvFilter, filter::filter_fn, prelude::*};
 
-use crate::{diagnostic::Diagnostic, yaml};
+use crate::{
+    diagnostic::{Colour, Diagnostic},
+    yaml,
+};
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
 pub enum Format {
@@ -23,13 +26,18 @@ pub enum TextOrJson {
     Json,
 }
 
-pub fn has_colour(stream: &impl IsTerminal) -> bool {
-    stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+pub fn colour_of(stream: &impl IsTerminal) -> Colour {
+    let is_allowed = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    if is_allowed && stream.is_terminal() {
+        Colour::On
+    } else {
+        Colour::Off
+    }
 }
 
 /// `text` in an ANSI style, if stdout is a terminal.
 pub fn paint(style: &str, text: &str) -> String {
-    if has_colour(&stdout()) {
+    if colour_of(&stdout()) == Colour::On {
         format!("\x1b[{style}m{text}\x1b[0m")
     } else {
         text.to_owned()
@@ -72,7 +80,7 @@ pub fn print_objects(objects: &[Json], format: Format) {
 
 pub fn complain(error: &Diagnostic) {
     let text = match error.place {
-        Some(_) => format!("{}\n", error.pretty(has_colour(&stderr()))),
+        Some(_) => format!("{}\n", error.pretty(colour_of(&stderr()))),
         None => format!("error: {error}\n"),
     };
     stderr().lock().write_all(text.as_bytes()).ok();
@@ -87,7 +95,7 @@ pub fn start_logging(format: TextOrJson, default_level: &str) {
     });
     let layer = tracing_subscriber::fmt::layer().with_writer(stderr).with_target(false);
     let layer = match format {
-        TextOrJson::Text => layer.with_ansi(has_colour(&stderr())).boxed(),
+        TextOrJson::Text => layer.with_ansi(colour_of(&stderr()) == Colour::On).boxed(),
         TextOrJson::Json => layer.json().flatten_event(true).boxed(),
     };
     tracing_subscriber::registry()

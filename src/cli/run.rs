@@ -72,7 +72,7 @@ impl ShareArgs {
         Share {
             name: self.name.clone(),
             home: home.to_owned(),
-            namespace: self.namespace.clone().unwrap_or_default(),
+            namespaces: self.namespace.as_deref().unwrap_or_default().into(),
             selector: self.selector.clone().unwrap_or_default(),
         }
     }

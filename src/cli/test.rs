@@ -6,7 +6,7 @@ use clap::Args;
 
 use super::{
     Failure, Outcome,
-    output::{has_colour, one_line, paint, print},
+    output::{colour_of, one_line, paint, print},
     run,
 };
 use crate::{
@@ -98,7 +98,7 @@ fn show(outcome: &scenario::Outcome<'_>) {
         return;
     };
     for fault in faults {
-        print(&format!("\n{}", fault.error.pretty(has_colour(&stdout()))));
+        print(&format!("\n{}", fault.error.pretty(colour_of(&stdout()))));
         for line in fault.diff.lines().filter(|line| !line.starts_with("@@")).map(one_line) {
             let line = match line.chars().next() {
                 Some('-') => paint("31", &line),

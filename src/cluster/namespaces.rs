@@ -15,12 +15,17 @@ impl Namespaces {
         }
     }
 
+    /// `None` for all.
+    pub fn name(&self) -> Option<&str> {
+        match self {
+            Self::All => None,
+            Self::Only(only) => Some(only),
+        }
+    }
+
     /// As it stands in a request's path, which leaves an empty segment out.
     pub(super) fn segment(&self) -> &str {
-        match self {
-            Self::All => "",
-            Self::Only(only) => only,
-        }
+        self.name().unwrap_or_default()
     }
 }
 

@@ -7,6 +7,7 @@ use serde_json::{Value as Json, json};
 
 use super::Installation;
 use crate::{
+    cluster::Namespaces,
     diagnostic::Diagnostic,
     directory::Directory,
     object::{Kind, json},
@@ -19,15 +20,13 @@ const GROUP: &str = "rbac.authorization.k8s.io";
 const API_VERSION: &str = "rbac.authorization.k8s.io/v1";
 /// On each rule's roles and bindings, so that they can be found once the rule is gone.
 const RULE_LABEL: &str = "operule.dev/rule";
-/// In place of a namespace.
-const EVERYWHERE: &str = "";
 const WATCH: &[&str] = &["list", "watch"];
 
 /// The verbs for each group and resource.
 type Rights = BTreeMap<(String, String), BTreeSet<&'static str>>;
 
 /// The policy rules for each namespace.
-type Policies = BTreeMap<String, Vec<Json>>;
+type Policies = BTreeMap<Namespaces, Vec<Json>>;
 
 /// A kind as RBAC knows it.
 struct Resource {
@@ -40,9 +39,9 @@ struct Derivation<'a> {
     rule: &'a Rule,
     directory: &'a Directory,
     /// The namespace of the parents.
-    watched: &'a str,
+    watched: &'a Namespaces,
     /// By namespace.
-    rights: BTreeMap<String, Rights>,
+    rights: BTreeMap<Namespaces, Rights>,
     notes: &'a mut BTreeSet<String>,
 }
 
@@ -61,7 +60,13 @@ pub fn own_role(installation: &Installation) -> Vec<Json> {
             json!({"apiGroups": [group], "resources": [plural], "resourceNames": names, "verbs": ["get", "update"]}),
         ]
     });
-    bound_role(installation, &share.name, &share.home, rules.collect()).into()
+    bound_role(
+        installation,
+        &share.name,
+        &Namespaces::Only(share.home.clone()),
+        rules.collect(),
+    )
+    .into()
 }
 
 /// For each rule, and each of the earlier ones: one ClusterRole or, with a watched namespace, a Role there and what
@@ -74,11 +79,11 @@ pub fn rule_roles(
     let share = &installation.share;
     let mut by_rule: IndexMap<&str, Policies> = IndexMap::new();
     for rule in &directory.rules {
-        by_rule.insert(&rule.name, derive(rule, directory, &share.namespace, notes)?);
+        by_rule.insert(&rule.name, derive(rule, directory, &share.namespaces, notes)?);
     }
     let earlier = &installation.earlier;
     for rule in &earlier.rules {
-        let needed = derive(rule, earlier, &share.namespace, &mut BTreeSet::new())?;
+        let needed = derive(rule, earlier, &share.namespaces, &mut BTreeSet::new())?;
         if add_missing(by_rule.entry(&rule.name).or_default(), needed) {
             notes.insert(format!(
                 "the rule {} keeps rights that only its earlier version needs; a later deploy takes them away",
@@ -104,7 +109,7 @@ pub fn rule_roles(
 fn derive(
     rule: &Rule,
     directory: &Directory,
-    watched: &str,
+    watched: &Namespaces,
     notes: &mut BTreeSet<String>,
 ) -> Result<Policies, Diagnostic> {
     let mut derivation = Derivation {
@@ -142,8 +147,11 @@ fn covers(granted: &Json, needed: &Json) -> bool {
     targets.iter().all(|key| granted[key] == needed[key]) && json::items(&needed["verbs"]).iter().all(has_verb)
 }
 
-fn bound_role(installation: &Installation, name: &str, namespace: &str, rules: Vec<Json>) -> [Json; 2] {
-    let kind = if namespace == EVERYWHERE { "ClusterRole" } else { "Role" };
+fn bound_role(installation: &Installation, name: &str, namespace: &Namespaces, rules: Vec<Json>) -> [Json; 2] {
+    let kind = match namespace {
+        Namespaces::All => "ClusterRole",
+        Namespaces::Only(_) => "Role",
+    };
     let share = &installation.share;
     let binding = json!({
         "roleRef": {"apiGroup": GROUP, "kind": kind, "name": name},
@@ -155,8 +163,7 @@ fn bound_role(installation: &Installation, name: &str, namespace: &str, rules: V
     ]
     .map(|(kind, body)| {
         let mut object = installation.object(API_VERSION, &kind, name, body);
-        let namespace = if namespace == EVERYWHERE { None } else { Some(namespace) };
-        json::merge_patch(&mut object["metadata"], &json!({"namespace": namespace}));
+        json::merge_patch(&mut object["metadata"], &json!({"namespace": namespace.name()}));
         object
     })
 }
@@ -166,7 +173,7 @@ impl Derivation<'_> {
         let rule = self.rule;
         let watched = self.watched;
         let parent = self.resource(&rule.parent);
-        if !parent.is_namespaced && watched != EVERYWHERE {
+        if !parent.is_namespaced && *watched != Namespaces::All {
             let message = format!(
                 "a {} is in no namespace, so --watch-namespace would find none",
                 rule.parent.kind
@@ -196,12 +203,8 @@ impl Derivation<'_> {
             let resource = self.resource(&child.kind);
             let namespace = self.namespace_of(&resource, child.namespace.as_ref());
             let is_anywhere = child.namespace.is_some() || !resource.is_namespaced;
-            self.grant(
-                if is_anywhere { EVERYWHERE } else { self.watched },
-                &resource,
-                "",
-                WATCH,
-            );
+            let watched = if is_anywhere { &Namespaces::All } else { self.watched };
+            self.grant(watched, &resource, "", WATCH);
             self.grant(&namespace, &resource, "", &["get", "create", "patch", "delete"]);
             if children.iter().any(|other| other.owner == Some(at)) {
                 self.grant(&namespace, &resource, "/finalizers", &["update"]);
@@ -223,16 +226,12 @@ impl Derivation<'_> {
             };
             let namespace = self.namespace_of(&resource, input.namespace());
             // One watch serves all namespaces but the watched one.
-            self.grant(
-                if namespace == self.watched {
-                    self.watched
-                } else {
-                    EVERYWHERE
-                },
-                &resource,
-                "",
-                WATCH,
-            );
+            let watched = if namespace == *self.watched {
+                self.watched
+            } else {
+                &Namespaces::All
+            };
+            self.grant(watched, &resource, "", WATCH);
             self.grant(&namespace, &resource, "", &["get"]);
             if rule.patches.iter().any(|patch| patch.input == Some(at)) {
                 self.grant(&namespace, &resource, "", &["patch"]);
@@ -257,22 +256,22 @@ impl Derivation<'_> {
     }
 
     /// Where the objects of a child or input may be.
-    fn namespace_of(&self, resource: &Resource, written: Option<&ValueTemplate>) -> String {
-        if !resource.is_namespaced || self.watched == EVERYWHERE {
-            return EVERYWHERE.to_owned();
+    fn namespace_of(&self, resource: &Resource, written: Option<&ValueTemplate>) -> Namespaces {
+        if !resource.is_namespaced || *self.watched == Namespaces::All {
+            return Namespaces::All;
         }
         match written {
             Some(template) => fixed_text(self.rule, template)
                 .filter(|name| schema::is_dns_label(name))
-                .unwrap_or_default(),
-            None => self.watched.to_owned(),
+                .map_or(Namespaces::All, Namespaces::Only),
+            None => self.watched.clone(),
         }
     }
 
-    fn grant(&mut self, namespace: &str, resource: &Resource, subresource: &str, verbs: &[&'static str]) {
+    fn grant(&mut self, namespace: &Namespaces, resource: &Resource, subresource: &str, verbs: &[&'static str]) {
         let key = (resource.group.clone(), format!("{}{subresource}", resource.plural));
         self.rights
-            .entry(namespace.to_owned())
+            .entry(namespace.clone())
             .or_default()
             .entry(key)
             .or_default()
@@ -303,11 +302,12 @@ impl Derivation<'_> {
             policies.insert(namespace.clone(), rules);
         }
         for extra in for_urls {
-            policies.entry(EVERYWHERE.to_owned()).or_default().push(extra);
+            policies.entry(Namespaces::All).or_default().push(extra);
         }
-        if self.watched != EVERYWHERE && policies.contains_key(EVERYWHERE) {
+        if let Namespaces::Only(watched) = self.watched
+            && policies.contains_key(&Namespaces::All)
+        {
             let rule = &self.rule.name;
-            let watched = self.watched;
             self.notes.insert(format!(
                 "the rule {rule} reaches beyond the namespace {watched}, so it also has a ClusterRole"
             ));

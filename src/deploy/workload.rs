@@ -91,7 +91,7 @@ fn arguments(installation: &Installation, only: &[&str]) -> Vec<String> {
         ("listen", &listen),
         ("log-format", "json"),
         ("name", &share.name),
-        ("namespace", &share.namespace),
+        ("namespace", share.namespaces.name().unwrap_or_default()),
         ("selector", &share.selector),
     ];
     let flags = flags.into_iter().chain(only.iter().map(|rule| ("rule", *rule)));

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use crate::{
-    diagnostic::{Diagnostic, Source},
+    diagnostic::{Colour, Diagnostic, Source},
     hooks::Hooks,
     object::{duration, quantity},
     rule,
@@ -31,7 +31,7 @@ pub fn run(property: fn(&str) -> bool, bytes: &[u8]) -> bool {
 
 /// Showing an error slices its file, so that is tried too.
 fn show(error: &Diagnostic) {
-    assert!(!error.pretty(false).is_empty());
+    assert!(!error.pretty(Colour::Off).is_empty());
     assert_ne!(error.to_json()["message"], "");
 }
 

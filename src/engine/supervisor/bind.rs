@@ -287,7 +287,7 @@ impl<'a> Binder<'a> {
         let share = &self.engine.share;
         let query = Query {
             kind: rule.parent.clone(),
-            namespaces: share.namespace.as_str().into(),
+            namespaces: share.namespaces.clone(),
             selector: share.selector.clone(),
         };
         self.connection.watches.store(query, Role::Parents)
@@ -297,7 +297,7 @@ impl<'a> Binder<'a> {
         let namespaces = if child.any_namespace {
             Namespaces::All
         } else {
-            self.engine.share.namespace.as_str().into()
+            self.engine.share.namespaces.clone()
         };
         let query = Query {
             kind: child.kind.clone(),

@@ -18,7 +18,7 @@ use super::{
     view::{Replies, View},
 };
 use crate::{
-    cluster::{ApiError, Cluster, Task, api::Api, polls::Fetcher},
+    cluster::{ApiError, Cluster, Namespaces, Task, api::Api, polls::Fetcher},
     directory::Loader,
     engine::{
         Engine, Share,
@@ -69,7 +69,7 @@ fn share() -> Share {
     Share {
         name: "operule".to_owned(),
         home: "kube-system".to_owned(),
-        namespace: String::new(),
+        namespaces: Namespaces::All,
         selector: String::new(),
     }
 }
