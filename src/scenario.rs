@@ -8,6 +8,7 @@ mod journal;
 pub mod junit;
 mod load;
 mod matching;
+mod mistakes;
 mod operator;
 mod plane;
 mod ready;
