@@ -5,6 +5,7 @@ mod compile;
 pub mod format;
 mod inputs;
 mod names;
+mod neighbours;
 mod params;
 pub mod shape;
 #[cfg(test)]
@@ -29,7 +30,7 @@ use crate::{
         Kind,
         marks::{Keep, Seal},
     },
-    plan::policy::Policy,
+    plan::{policy::Policy, prune::Heir},
     schema::History,
     template::{Lets, Library, PieceId, Reference, ValueTemplate},
     yaml::Document,
@@ -48,6 +49,8 @@ pub struct Rule {
     pub schemas: BTreeMap<Kind, Json>,
     /// For those of these kinds that have old or removed fields.
     pub histories: BTreeMap<Kind, Arc<History>>,
+    /// The children of other rules to which one of its own could have moved.
+    pub heirs: Vec<Heir>,
     pub when: Option<PieceId>,
     pub params: Arc<Json>,
     pub lets: Arc<Lets>,

@@ -29,8 +29,12 @@ mod restore;
 mod revisions;
 #[path = "engine/status.rs"]
 mod status;
+#[path = "engine/successors.rs"]
+mod successors;
 #[path = "engine/updates.rs"]
 mod updates;
+#[path = "engine/values.rs"]
+mod values;
 
 use std::sync::LazyLock;
 

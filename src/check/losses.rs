@@ -28,7 +28,8 @@ fn warning(rule: &Rule, child: &Child, field: &str, message: String) -> Diagnost
 
 fn unkept_data(rule: &Rule, child: &Child) -> Option<Diagnostic> {
     // A clean-up is made only to go with its parent.
-    if !kind_holds_data(&child.kind) || child.states_keep || child.policy.cleanup.is_some() {
+    let is_recreated_parent = child.policy.is_parent && child.policy.update == Update::Recreate;
+    if !(kind_holds_data(&child.kind) || is_recreated_parent) || child.states_keep || child.policy.cleanup.is_some() {
         return None;
     }
     let (field, occasion, help) = if child.policy.update == Update::Recreate {

@@ -24,7 +24,7 @@ use crate::{
     eval::Gate,
     object::{
         Key, Object, fields, json,
-        marks::{ANNOTATIONS, ORIGINAL, Seal},
+        marks::{ANNOTATIONS, GENERATED, ORIGINAL, Seal},
     },
     pass::{self, Job, Options},
     plan::{deletion::Cause, desire::identity, managers, redact::MASK},
@@ -239,7 +239,11 @@ fn is_sensitive(key: &Key, planned: &Planned, directory: &Directory) -> bool {
         .collect();
     let mut children = directory.rules.iter().flat_map(|rule| &rule.children);
     let is_secret = key.group.is_empty() && key.kind == "Secret";
-    is_secret || children.any(|child| child.is_sensitive() && seals.iter().any(|seal| child.is_named_by(seal)))
+    let mut versions = planned.before.iter().chain(&planned.after);
+    let is_marked = versions.any(|object| object.annotation(GENERATED).is_some());
+    is_secret
+        || is_marked
+        || children.any(|child| child.is_sensitive() && seals.iter().any(|seal| child.is_named_by(seal)))
 }
 
 fn tidy(object: &Object, action: Action) -> Json {

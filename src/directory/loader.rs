@@ -180,6 +180,7 @@ impl Loader {
             templates,
             histories: &directory.renames.histories,
             crds: &directory.crds,
+            rules: documents,
             settings,
             generators: &self.generators,
         };

@@ -116,7 +116,10 @@ impl<'r> Item<'r> {
         };
         let Target { kind, key, policy, .. } = &self.target;
         let desired = Desired::new(policy, kind, key, body, values.as_slice());
-        let desired = desired.map_err(|fault| self.locate(fault, &scope))?;
+        let mut desired = desired.map_err(|fault| self.locate(fault, &scope))?;
+        if let Some(live) = live {
+            desired.keep_former_values(live);
+        }
         if kind.is_secret() {
             faults.notice(&Object::new(desired.body.clone()));
         }

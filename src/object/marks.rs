@@ -16,8 +16,10 @@ pub const HASH: &str = "operule.dev/hash";
 pub const FIELDS: &str = "operule.dev/fields";
 /// How many parents stand above a child whose parent is itself a child.
 pub const DEPTH: &str = "operule.dev/depth";
+/// The keys that generators have filled, between commas.
+pub const GENERATED: &str = "operule.dev/generated";
 /// Every annotation that Operule puts on a child.
-pub const ANNOTATIONS: [&str; 4] = [SEAL, HASH, FIELDS, DEPTH];
+pub const ANNOTATIONS: [&str; 5] = [SEAL, HASH, FIELDS, DEPTH, GENERATED];
 
 /// On a parent that is to be left alone.
 pub const PAUSED: &str = "operule.dev/paused";

@@ -162,7 +162,7 @@ fn halted(pass: &mut Pass<'_>, item: &Item<'_>, halt: Halt) -> Verdict {
             return Verdict::new(State::Held, SKIPPED);
         }
         Halt::Refused(error) if error.is_about_immutable_field() && policy.update == Update::Apply => {
-            hint = if policy.holds_data(item.target.kind) || policy.keep.is_some() {
+            hint = if policy.holds_data(item.target.kind) {
                 " (a new object would not have its data: undo the change, or list the field under `createOnly`)"
             } else {
                 " (to replace the object on such a change, set `update: recreate`)"

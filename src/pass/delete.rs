@@ -8,12 +8,13 @@ use crate::{
     cluster::Change,
     object::{
         Object, json,
-        marks::{Keep, Sealed},
+        marks::{Keep, Seal, Sealed},
     },
     plan::{
         deletion::{self, Case, Cause, Deletion, Evidence, Kept, Sheltered},
         hidden, policy,
         protect::{self, Dependents},
+        restore,
     },
     sync::Halt,
 };
@@ -71,6 +72,7 @@ impl<'f> Deleter<'f> {
             doubt,
             not_before,
         } = removal;
+        let doubt = doubt.or_else(|| restore_under_way(pass, object));
         let deletion = self
             .judge(pass, object, not_before, |evidence| Case::Change {
                 cause: cause.clone(),
@@ -118,7 +120,7 @@ impl<'f> Deleter<'f> {
             decision = self.decide(pass, object, not_before, &case);
         }
         match &decision {
-            Err(Kept::PruneDelay(until)) => pass.wake_at(*until),
+            Err(Kept::PruneDelay(until) | Kept::JustRestored(until)) => pass.wake_at(*until),
             Err(Kept::Outdated) => pass.ending.next.again = true,
             _ => {}
         }
@@ -171,6 +173,16 @@ impl<'f> Deleter<'f> {
         }
         Ok(())
     }
+}
+
+/// An input that has yet to come back can make an object seem unwanted, or changed.
+fn restore_under_way(pass: &Pass<'_>, object: &Object) -> Option<Kept> {
+    let until = restore::waits_until(pass.parent(), pass.job.options.restore_wait, pass.writer.now)?;
+    let child = Seal::of(object).and_then(|seal| pass.job.rule.child_of(&seal))?;
+    child
+        .policy
+        .holds_data(&child.kind)
+        .then_some(Kept::JustRestored(until))
 }
 
 /// A field that the parent sets and the rule has, but that the cluster's CRD has dropped.

@@ -51,10 +51,13 @@ async fn remove_all(pass: &mut Pass<'_>, candidates: Vec<Candidate>) {
         object,
         cause,
         keep,
-        doubt,
+        mut doubt,
         has_departed,
     } in candidates
     {
+        if has_departed && doubt.is_none() {
+            doubt = prune::doubt_about_move(&object, &pass.job.rule.heirs, &family);
+        }
         let not_before = if has_departed {
             options.hold_departed_until
         } else {

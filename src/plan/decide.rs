@@ -131,6 +131,7 @@ pub fn copy_of(policy: &Policy, live: &Object) -> Json {
 /// The body that creates the child.
 pub fn new_body(desired: &Desired, marks: &Marks) -> Json {
     let mut body = desired.with_generated();
+    desired.mark_generated(&mut body);
     marks.put_on(&mut body, Some(&desired.hash), None);
     body
 }
@@ -152,6 +153,9 @@ pub fn update_body(policy: &Policy, desired: Option<&Desired>, marks: &Marks, li
     {
         // A `createOnly` path that takes in all keys must not keep a generator from renewing its own.
         desired.put_generated(&mut body);
+    }
+    if let Some(desired) = desired.filter(|_| whole) {
+        desired.mark_generated(&mut body);
     }
     keep_replicas(&mut body, &ours);
     mirror::override_copies(&live.kind(), &mut body, live, &ours);

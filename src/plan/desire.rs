@@ -1,10 +1,12 @@
 //! What a child should be: its identity, its body and the hash of that.
 
+use std::collections::BTreeSet;
+
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value as Json, json};
 
-use super::{hash::RenderHash, policy::Policy};
-use crate::object::{Key, Kind, json, marks};
+use super::{hash::RenderHash, managers, policy::Policy};
+use crate::object::{Key, Kind, Object, fields, json, marks};
 
 /// Fields that a body may carry over from another object, and that only the API server sets.
 const SERVER_FIELDS: &[&str] = &[
@@ -65,6 +67,37 @@ impl Desired {
             hash: RenderHash::of(policy, &body),
             body,
         })
+    }
+
+    /// Keeps the values in `live` that a generator once made and that the rule no longer asks for, as after a typo.
+    pub fn keep_former_values(&mut self, live: &Object) {
+        let is_former = |key: &String| {
+            let is_rendered = self.body["data"].get(key).is_some() || self.body["binaryData"].get(key).is_some();
+            !is_rendered
+                && !self.generated.iter().any(|(generated, _)| generated == key)
+                && self.was_generated(key, live)
+        };
+        let former = json::entries(&live["data"]).filter(|(key, _)| is_former(key));
+        let former: Vec<_> = former.map(|(key, value)| (key.clone(), value.clone())).collect();
+        self.generated.extend(former);
+    }
+
+    fn was_generated(&self, key: &str, live: &Object) -> bool {
+        if let Some(keys) = live.annotation(marks::GENERATED) {
+            return keys.split(',').any(|generated| generated == key);
+        }
+        // Release 0.1 noted no keys. While the render is the same, a key of ours that it lacks was generated.
+        let is_ours =
+            || fields::field(&managers::given_set(live), "data").is_some_and(|set| fields::field(set, key).is_some());
+        self.has_new_values && live.annotation(marks::HASH) == Some(&self.hash) && is_ours()
+    }
+
+    /// Notes in `body` which of its keys are generated.
+    pub fn mark_generated(&self, body: &mut Json) {
+        let keys: BTreeSet<&str> = self.generated.iter().map(|(key, _)| key.as_str()).collect();
+        if !keys.is_empty() {
+            *json::slot(body, &["metadata", "annotations", marks::GENERATED]) = Vec::from_iter(keys).join(",").into();
+        }
     }
 
     /// The whole object.

@@ -19,7 +19,7 @@ use super::post::Sent;
 use crate::{
     object::{
         Object, fields, json,
-        marks::{HASH, LABEL, MANAGER, SEAL},
+        marks::{GENERATED, HASH, LABEL, MANAGER, SEAL},
     },
     schema,
 };
@@ -320,6 +320,7 @@ fn end_sharing(others: &mut Vec<Json>, ours: &Json, render: &Json, our_owners: &
         ["metadata", "labels", LABEL],
         ["metadata", "annotations", SEAL],
         ["metadata", "annotations", HASH],
+        ["metadata", "annotations", GENERATED],
     ] {
         let path = path.map(|name| format!("f:{name}"));
         *json::slot(&mut staying, &path.each_ref().map(String::as_str)) = json!({});

@@ -18,12 +18,14 @@ pub struct Policy {
     pub cleanup: Option<Duration>,
     /// Whether generators fill some of its keys.
     pub generates: bool,
+    /// Whether it is the parent of another rule, and so stands for that rule's children.
+    pub is_parent: bool,
 }
 
 impl Policy {
-    /// Whether deleting such an object loses what no render can bring back.
+    /// Whether deleting such an object may lose what no render can bring back.
     pub fn holds_data(&self, kind: &Kind) -> bool {
-        self.generates || kind_holds_data(kind)
+        self.generates || self.is_parent || self.keep.is_some() || kind_holds_data(kind)
     }
 
     /// Whether its data must be kept out of messages.

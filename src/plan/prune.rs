@@ -13,7 +13,7 @@ use super::{
     outcome::{Instance, Outcome},
 };
 use crate::object::{
-    Key, Object,
+    Key, Kind, Object,
     marks::{Keep, Sealed},
 };
 
@@ -56,7 +56,7 @@ pub fn candidates(outcomes: &[Outcome<'_>], ours: &[&Sealed], superseded: &[Supe
         let doubt = doubts.entry((id, object.kind())).or_insert_with(|| {
             unknown_names(outcomes, ours, &key).or_else(|| match position {
                 Some(at) => doubt_about_child(outcomes, at),
-                None => doubt_about_departed(outcomes),
+                None => doubt_about_departed(outcomes, &key),
             })
         });
         found.push(Candidate {
@@ -120,15 +120,42 @@ fn doubt_about_child(outcomes: &[Outcome<'_>], position: usize) -> Option<Kept> 
 }
 
 /// Any child may have taken the place of one that has left the rule.
-fn doubt_about_departed(outcomes: &[Outcome<'_>]) -> Option<Kept> {
+fn doubt_about_departed(outcomes: &[Outcome<'_>], key: &Key) -> Option<Kept> {
     outcomes.iter().find_map(|outcome| {
-        if outcome.is_open {
-            unfinished(outcome)
-        } else {
-            Some(Kept::Waiting {
-                child: outcome.id.to_owned(),
-            })
+        let child = outcome.id.to_owned();
+        if !outcome.is_open {
+            return Some(Kept::Waiting { child });
         }
+        // A held child holds up no other kind, but is no successor yet.
+        let is_unmade = |instance: &Instance| instance.state() == State::Held && instance.live.is_none();
+        if key.is_of(outcome.kind) && outcome.policy.cleanup.is_none() && outcome.instances.iter().any(is_unmade) {
+            return Some(Kept::NotWritten { child });
+        }
+        unfinished(outcome)
+    })
+}
+
+/// Another rule's child that holds data, for the same parents.
+#[derive(Debug)]
+pub struct Heir {
+    pub rule: String,
+    pub child: String,
+    pub kind: Kind,
+}
+
+/// An object whose child has left the rule may be meant for an heir of its kind that has no object yet. `family` are the
+/// parent's objects under every rule.
+pub fn doubt_about_move(object: &Object, heirs: &[Heir], family: &[Sealed]) -> Option<Kept> {
+    let has_object = |heir: &Heir| {
+        family
+            .iter()
+            .any(|it| it.seal.rule == heir.rule && it.seal.id == heir.child)
+    };
+    let heir = heirs
+        .iter()
+        .find(|heir| object.key().is_of(&heir.kind) && !has_object(heir))?;
+    Some(Kept::MayHaveMoved {
+        rule: heir.rule.clone(),
     })
 }
 

@@ -77,6 +77,7 @@ impl Compiler<'_> {
             in_place: self.json_paths(&child.in_place, &at("inPlace")),
             create_only: self.json_paths(&child.create_only, &at("createOnly")),
             foreign: child.foreign.unwrap_or_default(),
+            is_parent: false,
             keep: match child.keep {
                 None | Some(format::Keep::Never) => None,
                 Some(format::Keep::Unwanted) => Some(Keep::Unwanted),

@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use super::{Case, Check, Reads, Rule, Setting, format, names, params, shape};
+use super::{Case, Check, Reads, Rule, Setting, format, names, neighbours, params, shape};
 use crate::{
     diagnostic::{self, Diagnostic, Source},
     hooks::Generators,
@@ -24,6 +24,8 @@ pub struct Context<'a> {
     /// Reads a file of `templates/`.
     pub templates: &'a dyn Fn(&str) -> Result<Arc<Source>, Diagnostic>,
     pub crds: &'a [Document],
+    /// Every rule of the directory.
+    pub rules: &'a [Document],
     /// What [`history_of`] gives for each rule of the directory.
     pub histories: &'a [(Kind, Arc<History>)],
     pub settings: &'a [Setting],
@@ -58,6 +60,10 @@ pub fn compile(document: &Document, context: &Context<'_>, drafts: &mut Vec<Rule
     let mut rule = compiler.rule(&written);
     rule.schemas = schemas(&rule, context.crds);
     rule.histories = histories(&rule, context.histories);
+    rule.heirs = neighbours::heirs(&rule, context.rules);
+    for child in &mut rule.children {
+        child.policy.is_parent = neighbours::is_parent(&child.kind, context.rules);
+    }
     rule.revision = revision(&rule);
 
     let mut errors = compiler.errors;
@@ -278,6 +284,7 @@ impl Compiler<'_> {
             crd: self.crd(&written.parent),
             schemas: BTreeMap::new(),
             histories: BTreeMap::new(),
+            heirs: Vec::new(),
             when: self.optional_expr(written.when.as_ref(), &["when"]),
             params: Arc::new(params),
             lets: Arc::new(self.lets(&written.lets)),

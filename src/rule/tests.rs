@@ -24,6 +24,7 @@ fn load(rest: &str, settings: &[&str]) -> Result<Rule, Vec<String>> {
     let context = Context {
         templates,
         crds: &[],
+        rules: &[],
         histories: &Vec::from_iter(history_of(&document)),
         settings: &settings,
         generators: &Generators::default(),

@@ -79,6 +79,9 @@ pub async fn update(
         let message = format!("{} keeps being changed{rival}; repairs are slowed", target.key);
         return Err(Halt::Slowed { until, message });
     }
+    if goal.desired.is_some_and(|desired| desired.has_new_values) && !writer.parent.is_terminating() {
+        writer.note_original().await?;
+    }
     prepare_marks(writer, target, &marks, live).await?;
 
     let mut body = goal.body(live, decision);

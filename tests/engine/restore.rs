@@ -217,3 +217,77 @@ fn orphans_are_counted_and_deleted_only_on_request_and_kept_ones_only_by_name() 
     backup.orphans(&["--delete", "persistentvolumeclaim/w"]).success();
     assert!(backup.t.current(claim)["metadata"]["deletionTimestamp"].is_string());
 }
+
+/// Loses `first` and `later`, brings `first` back, and `later` once the operator has had its chance to do harm.
+fn restore_in_two_steps(t: &Test, operator: &mut Operator, first: &[Value], later: &[Value]) {
+    t.settle();
+    operator.terminate();
+    t.lose(&[later, first].concat());
+    operator.restart();
+    for object in first {
+        t.restore(object);
+    }
+    t.settle();
+    for object in later {
+        t.restore(object);
+    }
+    t.settle();
+}
+
+#[test]
+fn a_restored_parent_waits_for_a_child_that_is_a_parent() {
+    PLANE.install_crd(crd("Nest", true));
+    let (t, dir) = (
+        PLANE.test(),
+        directory("children: {nest: {apiVersion: test.example/v1, kind: Nest, inline: '{}'}}"),
+    );
+    let inner = rule(
+        "inner",
+        "children: {login: {apiVersion: v1, kind: Secret, generate: [{hook: password}]}}",
+    );
+    dir.write("rules/inner.yaml", &inner.replace("Widget", "Nest"));
+    let mut operator = t.run_dir(&dir, &[]);
+    t.create(widget("w", "{}"));
+    let login = t.wait("Secret", "w");
+    let later = [t.get("Nest", "w"), login.clone()];
+    restore_in_two_steps(&t, &mut operator, &[t.get("Widget", "w")], &later);
+    let ours = json!({"metadata": {"ownerReferences": [{"uid": uid(&t.get("Nest", "w"))}]}, "data": login["data"]});
+    t.wait_match("Secret", "w", ours);
+}
+
+#[test]
+fn a_restored_parent_waits_for_a_value_that_was_generated_into_an_existing_child() {
+    let (t, dir, mut operator) = start("children: {login: {apiVersion: v1, kind: Secret, inline: '{}'}}");
+    t.create(widget("w", "{}"));
+    t.wait("Secret", "w");
+    dir.edit(RULE_FILE, "inline:", "generate: [{hook: password}], inline:");
+    let login = t.wait_until("Secret", "w", |secret| secret["data"]["password"].is_string());
+    restore_in_two_steps(&t, &mut operator, &[t.get("Widget", "w")], std::slice::from_ref(&login));
+    assert_eq!(t.get("Secret", "w")["data"], login["data"]);
+}
+
+#[test]
+fn a_restored_claim_is_not_recreated_for_want_of_an_input() {
+    let body = "
+inputs: {settings: {apiVersion: v1, kind: ConfigMap, name: settings}}
+children:
+  data:
+    apiVersion: v1
+    kind: PersistentVolumeClaim
+    update: recreate
+    inline: |
+      spec:
+        storageClassName: {{ inputs.settings.data.by | default('plain') }}
+        accessModes: [ReadWriteOnce]
+        resources: {requests: {storage: 1Gi}}";
+    let (t, dir) = (PLANE.test(), directory(body));
+    let mut operator = t.run_dir(&dir, &["--prune-delay", "0s"]);
+    let settings = t.create(config_map("settings"));
+    t.create(widget("w", "{}"));
+    let first = [t.wait("PersistentVolumeClaim", "w"), t.get("Widget", "w")];
+    restore_in_two_steps(&t, &mut operator, &first, &[settings]);
+    assert_no_delete(&t);
+    t.delete("ConfigMap", "settings");
+    let explained = t.operule(&["explain", "widget/w", "--dir", dir.path()]);
+    assert_has(&explained.stdout, &["has just been restored"]);
+}

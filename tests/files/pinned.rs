@@ -82,3 +82,15 @@ fn v1_needs_no_write(plane: &Plane, posts_children: bool) {
         .wait_until("ConfigMap", "w", is_going);
     t.wait_until("Pod", "w", is_going);
 }
+
+#[test]
+fn the_later_annotations_keep_their_meaning() {
+    let t = PLANE.test_in("notes");
+    restore(&t, "notes", false);
+    let dir = widgets::directory("children: {keys: {apiVersion: v1, kind: Secret, generate: [{hook: password}]}}");
+    let _operator = t.run_dir(&dir, &[]);
+    let updated = t.wait_match("Secret", "w", "data: {rendered: null, former: YQ==, password: Yg==}");
+    assert_eq!(updated["metadata"]["annotations"]["operule.dev/depth"], "3");
+    t.settle();
+    assert_eq!(t.find("Secret", "restored"), None);
+}

@@ -100,6 +100,7 @@ pub fn rule(text: &str) -> bool {
     let hooks = Hooks::default();
     let histories: Vec<_> = documents.iter().filter_map(rule::history_of).collect();
     let context = rule::Context {
+        rules: &documents,
         histories: &histories,
         templates: &template_file,
         crds: &[],

@@ -32,6 +32,11 @@ pub enum Kept {
     ParentInvalid,
     HiddenField(String),
     PruneDelay(Timestamp),
+    JustRestored(Timestamp),
+    /// A child of that rule may be this object's new home.
+    MayHaveMoved {
+        rule: String,
+    },
     NamesUnknown {
         child: String,
     },
@@ -82,6 +87,11 @@ impl fmt::Display for Kept {
                 )
             }
             Self::PruneDelay(_) => f.write_str("the prune delay is not over"),
+            Self::JustRestored(_) => f.write_str("the parent has just been restored, and its inputs may yet be"),
+            Self::MayHaveMoved { rule } => write!(
+                f,
+                "the rule {rule} may want it; delete it, or remove its annotation operule.dev/seal and let that rule `adopt` it"
+            ),
             Self::NamesUnknown { child } => write!(f, "not every name of the child `{child}` is known"),
             Self::Waiting { child } => write!(f, "the child `{child}` is waiting"),
             Self::NotWritten { child } => write!(f, "not every object of the child `{child}` is written"),

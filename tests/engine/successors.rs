@@ -1,0 +1,47 @@
+//! An object whose child has left the rule stays while something may still take its place.
+
+use crate::{support::*, *};
+
+const CLAIM: &str = "apiVersion: v1, kind: PersistentVolumeClaim, \
+                     inline: 'spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}'";
+
+#[test]
+fn a_claim_stays_while_its_successor_is_held() {
+    let (t, dir, operator) = start(&format!("children: {{old: {{{CLAIM}}}}}"));
+    t.create(widget("w", "{go: false}"));
+    t.wait("PersistentVolumeClaim", "w");
+    dir.edit(RULE_FILE, "old: {", "new: {name: next, createWhen: spec.go, ");
+    operator.wait_log("not every object of the child `new` is written");
+    assert_no_delete(&t);
+
+    t.patch("Widget", "w", "spec: {go: true}");
+    t.wait_until("PersistentVolumeClaim", "w", |claim| {
+        claim["metadata"]["deletionTimestamp"].is_string()
+    });
+}
+
+#[test]
+fn a_child_moves_to_another_rule_with_its_data() {
+    let children = format!("children: {{data: {{{CLAIM}, adopt: 'true'}}}}");
+    let (t, dir, mut operator) = start(&children);
+    t.create(widget("w", "{}"));
+    let claim = t.wait("PersistentVolumeClaim", "w");
+    operator.kill();
+    dir.write("rules/heir.yaml", &rule("heir", &children));
+    dir.write(RULE_FILE, &rule("r", ""));
+    operator.restart();
+    operator.wait_log("the rule heir may want it");
+
+    t.patch(
+        "PersistentVolumeClaim",
+        "w",
+        "metadata: {annotations: {operule.dev/seal: null}}",
+    );
+    let moved = t.wait_until("PersistentVolumeClaim", "w", |claim| {
+        let seal = claim["metadata"]["annotations"]["operule.dev/seal"].as_str();
+        seal.is_some_and(|seal| seal.contains("heir"))
+    });
+    assert_eq!(uid(&moved), uid(&claim));
+    t.settle();
+    assert_no_delete(&t);
+}
