@@ -135,6 +135,11 @@ pub trait Cluster: Send + Sync {
     /// Whether the kind is served. It fails when that is not sure. The parent is woken when the answer changes.
     async fn serves(&self, kind: &Kind) -> Result<bool>;
 
+    /// Whether a kind that `serves` has denied is there by now. This costs a request, and is for before a deletion.
+    async fn has_come_back(&self, _kind: &Kind) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Fails while `labelled` and `sealed` cannot show the objects of this kind.
     fn lists(&self, _kind: &Kind) -> Result<()> {
         Ok(())

@@ -186,6 +186,10 @@ impl Cluster for Live<'_> {
         answer
     }
 
+    async fn has_come_back(&self, kind: &Kind) -> Result<bool> {
+        self.connection.watches.api.is_discovered(kind).await
+    }
+
     fn lists(&self, kind: &Kind) -> Result<()> {
         for store in self.stores.children.iter().filter(|store| store.query.kind == *kind) {
             // A kind that is not installed has no objects.

@@ -119,6 +119,14 @@ impl<'f> Deleter<'f> {
             self.hidden_field = Some(find_hidden_field(pass).await?);
             decision = self.decide(pass, object, not_before, &case);
         }
+        if decision.is_ok() {
+            // Discovery is only polled. The next poll wakes the parent.
+            for kind in pass.reads.unserved() {
+                if pass.job.cluster.has_come_back(kind).await.map_err(Halt::from)? {
+                    return Err(Stopped::Kept(Kept::Outdated));
+                }
+            }
+        }
         match &decision {
             Err(Kept::PruneDelay(until) | Kept::JustRestored(until)) => pass.wake_at(*until),
             Err(Kept::Outdated) => pass.ending.next.again = true,

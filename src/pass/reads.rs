@@ -55,6 +55,12 @@ impl<'r> ReadSet<'r> {
         answer
     }
 
+    /// The kinds that were taken not to be served.
+    pub fn unserved(&self) -> Vec<&'r Kind> {
+        let denied = self.served.iter().filter(|(_, is_served)| *is_served == Some(false));
+        denied.map(|(kind, _)| *kind).collect()
+    }
+
     /// Changes with any answer.
     pub fn version(&self) -> u64 {
         let versions: Vec<_> = self.queries.iter().map(|(_, version)| version).collect();

@@ -13,11 +13,8 @@ use crate::object::{Object, fields, json};
 /// too, so only the API server can confirm one.
 pub fn suspects(parent: &Object, schema: &Json) -> BTreeSet<Vec<String>> {
     let mut found = BTreeSet::new();
-    for entry in parent
-        .managed_fields()
-        .iter()
-        .filter(|entry| entry["apiVersion"] == parent["apiVersion"])
-    {
+    // Also those that were set through another version, which may well have the same fields.
+    for entry in parent.managed_fields() {
         if let Some(set) = fields::field(&entry["fieldsV1"], "spec") {
             collect(
                 set,

@@ -2,6 +2,7 @@
 
 mod breakage;
 mod limits;
+pub(super) mod readings;
 mod renamed;
 #[cfg(test)]
 mod tests;
@@ -18,9 +19,10 @@ use crate::object::crd::{Crd, Version};
 
 /// Each way in which `new_crd` refuses or loses something that `old_crd` kept.
 pub fn breaking_changes(old_crd: &Value, new_crd: &Value) -> Vec<Breakage> {
+    let mut found = readings::changed_readings(old_crd, new_crd);
     let old_crd = Crd::new(old_crd);
     let new_crd = Crd::new(new_crd);
-    let mut found = changed_names(old_crd, new_crd);
+    found.extend(changed_names(old_crd, new_crd));
     let mut pairs = Vec::new();
     if let Some(old) = old_crd.stored_version()
         && let Some(new) = new_crd.stored_version()

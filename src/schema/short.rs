@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
+    changes::readings,
     columns::{Column, Scale, printer_columns},
     field::{Field, Fields, Note},
     fields::{Builder, is_too_deep, too_large},
@@ -108,7 +109,7 @@ impl ShortSchema {
             versions.push(older);
         }
         let names = self.names(kind);
-        let crd = json!({
+        let mut crd = json!({
             "apiVersion": "apiextensions.k8s.io/v1",
             "kind": "CustomResourceDefinition",
             "metadata": {"name": format!("{}.{group}", json::text(&names["plural"]))},
@@ -119,6 +120,9 @@ impl ShortSchema {
                 "versions": versions,
             },
         });
+        if !history.is_empty() {
+            crd["metadata"]["annotations"][readings::ANNOTATION] = readings::annotation(&history).into();
+        }
         Ok(ShortDefinition { crd, history })
     }
 

@@ -70,7 +70,9 @@ fn first_broken_by(mut default: Value, schema: &Value) -> Option<Finding> {
         return None;
     }
     apply_defaults(&mut default, schema);
-    cel::run_rules(&default, None, schema).broken.into_iter().next()
+    // The API server also tries a default as an update of itself.
+    let verdicts = [None, Some(&default)].map(|old| cel::run_rules(&default, old, schema));
+    verdicts.into_iter().flat_map(|verdicts| verdicts.broken).next()
 }
 
 fn holds_authors_rule(schema: &Value) -> bool {

@@ -128,6 +128,17 @@ validations:
 }
 
 #[test]
+fn a_spec_whose_default_breaks_a_rule_on_updates_is_required() {
+    let schema = "spec: {size: integer, tier: string | default=a}\nvalidations: [{rule: self.size >= oldSelf.size}]";
+    agree("Growth", schema, &["{size: 1}"], &[]);
+    let crd = live_crd(&PLANE.test(), "Growth");
+    assert_match(
+        &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"],
+        "required: [spec]",
+    );
+}
+
+#[test]
 fn updates() {
     let schema = r#"
 spec:

@@ -29,6 +29,10 @@ fn each_mistake_is_named_with_its_line_and_its_remedy() {
             "spec:\n  a: '[]string | listType=map'",
             &["r.yaml:9", "go together", "listMapKey=name"],
         ),
+        (
+            "spec: {a: 'string | validation=\"self in [1, true]\"'}",
+            &["r.yaml:8", "several types"],
+        ),
         ("alsoServes: [v1]", &["r.yaml:8", "is served already"]),
         ("categories: [Big One]", &["r.yaml:8", "a category"]),
     ];

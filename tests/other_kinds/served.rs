@@ -29,6 +29,23 @@ fn a_parent_follows_a_kind_that_comes_and_goes_with_no_right_to_crds() {
 }
 
 #[test]
+fn nothing_is_pruned_for_a_kind_that_has_come_since_the_last_look() {
+    let t = PLANE.test();
+    let when = "spec.forced or served('late.example/v1', 'Late')";
+    let dir = directory(&format!(
+        "children: {{a: {{apiVersion: v1, kind: ConfigMap, when: \"{when}\", inline: '{{}}'}}}}"
+    ));
+    let operator = t.run_dir(&dir, &["--prune-delay", "0s"]);
+    t.create(widget("w", "{forced: true}"));
+    let child = t.wait("ConfigMap", "w");
+    PLANE.install_crd(foreign_crd("Late"));
+    t.patch("Widget", "w", "spec: {forced: false}");
+    operator.wait_log("is_served=true");
+    t.settle();
+    assert_eq!(uid(&t.get("ConfigMap", "w")), uid(&child));
+}
+
+#[test]
 fn nothing_is_pruned_while_discovery_fails_even_across_a_restart() {
     let t = PLANE.test();
     let dir = directory(&RULE.replace("KIND", "down"));

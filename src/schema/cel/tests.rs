@@ -70,7 +70,10 @@ fn a_rule_without_a_sure_verdict_neither_passes_nor_fails() {
         ("!isURL(self.name)", "only a cluster knows `isURL`"),
         ("self.since < self.since", "times"),
         ("self.tags == ['b', 'a']", "without their order"),
-        ("a.B{c: 1} == null", "typed object"),
+        ("type(a.B{c: 1}) == int", "typed object"),
+        ("self.name == null", "null"),
+        ("self.name.reverse() == 'iG1'", "`reverse`"),
+        ("string(1e21) == '1e+21'", "spells a number"),
         (
             &format!("self.name{} != ''", ".replace('', 'aaaaaaaaaa')".repeat(20)),
             "too long",

@@ -144,6 +144,11 @@ impl<'a> Inspector<'a> {
             Expr::List(list) => {
                 self.note_literal(list.elements.len());
                 let items: Vec<Shape<'a>> = list.elements.iter().map(|item| self.shape(item)).collect();
+                let mut kinds = items.iter().map(|item| item.kind).filter(|kind| *kind != Type::Any);
+                if kinds.next().is_some_and(|first| kinds.any(|kind| kind != first)) {
+                    let finding = Finding::unplaced("the rule has a list with items of several types");
+                    self.fail(finding.help("give them one type, or wrap each in `dyn()`"));
+                }
                 made_of(Type::List, &items)
             }
             Expr::Map(map) => {
@@ -176,7 +181,11 @@ impl<'a> Inspector<'a> {
                 self.note_literal(text.len());
                 Type::String
             }
-            LiteralValue::Bytes(_) | LiteralValue::Null | LiteralValue::UInt(_) => Type::Any,
+            LiteralValue::Null => {
+                self.found.doubt = Some("only a cluster knows what may be compared with null; use `has()`");
+                Type::Any
+            }
+            LiteralValue::Bytes(_) | LiteralValue::UInt(_) => Type::Any,
         })
     }
 
@@ -312,6 +321,14 @@ impl<'a> Inspector<'a> {
                     self.expect(*operand, Type::String, &format!("what {symbol} is given"));
                 }
                 Type::Boolean
+            }
+            ("reverse", _) => {
+                self.found.doubt = Some("only a cluster knows `reverse`");
+                Type::Any
+            }
+            ("string", [value]) if value.kind == Type::Number => {
+                self.found.doubt = Some("only a cluster knows how it spells a number");
+                Type::String
             }
             (op::IN, _) => Type::Boolean,
             ("size", _) => Type::Integer,

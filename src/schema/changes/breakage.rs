@@ -2,11 +2,15 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
     object::{Kind, crd::Version, json},
-    schema::node::Type,
+    schema::{
+        history::{Path, steps},
+        node::Type,
+    },
 };
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -45,6 +49,11 @@ pub enum BreakageKind {
     Closed {
         kept: Vec<String>,
     },
+    /// A renamed field's value is found in another way.
+    Reread {
+        was: Reading,
+        is: Reading,
+    },
     Required,
     /// It allows fewer values, in the way that the text says.
     Narrowed(String),
@@ -58,6 +67,22 @@ pub enum BreakageKind {
         from: Value,
         to: Value,
     },
+}
+
+/// How one field's value is found.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reading {
+    /// The first that is set wins.
+    pub names: Vec<Path>,
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub default: Value,
+}
+
+impl Reading {
+    fn value_in<'a>(&'a self, object: &'a Value) -> &'a Value {
+        let mut values = self.names.iter().map(|name| json::at(object, &steps(name)));
+        values.find(|value| !value.is_null()).unwrap_or(&self.default)
+    }
 }
 
 impl Breakage {
@@ -74,7 +99,7 @@ impl Breakage {
         use BreakageKind::*;
         matches!(
             self.kind,
-            Identity { .. } | Unserved | Dropped | Retyped { .. } | Closed { .. }
+            Identity { .. } | Unserved | Dropped | Retyped { .. } | Closed { .. } | Reread { .. }
         )
     }
 
@@ -92,6 +117,10 @@ impl Breakage {
         match &self.kind {
             BreakageKind::Retyped { to, .. } => values.any(|value| !is_of_type(value, *to)),
             BreakageKind::Closed { kept } => values.flat_map(json::entries).any(|(name, _)| !kept.contains(name)),
+            BreakageKind::Reread { was, is } => {
+                let value = was.value_in(object);
+                !value.is_null() && value != is.value_in(object)
+            }
             _ => self.can_lose_data() && values.next().is_some(),
         }
     }
@@ -105,7 +134,7 @@ impl Breakage {
                 self.version.version()
             ),
             (BreakageKind::Dropped, Some(["spec", path @ ..])) if !path.is_empty() => format!(
-                "give its successor `renamedFrom={}`, or keep it with `removed=true`, until no object or manifest sets it",
+                "give its successor `renamedFrom={}`, or if it has none keep it with `removed=true`, until no object or manifest sets it",
                 path.join(".")
             ),
             _ => self.remedy().to_owned(),
@@ -124,6 +153,9 @@ impl Breakage {
             BreakageKind::Dropped => "keep it until no object or manifest sets it",
             BreakageKind::Retyped { .. } => "keep its type, and add a field of another name for the new one",
             BreakageKind::Closed { .. } => "keep it open, or describe each field that is in use",
+            BreakageKind::Reread { .. } => {
+                "keep its `renamedFrom` and its default until every object and manifest sets it under the newest name alone"
+            }
             BreakageKind::Required => "give it a default, or leave it optional",
             BreakageKind::Narrowed(_) | BreakageKind::NewRule { .. } => {
                 "allow what was allowed, or first mend the manifests, and the parents that `operule diff` lists"
@@ -149,12 +181,23 @@ impl fmt::Display for Breakage {
             BreakageKind::Dropped => "is dropped".to_owned(),
             BreakageKind::Retyped { from, to } => format!("changes from {} to {}", from.noun(), to.noun()),
             BreakageKind::Closed { .. } => "no longer keeps fields of any name".to_owned(),
+            BreakageKind::Reread { was, is } => format!("was read from {was}, and now from {is}"),
             BreakageKind::Required => "is now required".to_owned(),
             BreakageKind::Narrowed(how) => how.clone(),
             BreakageKind::NewRule { rule, .. } => format!("must now pass `{rule}`"),
             BreakageKind::NewDefault { from, to } => format!("now defaults to {to}, and did to {from}"),
         };
         write!(f, "in {version}, {} {what}", self.subject())
+    }
+}
+
+impl fmt::Display for Reading {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut sources: Vec<String> = self.names.iter().map(|name| format!("`{}`", name.join("."))).collect();
+        if !self.default.is_null() {
+            sources.push(format!("the default {}", self.default));
+        }
+        f.write_str(&sources.join(" or else "))
     }
 }
 
