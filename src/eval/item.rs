@@ -117,7 +117,7 @@ impl<'r> Item<'r> {
         let Target { kind, key, policy, .. } = &self.target;
         let desired = Desired::new(policy, kind, key, body, values.as_slice());
         let mut desired = desired.map_err(|fault| self.locate(fault, &scope))?;
-        if let Some(live) = live {
+        if let Some(live) = live.filter(|_| policy.generates) {
             desired.keep_former_values(live);
         }
         if kind.is_secret() {

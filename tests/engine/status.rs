@@ -156,8 +156,8 @@ fn a_short_schema_gives_a_crd_and_a_ready_condition_and_loses_no_field() {
     let crd = t.wait_until("CustomResourceDefinition", "websites.example.com", |crd| {
         crd["spec"].to_string().contains("\"added\"")
     });
-    dir.edit(RULE_FILE, "added: string", "added: integer");
-    operator.wait_log("not changed while objects of its kind exist");
+    dir.edit(RULE_FILE, "available: integer", "available: boolean");
+    operator.wait_log("that would lose data of Website");
     assert_eq!(
         t.get("CustomResourceDefinition", "websites.example.com")["spec"],
         crd["spec"]

@@ -47,7 +47,7 @@ fn nor_does_it_in_an_object_whose_keys_were_never_noted() {
 fn a_value_stays_without_its_generator_until_a_person_removes_it() {
     let (t, dir, mut operator, before) = login();
     operator.kill();
-    dir.edit(RULE_FILE, "generate:", "# generate:");
+    dir.edit(RULE_FILE, ", {hook: password, key: token}", "");
     dir.edit(RULE_FILE, ", spare: a", "");
     operator.restart();
     let after = t.wait_match("Secret", "w", "data: {spare: null}");

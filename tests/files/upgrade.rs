@@ -142,7 +142,12 @@ fn substance(mut child: Value) -> Value {
         "/metadata",
         &["managedFields", "resourceVersion", "generation"],
     );
-    remove(&mut child, "/metadata/annotations", &["operule.dev/fields"]);
+    // A write that is needed anyway drops the first of these, and adds the second.
+    remove(
+        &mut child,
+        "/metadata/annotations",
+        &["operule.dev/fields", "operule.dev/generated"],
+    );
     child
 }
 
