@@ -81,12 +81,7 @@ async fn attempt(
     };
     if let Some(reason) = foreign_because(writer, claimant, &found, desire).await? {
         if was_cached {
-            // To be woken when the name comes free.
-            writer
-                .cluster
-                .read(target.kind, &target.key)
-                .await?
-                .ok_or(Halt::Stale)?;
+            watch_while_foreign(writer, target, claimant, &found, desire).await?;
         }
         // After a restore, a new object must not take the name of the orphan that this parent is waiting to be given.
         if matches!(reason, Foreign::EarlierParent(_)) && holds_data(writer, target) {
@@ -99,6 +94,23 @@ async fn attempt(
         return Ok(Step::Terminating);
     }
     update::update(writer, target, desire, live).await
+}
+
+/// Asks to be woken when the name comes free. No wake-up comes for a change that the cache had yet to see.
+async fn watch_while_foreign(
+    writer: &Writer<'_>,
+    target: &Target<'_>,
+    claimant: &Claimant<'_>,
+    cached: &Object,
+    desire: &mut dyn Desire,
+) -> Result<(), Halt> {
+    let watched = writer.cluster.read(target.kind, &target.key).await?;
+    let watched = watched.ok_or(Halt::Stale)?;
+    let has_changed = watched.version_id() != cached.version_id();
+    if has_changed && foreign_because(writer, claimant, &watched, desire).await?.is_none() {
+        return Err(Halt::Stale);
+    }
+    Ok(())
 }
 
 /// Why `live` is not ours to change, if it is not.

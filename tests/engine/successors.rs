@@ -45,3 +45,32 @@ fn a_child_moves_to_another_rule_with_its_data() {
     t.settle();
     assert_no_delete(&t);
 }
+
+/// A pass first judges the cached object and then starts to watch its name. The change falls in between for some.
+#[test]
+fn a_name_that_comes_free_while_it_is_judged_is_taken() {
+    let child = "apiVersion: v1, kind: ConfigMap, inline: 'data: {}', keep: always, adopt: 'true'";
+    let children = format!("children: {{data: {{{child}}}}}");
+    let (t, dir, mut operator) = start(&children);
+    let names: Vec<_> = (0..32).map(|number| format!("w{number}")).collect();
+    for name in &names {
+        t.create(widget(name, "{}"));
+        t.wait("ConfigMap", name);
+    }
+    operator.kill();
+    dir.write("rules/heir.yaml", &rule("heir", &children));
+    dir.write(RULE_FILE, &rule("r", ""));
+    operator.restart();
+    std::thread::scope(|scope| {
+        for name in &names {
+            scope.spawn(|| t.patch("ConfigMap", name, "metadata: {annotations: {operule.dev/seal: null}}"));
+        }
+    });
+
+    for name in &names {
+        t.wait_until("ConfigMap", name, |moved| {
+            let seal = moved["metadata"]["annotations"]["operule.dev/seal"].as_str();
+            seal.is_some_and(|seal| seal.contains("heir"))
+        });
+    }
+}
