@@ -185,6 +185,10 @@ async fn create(
             message: format!("{} keeps being deleted; repairs are slowed", target.key),
         });
     }
+    // It may have gone with its parent, whose own watch has yet to say so.
+    if writer.memory.had_child_at(destination) {
+        writer.confirm_parent().await?;
+    }
     if holds_data {
         writer.note_original().await?;
     }

@@ -65,8 +65,8 @@ pub struct Memory {
     parent: ObjectId,
     /// The parent was there before the rule started, so its children may be there too, unmarked.
     is_resumed: bool,
-    /// The children that were ours in the last pass. Sorted.
-    owned: Box<[ObjectId]>,
+    /// The children that were ours in the last pass, with their names. Sorted.
+    owned: Box<[(Destination, ObjectId)]>,
     /// The objects without an owner that were seen while the parent in their seal was alive. Sorted.
     seen_with_parent: Box<[ObjectId]>,
     /// The names that had to be looked up in the last pass. They are looked up before any create. Sorted.
@@ -119,6 +119,10 @@ impl Repeat {
     }
 }
 
+fn identify(object: &Object) -> (Destination, ObjectId) {
+    (Destination::child(&object.key()), ObjectId::of(object))
+}
+
 fn sorted<T: Ord>(items: impl Iterator<Item = T>) -> Box<[T]> {
     let mut items: Box<[T]> = items.collect();
     items.sort_unstable();
@@ -151,7 +155,7 @@ impl Memory {
 
     /// A pass that reached no child leaves what is known as it is.
     pub fn end<'a>(&mut self, owned: impl Iterator<Item = &'a Object>) {
-        let owned = sorted(owned.map(ObjectId::of));
+        let owned = sorted(owned.map(identify));
         if owned.is_empty() && self.looking_up.is_empty() {
             return;
         }
@@ -166,7 +170,11 @@ impl Memory {
     }
 
     pub fn owned(&self, object: &Object) -> bool {
-        self.owned.binary_search(&ObjectId::of(object)).is_ok()
+        self.owned.binary_search(&identify(object)).is_ok()
+    }
+
+    pub(super) fn had_child_at(&self, name: Destination) -> bool {
+        self.owned.binary_search_by_key(&name, |(name, _)| *name).is_ok()
     }
 
     pub fn set_seen_with_parent<'a>(&mut self, objects: impl Iterator<Item = &'a Object>) {

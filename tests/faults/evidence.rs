@@ -89,3 +89,22 @@ children:
     t.patch("Widget", "plain", "spec: {scaled: true}");
     t.wait("Secret", "plain");
 }
+
+#[test]
+fn a_child_that_went_with_its_parent_is_not_made_again_while_that_news_is_late() {
+    let t = PLANE.test();
+    let dir = directory("children: {a: {apiVersion: v1, kind: ConfigMap, inline: '{}'}}");
+    let proxy = Proxy::start(&t);
+    proxy.set(|call| {
+        let is_of_parents = call.is_watch() && call.path.ends_with("/widgets");
+        if is_of_parents { Fault::Stall } else { Fault::None }
+    });
+    t.create(widget("w", "{}"));
+    let _operator = proxy.spawn(&["--dir", dir.path()]).running();
+    t.wait("ConfigMap", "w");
+    t.settle();
+    t.delete("Widget", "w");
+    t.wait_gone("ConfigMap", "w");
+    t.settle();
+    assert_eq!(proxy.calls(|call| call.created()).len(), 1);
+}
