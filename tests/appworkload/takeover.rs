@@ -214,14 +214,18 @@ fn a_workload_that_was_already_terminating_is_finished() {
     wait_pods(&t, "older", 1);
     let unrelated = with(workload, "{metadata: {name: other}, spec: {GUID: other, instances: 0}}");
     t.create_as(MANAGER, original::set_of_today(&unrelated, "unrelated"));
-    let held = ["older-0".to_owned(), format!("{}-1", name(&set))];
+    let held = [
+        "older-0".to_owned(),
+        format!("{}-0", name(&set)),
+        format!("{}-1", name(&set)),
+    ];
     for pod in &held {
         t.patch("Pod", pod, HOLD);
     }
     t.delete(WORKLOAD, "bound");
 
     let _operator = Current.run(&t);
-    for (pod, running) in held.iter().zip([3, 1]) {
+    for (pod, running) in held.iter().zip([3, 2, 1]) {
         t.wait_until("Pod", pod, is_terminating);
         let message = format!("{running} instances still running");
         t.wait_condition(
