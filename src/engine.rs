@@ -80,6 +80,8 @@ pub struct Engine {
     pub workers: usize,
     /// How long a watch may be silent before it is opened again.
     pub watch_patience: Duration,
+    /// How often the Event of a lasting problem is sent again.
+    pub event_renewal: Duration,
     pub fetcher: Arc<Fetcher>,
     pub metrics: Arc<Metrics>,
     pub observer: Option<Observer>,

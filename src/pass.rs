@@ -67,7 +67,8 @@ async fn serve(pass: &mut Pass<'_>) -> Result<(), Halt> {
         return pass.skip(Skip::RuleRemoved);
     }
     if is_paused(pass.parent()) {
-        return pass.skip(Skip::Paused);
+        pass.skip(Skip::Paused)?;
+        return conclude::say_paused(pass).await;
     }
     inputs::ask_served(pass).await;
     // Most parents that fail `when` can be left alone without a look at their inputs.

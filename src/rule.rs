@@ -151,6 +151,7 @@ pub struct Child {
     /// Positions of earlier children.
     pub after: Vec<usize>,
     pub ready: Option<PieceId>,
+    pub failed: Option<PieceId>,
     pub policy: Policy,
     /// Whether `keep` is written. Only this tells `keep: never` from its absence.
     pub states_keep: bool,

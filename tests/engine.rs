@@ -15,6 +15,8 @@ mod deletion;
 mod drift;
 #[path = "engine/endings.rs"]
 mod endings;
+#[path = "engine/health.rs"]
+mod health;
 #[path = "engine/inputs.rs"]
 mod inputs;
 #[path = "engine/keeping.rs"]

@@ -158,10 +158,10 @@ impl Findings {
         for (object, kept) in &report.kept {
             eprintln!("note: {}", one_line(&format!("{object} would be kept because {kept}")));
         }
-        for problem in &report.problems {
+        for problem in report.faults() {
             eprintln!("error: {key}: {}", one_line(&problem.to_string()));
         }
-        self.problems += report.problems.len();
+        self.problems += report.faults().count();
         Ok(())
     }
 }

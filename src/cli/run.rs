@@ -100,6 +100,9 @@ pub struct EngineArgs {
     /// How long a watch may be silent before it is opened again
     #[arg(long, value_name = "DURATION", default_value = "100s", value_parser = duration::parse)]
     watch_timeout: Duration,
+    /// How often the Event of a lasting problem is sent again; keep it below the cluster's event TTL
+    #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = duration::parse)]
+    event_renewal: Duration,
 }
 
 impl EngineArgs {
@@ -124,6 +127,7 @@ impl EngineArgs {
             restore_wait: self.restore_wait,
             installs_crds: false,
             workers: self.workers.into(),
+            event_renewal: self.event_renewal.max(Duration::from_secs(1)),
             watch_patience: self.watch_timeout.max(Duration::from_secs(1)),
             fetcher: Arc::new(Fetcher::new(self.connect_to, self.only_connect_to || is_local)),
             metrics,

@@ -7,6 +7,7 @@ mod connections;
 mod discovery;
 mod fence;
 mod pages;
+mod warnings;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -41,6 +42,7 @@ pub struct Api {
     connections: Arc<Connections>,
     discovered: Arc<Mutex<HashMap<Kind, Answer>>>,
     fence: Option<Fence>,
+    warnings: Arc<warnings::Warnings>,
 }
 
 /// The path of a collection or of one object. Empty parts are left out.
@@ -121,6 +123,7 @@ impl Api {
             connections: Arc::new(connections),
             discovered: Arc::default(),
             fence: None,
+            warnings: Arc::default(),
         }
     }
 
@@ -158,6 +161,7 @@ impl Api {
             Some(fence) if is_write => fence.guard(exchange).await?,
             _ => exchange.await?,
         };
+        self.warnings.log(url, response.headers());
         let status = response.status();
         let reply = Reply {
             body: response.into_body(),

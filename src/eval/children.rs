@@ -329,6 +329,10 @@ impl<'r> Eval<'r> {
             self.faults
                 .report(Problem::new(reason, &worst.verdict.message).of_child(&child.id));
         }
+        if let Some(stalled) = outcome.instances.iter().find(|instance| instance.verdict.is_stalled) {
+            let problem = Problem::new(Reason::Stalled, &stalled.verdict.message);
+            self.faults.report(problem.of_child(&child.id));
+        }
         self.children.outcomes.push(outcome);
 
         let summary = |outcome: &Outcome<'_>| {

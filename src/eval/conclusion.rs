@@ -4,7 +4,7 @@ use serde_json::Value as Json;
 
 use super::{Eval, status, view};
 use crate::{
-    object::Object,
+    object::{Object, marks::PAUSED},
     plan::{
         problem::Reason,
         status::{Condition, Field, Wanted},
@@ -57,6 +57,22 @@ impl Eval<'_> {
         wanted
     }
 
+    /// All that is written to a paused parent.
+    pub fn paused_status(&self) -> Wanted {
+        let mut wanted = Wanted::default();
+        // `when` is not evaluated, so only an earlier condition shows that such a parent is this rule's.
+        let is_ours = self.rule.when.is_none() || self.parent.condition("Ready").is_some();
+        if self.rule.has_automatic_ready && is_ours {
+            wanted.conditions.push(Condition {
+                kind: "Ready".to_owned(),
+                status: "Unknown",
+                reason: "Paused".to_owned(),
+                message: format!("it is paused by its annotation {PAUSED}"),
+            });
+        }
+        wanted
+    }
+
     /// A hand-written CRD may have no room for the field.
     fn adds_observed_generation(&self) -> bool {
         let rule = self.rule;
@@ -73,6 +89,9 @@ impl Eval<'_> {
         };
         if let Some(problem) = self.faults.shown_problem() {
             return ready("False", &problem.reason.to_string(), problem.to_string());
+        }
+        if let Some(stall) = self.faults.problems.first() {
+            return ready("False", &Reason::Failed.to_string(), stall.to_string());
         }
         let mut worst = self
             .outcomes()

@@ -135,9 +135,19 @@ impl<'r> Item<'r> {
     }
 
     pub fn readiness(&self, live: &Object, resource: &Resource, faults: &mut Faults) -> Verdict {
+        if let Some(test) = self.child.failed {
+            match self.scope_with(Some(live)).is_true(test) {
+                Ok(true) => return Verdict::new(State::Failed, "its `failed` test is true"),
+                Ok(false) => {}
+                Err(error) => return faults.verdict(error),
+            }
+        }
         let Some(test) = self.child.ready else {
-            let (state, message) = ready::by_kind(live, resource);
-            return Verdict::new(state, faults.clean(&message));
+            let mut verdict = ready::by_kind(live, resource, &self.child.policy);
+            verdict.message = faults.clean(&verdict.message);
+            // A rule that says what failure is has the last word on it.
+            verdict.is_stalled &= self.child.failed.is_none();
+            return verdict;
         };
         match self.scope_with(Some(live)).is_true(test) {
             Ok(true) => Verdict::new(State::Ready, ""),

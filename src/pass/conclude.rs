@@ -46,6 +46,16 @@ pub async fn run(pass: &mut Pass<'_>) -> Result<(), Halt> {
     Ok(())
 }
 
+pub async fn say_paused(pass: &mut Pass<'_>) -> Result<(), Halt> {
+    if !pass.job.options.leaves_status {
+        let wanted = pass.eval.paused_status();
+        pass.writer
+            .write_status(&wanted, || world(&pass.eval, pass.reads.version()))
+            .await?;
+    }
+    Ok(())
+}
+
 async fn patch_all(pass: &mut Pass<'_>, patch: &Patch) -> Result<(), Halt> {
     let targets = match patch.input {
         None => vec![pass.parent().clone()],

@@ -7,7 +7,13 @@ use jiff::Timestamp;
 use crate::{
     cluster::ApiError,
     object::{Key, Object},
-    plan::{State, deletion::Kept, leftovers::Orphan, outcome::Outcome, problem::Problem},
+    plan::{
+        State,
+        deletion::Kept,
+        leftovers::Orphan,
+        outcome::Outcome,
+        problem::{Problem, Reason},
+    },
     sync::Written,
 };
 
@@ -125,6 +131,11 @@ impl ChildReport {
 
 impl Report {
     pub const SUMMARIES: [&str; 5] = ["ready", "progressing", "error", "deleting", "skipped"];
+
+    /// The problems of the rule and its writes, without the children that are stalled.
+    pub fn faults(&self) -> impl Iterator<Item = &Problem> {
+        self.problems.iter().filter(|problem| problem.reason != Reason::Stalled)
+    }
 
     /// One word for the parent as a whole.
     pub fn summary(&self) -> &'static str {

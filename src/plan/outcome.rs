@@ -17,6 +17,8 @@ pub struct Target<'r> {
 pub struct Verdict {
     pub state: State,
     pub message: String,
+    /// It is pending, and will not become ready by itself.
+    pub is_stalled: bool,
 }
 
 impl Verdict {
@@ -24,6 +26,14 @@ impl Verdict {
         Self {
             state,
             message: message.into(),
+            is_stalled: false,
+        }
+    }
+
+    pub fn stalled(cause: impl Into<String>) -> Self {
+        Self {
+            is_stalled: true,
+            ..Self::new(State::Pending, cause)
         }
     }
 }
@@ -89,7 +99,9 @@ impl Outcome<'_> {
     }
 
     pub fn worst(&self) -> Option<&Instance> {
-        self.instances.iter().min_by_key(|instance| instance.state())
+        self.instances
+            .iter()
+            .min_by_key(|instance| (instance.state(), !instance.verdict.is_stalled))
     }
 
     pub fn knows_all_names(&self) -> bool {

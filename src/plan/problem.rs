@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde::Deserialize;
+
 use super::State;
 
 /// It holds no Secret data.
@@ -13,7 +15,7 @@ pub struct Problem {
 }
 
 /// The name of each is the reason of its Event.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Deserialize)]
 pub enum Reason {
     Invalid,
     Failed,
@@ -26,6 +28,8 @@ pub enum Reason {
     StatusDropped,
     ParentFailed,
     CleanupGivenUp,
+    /// A child will not become ready by itself.
+    Stalled,
 }
 
 impl Problem {
@@ -56,9 +60,14 @@ impl Reason {
         }
     }
 
-    /// Whether templates see it as `problem`.
+    /// Whether the reason of a Ready condition is one of these.
+    pub fn is_named(reason: &str) -> bool {
+        serde_json::from_value::<Self>(reason.into()).is_ok()
+    }
+
+    /// Whether templates see it as `problem`. To them a stalled child is pending, which released rules rely on.
     pub fn reaches_templates(self) -> bool {
-        matches!(self, Self::Invalid | Self::Failed | Self::Conflict)
+        self != Self::Stalled
     }
 }
 

@@ -53,6 +53,7 @@ impl Compiler<'_> {
             create_when: self.optional_expr(child.create_when.as_ref(), &at("createWhen")),
             after,
             ready: self.optional_expr(child.ready.as_ref(), &at("ready")),
+            failed: self.optional_expr(child.failed.as_ref(), &at("failed")),
             policy: self.policy(id, child),
             states_keep: child.keep.is_some(),
             generate,

@@ -175,6 +175,8 @@ pub struct Child {
     pub after: Vec<String>,
     /// Expression over `live`. By default: rolled out, complete or `Ready`, as suits the kind.
     pub ready: Option<Expr>,
+    /// Expression over `live`. While it is true the child is `failed`, whatever `ready` says.
+    pub failed: Option<Expr>,
     /// What to do when the render changes.
     pub update: Option<Update>,
     /// JSONPaths that are kept up to date in place under `recreate` and `never`.

@@ -224,7 +224,7 @@ impl<'a> Checker<'a> {
         self.check(child.each, moment, &[]);
         self.check(pieces([&child.name, &child.namespace]), moment, &["item"]);
         let generators = child.generate.iter().flat_map(|generate| generate.arguments.pieces());
-        let tests = [child.when, child.create_when, child.ready, child.adopt]
+        let tests = [child.when, child.create_when, child.ready, child.failed, child.adopt]
             .into_iter()
             .flatten();
         self.check(generators.chain(tests), moment, &["item", "live"]);

@@ -21,7 +21,7 @@ pub struct Findings {
 
 impl Findings {
     fn of(report: &Report) -> Self {
-        let problems: Vec<String> = report.problems.iter().map(ToString::to_string).collect();
+        let problems: Vec<String> = report.faults().map(ToString::to_string).collect();
         let mut remarks = problems.clone();
         for child in &report.children {
             if matches!(child.state, State::Waiting | State::Pending) {

@@ -3,7 +3,10 @@
 use jiff::Timestamp;
 use serde_json::{Value as Json, json};
 
-use crate::object::{Object, json};
+use crate::{
+    object::{Object, json},
+    plan::ready::is_route,
+};
 
 pub fn status(object: &Object, now: Timestamp) -> Json {
     let kind = object.kind();
@@ -30,6 +33,10 @@ pub fn status(object: &Object, now: Timestamp) -> Json {
             "conditions": conditions(&["SuccessCriteriaMet", "Complete"]),
         }),
         ("", "Pod") => json!({"phase": "Running", "conditions": conditions(&["PodScheduled", "Ready"])}),
+        _ if is_route(&kind) => {
+            let accepted = |gateway: &Json| json!({"parentRef": gateway, "controllerName": "operule.dev/test", "conditions": conditions(&["Accepted"])});
+            json!({"parents": json::items(&object["spec"]["parentRefs"]).iter().map(accepted).collect::<Json>()})
+        }
         _ => json!({"observedGeneration": generation, "conditions": conditions(&["Ready"])}),
     }
 }

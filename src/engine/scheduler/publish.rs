@@ -1,6 +1,9 @@
-//! Says what a pass did and found, in the log, in Events and in metrics. What lasts is said once.
+//! Says what a pass did and found, in the log, in Events and in metrics. What lasts is logged once.
 
-use std::collections::{BTreeMap, HashSet};
+use std::{
+    collections::{BTreeMap, HashSet},
+    time::{Duration, Instant},
+};
 
 use super::work::Finished;
 use crate::{
@@ -24,10 +27,19 @@ const REMEMBERED_PROBLEMS: usize = 16;
 #[derive(Default)]
 pub struct Published {
     problems: Vec<u64>,
+    /// When the Events of its problems are due to be sent again, as they expire.
+    renew_at: Option<Instant>,
     /// The kept objects and orphans, each with its reason.
     kept: Box<[u64]>,
     orphans: usize,
     summary: Option<&'static str>,
+}
+
+impl Published {
+    /// How long until the parent needs a pass for the sake of its Events.
+    pub fn until_renewal(&self) -> Option<Duration> {
+        self.renew_at.map(|time| time.saturating_duration_since(Instant::now()))
+    }
 }
 
 pub struct Publisher<'a> {
@@ -63,6 +75,8 @@ impl<'a> Publisher<'a> {
             tracing::trace!(rule = %task.rule, parent = %task, inputs = ?report.read, "pass ended");
             self.record_deletions(task, &Subject::of(&report.parent), &report.writes);
             self.publish_problems(task, report, published);
+        } else {
+            published.renew_at = None;
         }
         if let Some(uid) = &reconciled.leftovers.parent_uid {
             let (namespace, name) = task.namespace_and_name();
@@ -109,10 +123,19 @@ impl<'a> Publisher<'a> {
         if is_at_rest {
             published.problems.clear();
         }
+        let now = Instant::now();
+        let is_due = published.renew_at.is_some_and(|time| time <= now);
+        if report.problems.is_empty() {
+            published.renew_at = None;
+        } else if is_due || published.renew_at.is_none() {
+            published.renew_at = now.checked_add(self.engine.event_renewal);
+        }
         for problem in &report.problems {
             let is_new = !said.contains(&fingerprint(problem));
             if is_new {
                 tracing::warn!(rule = %task.rule, parent = %task, reason = %problem.reason, cause = ?problem.to_string(), "problem");
+            }
+            if is_new || is_due {
                 self.events.warn(&task.rule, &Subject::of(&report.parent), problem);
             }
             if is_new || is_at_rest {

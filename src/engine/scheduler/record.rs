@@ -61,6 +61,7 @@ impl Record {
         if let Some(time) = next.wake_at {
             delays.push(Duration::try_from(time.duration_since(now)).unwrap_or_default());
         }
+        delays.extend(self.published.until_renewal());
         delays.into_iter().min()
     }
 }

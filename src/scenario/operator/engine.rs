@@ -104,6 +104,7 @@ impl RealEngine {
             // So that a scenario goes the same way each time.
             workers: 1,
             watch_patience: WATCH_PATIENCE,
+            event_renewal: Duration::MAX,
             fetcher: Arc::new(Fetcher::new(Vec::new(), true)),
             metrics,
             observer: None,
