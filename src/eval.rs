@@ -35,6 +35,7 @@ use crate::{
     plan::{
         State,
         problem::{Problem, Reason},
+        rollout::Shield,
     },
     rule::Rule,
     template::{Error, Scope, from_json, from_shared},
@@ -47,6 +48,8 @@ pub struct Eval<'r> {
     inputs: Inputs,
     children: Children<'r>,
     pub faults: Faults,
+    /// During a rollout.
+    pub shield: Option<&'r Shield>,
 }
 
 impl<'r> Eval<'r> {
@@ -67,6 +70,7 @@ impl<'r> Eval<'r> {
             inputs,
             children,
             faults,
+            shield: None,
         };
         eval.show_parent(parent);
         eval

@@ -16,6 +16,8 @@ mod prune;
 mod reads;
 mod report;
 mod settle;
+mod staged;
+mod staging;
 mod state;
 mod teardown;
 mod unlisted;
@@ -26,6 +28,7 @@ pub use self::{
     job::{Job, Mode, Options},
     report::{ChildReport, Leftovers, Next, Reconciled, Report, Skip},
     settle::settle,
+    staging::Staging,
 };
 use crate::{
     eval::Phase,
@@ -36,12 +39,20 @@ use crate::{
 
 /// Sees to the parent at `key`, if there is one, and to what an earlier parent of that name left behind.
 pub async fn reconcile(job: Job<'_>, key: &Key, parent: Option<Object>, memory: &mut Memory) -> Reconciled {
+    match &job.options.staging {
+        Some(staging) => staged::reconcile(job, staging, key, parent, memory).await,
+        None => reconcile_as(job, key, parent, memory).await,
+    }
+}
+
+/// The same, once the job's rule is the parent's revision.
+async fn reconcile_as(job: Job<'_>, key: &Key, parent: Option<Object>, memory: &mut Memory) -> Reconciled {
     let report = match parent {
         Some(parent) => Some(run(job, parent, memory).await),
         None => None,
     };
     let leftovers = leftovers::sweep(job, key, report.as_ref(), memory).await;
-    Reconciled { report, leftovers }
+    Reconciled { report, leftovers, standing: None }
 }
 
 async fn run(job: Job<'_>, parent: Object, memory: &mut Memory) -> Report {
@@ -65,6 +76,9 @@ async fn serve(pass: &mut Pass<'_>) -> Result<(), Halt> {
     if pass.job.options.mode == Mode::Retired {
         pass.writer.memory.disown();
         return pass.skip(Skip::RuleRemoved);
+    }
+    if pass.job.options.mode == Mode::Unserved {
+        return pass.skip(Skip::RevisionMissing);
     }
     if is_paused(pass.parent()) {
         pass.skip(Skip::Paused)?;

@@ -23,6 +23,7 @@ pub mod prune;
 pub mod ready;
 pub mod redact;
 pub mod restore;
+pub mod rollout;
 pub mod status;
 pub mod teardown;
 pub mod versions;

@@ -6,7 +6,9 @@ pub mod format;
 mod inputs;
 mod names;
 mod neighbours;
+mod older;
 mod params;
+mod rollout;
 pub mod shape;
 #[cfg(test)]
 mod tests;
@@ -22,6 +24,7 @@ use serde_json::Value as Json;
 
 pub use self::{
     compile::{Context, compile, definition_of, history_of},
+    older::Lens,
     params::Setting,
 };
 use crate::{
@@ -49,6 +52,8 @@ pub struct Rule {
     pub schemas: BTreeMap<Kind, Json>,
     /// For those of these kinds that have old or removed fields.
     pub histories: BTreeMap<Kind, Arc<History>>,
+    /// For the kinds whose CRDs are those of a newer revision.
+    pub lenses: BTreeMap<Kind, Lens>,
     /// The children of other rules to which one of its own could have moved.
     pub heirs: Vec<Heir>,
     pub when: Option<PieceId>,
@@ -65,6 +70,7 @@ pub struct Rule {
     /// The finalizer, if the rule names one.
     pub finalizer: Option<String>,
     pub rbac: Vec<Json>,
+    pub rollout: Option<Arc<crate::plan::rollout::Policy>>,
     pub reads: Reads,
     /// The fields that its templates read from objects, for `check` to hold against their schemas.
     pub fields_read: Vec<FieldRead>,

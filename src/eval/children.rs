@@ -222,12 +222,12 @@ impl<'r> Eval<'r> {
         {
             return Ok(None);
         }
-        Ok(Some(Ok(Item::new(self.rule, child, key, scope))))
+        Ok(Some(Ok(Item::new(self, child, key, scope))))
     }
 
     /// The object at `key`, as one of the child's, with no `item`.
     pub fn item_at(&self, child: &'r Child, key: Key) -> Item<'r> {
-        Item::new(self.rule, child, key, self.scope.clone())
+        Item::new(self, child, key, self.scope.clone())
     }
 
     /// What the child waits for, if anything.

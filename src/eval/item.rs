@@ -16,9 +16,10 @@ use crate::{
     },
     plan::{
         State,
-        desire::{Desired, Fault},
+        desire::{self, Desired, Fault},
         outcome::{Outcome, Target, Verdict},
         ready,
+        rollout::Shield,
     },
     rule::{Child, Rule},
     template::{Error, Scope, from_json},
@@ -28,12 +29,13 @@ pub struct Item<'r> {
     pub target: Target<'r>,
     pub child: &'r Child,
     rule: &'r Rule,
+    shield: Option<&'r Shield>,
     /// With its `item`, if the child has `each`.
     scope: Scope,
 }
 
 impl<'r> Item<'r> {
-    pub(super) fn new(rule: &'r Rule, child: &'r Child, key: Key, scope: Scope) -> Self {
+    pub(super) fn new(eval: &Eval<'r>, child: &'r Child, key: Key, scope: Scope) -> Self {
         let target = Target {
             child: &child.id,
             kind: &child.kind,
@@ -43,7 +45,8 @@ impl<'r> Item<'r> {
         Self {
             target,
             child,
-            rule,
+            rule: eval.rule,
+            shield: eval.shield,
             scope,
         }
     }
@@ -110,15 +113,24 @@ impl<'r> Item<'r> {
             faults.notice_text(&value.text);
         }
         let scope = self.body_scope(live, values);
-        let body = match self.child.body {
+        let mut body = match self.child.body {
             Some(piece) => scope.json(piece)?.unwrap_or(Json::Null),
             None => json!({}),
         };
         let Target { kind, key, policy, .. } = &self.target;
+        let moved = self.shield.filter(|shield| shield.is_moved).zip(live);
+        if let Some((_, live)) = moved {
+            desire::leave_generated_keys(&mut body, live);
+        }
         let desired = Desired::new(policy, kind, key, body, values.as_slice());
         let mut desired = desired.map_err(|fault| self.locate(fault, &scope))?;
-        if let Some(live) = live.filter(|_| policy.generates) {
+        if let Some(live) = live.filter(|_| policy.generates || self.shield.is_some()) {
             desired.keep_former_values(live);
+        }
+        if let Some((shield, live)) = moved
+            && shield.generating_children.contains(&self.child.id)
+        {
+            desired.keep_unmarked_values(live);
         }
         if kind.is_secret() {
             faults.notice(&Object::new(desired.body.clone()));
@@ -135,6 +147,10 @@ impl<'r> Item<'r> {
     }
 
     pub fn readiness(&self, live: &Object, resource: &Resource, faults: &mut Faults) -> Verdict {
+        // A rule's own tests may not ask which spec a status is about.
+        if self.shield.is_some_and(|shield| shield.is_moved) && ready::has_stale_status(live) {
+            return Verdict::new(State::Pending, "its controller has yet to see the change");
+        }
         if let Some(test) = self.child.failed {
             match self.scope_with(Some(live)).is_true(test) {
                 Ok(true) => return Verdict::new(State::Failed, "its `failed` test is true"),

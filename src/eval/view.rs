@@ -2,12 +2,14 @@
 //!
 //! The API server adds a schema's defaults as an object is read, with no new version, and only once it has that CRD. A
 //! rule must never see an object without the defaults that it was written for, so they are applied here as well.
-//! Renamed fields appear under their new names alone, and removed ones not at all.
+//! Renamed fields appear under their new names alone, and removed ones not at all. During a rollout, an older revision
+//! sees none of what the newer CRD has changed.
 
 use serde_json::Value as Json;
 
 use crate::{
     object::{Kind, Object, json, marks::ORIGINAL},
+    plan::rollout,
     rule::Rule,
     schema,
     template::{Value, from_json, from_shared},
@@ -22,22 +24,42 @@ pub fn show(rule: &Rule, object: Option<&Object>) -> Value {
     let lacking = schema
         .map(|(_, schema)| schema)
         .filter(|schema| lacks_defaults(object, schema));
-    if history.is_none() && lacking.is_none() && object.annotation(ORIGINAL).is_none() {
+    let lens = rule.lenses.iter().find(|(kind, _)| is_its(kind));
+    let has_notes = json::entries(&object["metadata"]["annotations"]).any(|(name, _)| is_note(name));
+    if history.is_none() && lacking.is_none() && lens.is_none() && !has_notes {
         return from_shared(object.shared());
     }
     let mut shown = object.to_json();
+    if let Some((_, lens)) = lens {
+        shown["apiVersion"] = lens.api_version.as_str().into();
+        for rewind in &lens.rewinds {
+            rewind.apply(&mut shown);
+        }
+    }
     if let Some((_, history)) = history {
         history.update(&mut shown);
-    } else if let Some(schema) = lacking {
+    } else if let Some((_, schema)) = schema {
         schema::apply_defaults(&mut shown, schema);
     }
-    // A rule that passes annotations on must not render differently for this one.
-    if json::remove(&mut shown, &["metadata", "annotations", ORIGINAL]).is_some()
-        && json::is_empty(&shown["metadata"]["annotations"])
-    {
-        json::remove(&mut shown, &["metadata", "annotations"]);
+    if has_notes {
+        remove_notes(&mut shown);
     }
     from_json(shown)
+}
+
+/// A rule that passes annotations on must not render differently for these.
+fn is_note(annotation: &str) -> bool {
+    annotation == ORIGINAL || rollout::is_mark(annotation)
+}
+
+fn remove_notes(object: &mut Json) {
+    let path = ["metadata", "annotations"];
+    if let Some(Json::Object(mut annotations)) = json::remove(object, &path) {
+        annotations.retain(|name, _| !is_note(name));
+        if !annotations.is_empty() {
+            *json::slot(object, &path) = annotations.into();
+        }
+    }
 }
 
 /// Spares a copy of the object in the usual case, in which the API server has done the work.

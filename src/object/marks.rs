@@ -28,6 +28,9 @@ pub const ORPHANING: &str = "operule.dev/orphaning";
 /// On a parent whose children hold data: its namespace, name and UID. A restore keeps the note and changes the UID.
 pub const ORIGINAL: &str = "operule.dev/original";
 
+/// On each Secret that stores a revision; its value is the version of the format.
+pub const REVISION: &str = "operule.dev/revision";
+
 pub fn is_paused(parent: &Object) -> bool {
     parent.annotation(PAUSED) == Some("true")
 }

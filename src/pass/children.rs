@@ -1,7 +1,7 @@
 //! One child's turn: each of its objects is brought up to date, and ends in a state.
 
 use super::{
-    Pass,
+    Mode, Pass,
     delete::{self, Deleter, Removal},
     generators,
     state::without_data,
@@ -73,7 +73,10 @@ pub async fn write_all<'a>(
         Ok(expansion) => expansion,
         Err(waiting) => return waiting,
     };
-    let mut generators = generators::Queue::new(options.generator_seats.as_deref());
+    let mut generators = match options.mode {
+        Mode::Trial => generators::Queue::closed(),
+        _ => generators::Queue::new(options.generator_seats.as_deref()),
+    };
     let mut instances = Vec::new();
     let mut outdated = Vec::new();
     for named in expansion {
@@ -215,6 +218,7 @@ fn not_replaced(kept: &Kept) -> Verdict {
             State::Pending,
             "to be replaced once the reload is older than the prune delay",
         ),
+        Kept::Rollout => Verdict::new(State::Held, format!("not replaced yet, because {kept}")),
         Kept::Keep(_) | Kept::Shelters(_) | Kept::HoldsParent => Verdict::new(
             State::Failed,
             format!("only a new object would do, but this one is kept because {kept}"),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{
-    Pass,
+    Mode, Pass,
     delete::{Deleter, Stopped},
     inputs,
     state::without_data,
@@ -112,6 +112,10 @@ async fn patch_one(pass: &mut Pass<'_>, patch: &Patch, live: &Object) -> Result<
 
 async fn write_status(pass: &mut Pass<'_>) -> Result<(), Halt> {
     let mut wanted = pass.eval.status();
+    // A trial asks only whether the status can be worked out.
+    if pass.job.options.mode == Mode::Trial {
+        return Ok(());
+    }
     if wanted.is_complete && !wanted.fields.contains_key("conditions") {
         wanted.departed_conditions = departed_conditions(pass);
     }

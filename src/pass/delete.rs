@@ -149,6 +149,7 @@ impl<'f> Deleter<'f> {
             is_latest: !self.is_outdated && is_rule_current && pass.job.cluster.is_latest(parent),
             is_valid: pass.blocked.is_none(),
             hidden_field: self.hidden_field.as_ref().and_then(Option::as_deref),
+            is_shielded: pass.eval.shield.is_some_and(|shield| shield.protects(object, parent)),
             not_before,
             now: pass.writer.now,
         };
@@ -158,10 +159,12 @@ impl<'f> Deleter<'f> {
     /// Makes the parent the owner of what the garbage collector must not take along with `owner`.
     async fn hand_over_dependents(&mut self, pass: &mut Pass<'_>, owner: &Object) -> Result<(), Halt> {
         let rule = pass.job.rule;
+        let shield = pass.eval.shield;
         let is_precious = |Sealed { seal, object }: &Sealed| {
             // Its id may be out of date, so any child of its kind may be the one that wants it.
             let mut of_its_kind = rule.children.iter().filter(|child| seal.object.is_of(&child.kind));
             seal.keep.is_some()
+                || shield.is_some_and(|shield| shield.holds_data(object))
                 || policy::kind_holds_data(&object.kind())
                 || of_its_kind.any(|child| child.policy.generates || child.policy.keep.is_some())
         };

@@ -34,6 +34,15 @@ impl<'a> Queue<'a> {
         }
     }
 
+    /// One that runs no generator.
+    pub fn closed() -> Self {
+        static NO_SEATS: Semaphore = Semaphore::const_new(0);
+        Self {
+            seats: Some(&NO_SEATS),
+            has_given_up: true,
+        }
+    }
+
     pub async fn run(&mut self, orders: Vec<Order>, now: Timestamp, next: &mut Next) -> Result<Values, Error> {
         let mut values = Values::default();
         if orders.is_empty() {

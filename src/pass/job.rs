@@ -6,11 +6,12 @@ use jiff::Timestamp;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
+use super::staging::Staging;
 use crate::{
     cluster::Cluster,
     eval::Gate,
     object::marks::Seal,
-    plan::conditions,
+    plan::{conditions, rollout::Shield},
     rule::{Rule, default_finalizer},
 };
 
@@ -27,6 +28,10 @@ pub enum Mode {
     Normal,
     /// The rule was removed, and only sees its terminating parents off.
     Retired,
+    /// The parent's revision cannot be read, so it is left as it is unless it is being deleted.
+    Unserved,
+    /// Only to see what this revision would do.
+    Trial,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -56,6 +61,10 @@ pub struct Options {
     pub restore_wait: Duration,
     /// How many passes may wait for a generator at once; any number if `None`.
     pub generator_seats: Option<Arc<Semaphore>>,
+    /// Until a rollout is complete. The job's rule is then its target.
+    pub staging: Option<Arc<Staging>>,
+    /// Is worked out from `staging` for each pass.
+    pub shield: Option<Shield>,
 }
 
 impl Job<'_> {

@@ -13,14 +13,18 @@ use crate::{
         leftovers::Orphan,
         outcome::Outcome,
         problem::{Problem, Reason},
+        rollout::Standing,
     },
     sync::Written,
 };
 
+#[derive(Default)]
 pub struct Reconciled {
     /// `None` if the parent is gone.
     pub report: Option<Report>,
     pub leftovers: Leftovers,
+    /// During a rollout, unless only the next pass can tell.
+    pub standing: Option<Standing>,
 }
 
 impl Reconciled {
@@ -83,6 +87,7 @@ impl Next {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Skip {
     RuleRemoved,
+    RevisionMissing,
     Paused,
     FailsWhen,
     Terminating,
@@ -92,6 +97,7 @@ impl fmt::Display for Skip {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::RuleRemoved => "its rule was removed",
+            Self::RevisionMissing => "the stored revision that serves it cannot be read",
             Self::Paused => "it is paused",
             Self::FailsWhen => "it fails the rule's `when`",
             Self::Terminating => "it is being deleted",
@@ -135,6 +141,20 @@ impl Report {
     /// The problems of the rule and its writes, without the children that are stalled.
     pub fn faults(&self) -> impl Iterator<Item = &Problem> {
         self.problems.iter().filter(|problem| problem.reason != Reason::Stalled)
+    }
+
+    /// Why the parent is not ready.
+    pub fn cause(&self) -> Option<String> {
+        if let Some(problem) = self.problems.first() {
+            return Some(problem.to_string());
+        }
+        if let Some(skip) = self.skipped {
+            return Some(skip.to_string());
+        }
+        let unready = self.children.iter().filter(|child| !child.state.is_done());
+        // The others may only be waiting for that one.
+        let child = unready.min_by_key(|child| child.state != State::Pending)?;
+        Some(format!("{}: {}", child.id, child.message))
     }
 
     /// One word for the parent as a whole.

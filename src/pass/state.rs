@@ -69,7 +69,8 @@ impl<'a> Pass<'a> {
             .filter(|sealed| job.is_heir_to(&sealed.seal))
             .cloned()
             .collect();
-        let eval = Eval::new(job.rule, &parent, existing, now);
+        let mut eval = Eval::new(job.rule, &parent, existing, now);
+        eval.shield = job.options.shield.as_ref();
 
         let restore_wait = job.options.restore_wait;
         let rule = &job.rule.name;

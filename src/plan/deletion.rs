@@ -47,6 +47,8 @@ pub struct Evidence<'a> {
     pub is_valid: bool,
     /// A field that it sets and the rule knows, but that the cluster's CRD has dropped.
     pub hidden_field: Option<&'a str>,
+    /// Another revision of a rollout would keep the object.
+    pub is_shielded: bool,
     /// The end of the prune delay.
     pub not_before: Timestamp,
     pub now: Timestamp,
@@ -80,6 +82,8 @@ pub enum Case<'a> {
         keep: Option<Keep>,
         is_named: bool,
     },
+    /// The object stores a revision that its rule's record no longer lists.
+    OldRevision,
 }
 
 /// The kept objects of one parent, by the namespace that each would go with.
@@ -166,6 +170,8 @@ pub fn decide(object: &Object, case: Case<'_>, sheltered: &Sheltered) -> Result<
             }
             (Cause::Requested, Propagation::Background)
         }
+        Case::OldRevision if object.label(marks::REVISION).is_none() => return Err(Kept::NoEvidence),
+        Case::OldRevision => (Cause::OldRevision, Propagation::Background),
     };
     Ok(Deletion {
         object: object.clone(),
@@ -196,6 +202,9 @@ fn trust(evidence: &Evidence<'_>) -> Result<(), Kept> {
     }
     if let Some(field) = evidence.hidden_field {
         return Err(Kept::HiddenField(field.to_owned()));
+    }
+    if evidence.is_shielded {
+        return Err(Kept::Rollout);
     }
     if evidence.now < evidence.not_before {
         return Err(Kept::PruneDelay(evidence.not_before));

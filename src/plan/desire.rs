@@ -71,11 +71,22 @@ impl Desired {
 
     /// Keeps the values in `live` that a generator once made and that the rule no longer asks for, as after a typo.
     pub fn keep_former_values(&mut self, live: &Object) {
+        self.keep_values(live, |desired, key| desired.was_generated(key, live));
+    }
+
+    /// The same where `live` does not say which keys those are, and a generator has left the rule: all of ours stay.
+    pub fn keep_unmarked_values(&mut self, live: &Object) {
+        if live.annotation(marks::GENERATED).is_none() && (self.has_new_values || self.generated.is_empty()) {
+            self.keep_values(live, |_, key| is_our_key(key, live));
+        }
+    }
+
+    fn keep_values(&mut self, live: &Object, was_generated: impl Fn(&Self, &str) -> bool) {
         let is_former = |key: &String| {
             let is_rendered = self.body["data"].get(key).is_some() || self.body["binaryData"].get(key).is_some();
             !is_rendered
                 && !self.generated.iter().any(|(generated, _)| generated == key)
-                && self.was_generated(key, live)
+                && was_generated(self, key)
         };
         let former = json::entries(&live["data"]).filter(|(key, _)| is_former(key));
         let former: Vec<_> = former.map(|(key, value)| (key.clone(), value.clone())).collect();
@@ -87,9 +98,7 @@ impl Desired {
             return keys.split(',').any(|generated| generated == key);
         }
         // Release 0.1 noted no keys. While the render is the same, a key of ours that it lacks was generated.
-        let is_ours =
-            || fields::field(&managers::given_set(live), "data").is_some_and(|set| fields::field(set, key).is_some());
-        self.has_new_values && live.annotation(marks::HASH) == Some(&self.hash) && is_ours()
+        self.has_new_values && live.annotation(marks::HASH) == Some(&self.hash) && is_our_key(key, live)
     }
 
     /// Notes in `body` which of its keys are generated.
@@ -110,6 +119,20 @@ impl Desired {
     pub fn put_generated(&self, body: &mut Json) {
         for (key, value) in &self.generated {
             json::slot(body, &["data", key]).clone_from(value);
+        }
+    }
+}
+
+fn is_our_key(key: &str, live: &Object) -> bool {
+    fields::field(&managers::given_set(live), "data").is_some_and(|set| fields::field(set, key).is_some())
+}
+
+/// Takes out of a template's `body` the keys whose values in `live` were generated, so that those are not overwritten.
+pub fn leave_generated_keys(body: &mut Json, live: &Object) {
+    for key in live.annotation(marks::GENERATED).into_iter().flat_map(|keys| keys.split(',')) {
+        if live["data"].get(key).is_some() {
+            json::remove(body, &["data", key]);
+            json::remove(body, &["stringData", key]);
         }
     }
 }

@@ -6,7 +6,7 @@ mod stalls;
 mod tests;
 mod workloads;
 
-pub use self::conditions::is_route;
+pub use self::conditions::{has_stale_status, is_route};
 use super::{State, outcome::Verdict, policy::Policy};
 use crate::{
     object::{Object, Resource, json},

@@ -284,6 +284,7 @@ impl Compiler<'_> {
             crd: self.crd(&written.parent),
             schemas: BTreeMap::new(),
             histories: BTreeMap::new(),
+            lenses: BTreeMap::new(),
             heirs: Vec::new(),
             when: self.optional_expr(written.when.as_ref(), &["when"]),
             params: Arc::new(params),
@@ -301,6 +302,7 @@ impl Compiler<'_> {
             delete_when: self.optional_expr(written.delete_when.as_ref(), &["deleteWhen"]),
             finalizer: None,
             rbac: json::items(&self.document.value["rbac"]).to_vec(),
+            rollout: written.rollout.as_ref().map(|rollout| Arc::new(self.rollout(rollout))),
             reads: Reads::default(),
             fields_read: Vec::new(),
             // Last, because the fields above add their templates to it.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, de};
 use serde_json::{Map, Value as Json};
 
 use crate::{
-    plan::policy::{Foreign, Update},
+    plan::{policy::{Foreign, Update}, rollout::OnFailure},
     schema::ShortSchema,
 };
 
@@ -80,6 +80,50 @@ pub struct Rule {
     /// RBAC rules that `operule manifests` adds to those it derives.
     #[serde(default)]
     pub rbac: Vec<PolicyRule>,
+    /// Moves the parents to a new revision of this rule in stages. Without it, a change reaches all at once.
+    pub rollout: Option<Rollout>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Rollout {
+    /// Which parents go first. The rest follow the last step.
+    #[serde(default)]
+    pub steps: Vec<RolloutStep>,
+    /// How many parents may be moved and not yet ready: a count, or a share. By default `10%`, and at least 1.
+    pub max_unavailable: Option<Amount>,
+    /// How long a moved parent may take to become ready; `10m` by default.
+    pub deadline: Option<String>,
+    /// What to do when a moved parent has an error, or misses the deadline.
+    pub on_failure: Option<OnFailure>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct RolloutStep {
+    /// Moves the parents with these labels.
+    pub selector: Option<Json>,
+    /// Moves parents until this count or share of all is moved.
+    pub up_to: Option<Amount>,
+    /// How long the moved parents must then stay ready, such as `10m`.
+    pub soak: Option<String>,
+    /// Then waits for `operule rollout resume`.
+    #[serde(default)]
+    pub approval: bool,
+}
+
+/// A count such as `3`, or a share such as `25%`.
+#[derive(Deserialize)]
+pub struct Amount(pub Json);
+
+impl JsonSchema for Amount {
+    fn schema_name() -> Cow<'static, str> {
+        "Amount".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": ["integer", "string"]})
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -45,6 +45,17 @@ impl std::str::FromStr for Setting {
 }
 
 impl Setting {
+    /// For a value that already has its parameter's type.
+    pub fn exact(rule: &str, name: &str, value: Json) -> Self {
+        Self {
+            rule: rule.to_owned(),
+            name: name.to_owned(),
+            text: None,
+            value,
+            place: None,
+        }
+    }
+
     /// The settings in a document of the form `{RULE: {NAME: VALUE}}`.
     pub fn read(document: &Document) -> Result<Vec<Self>, Diagnostic> {
         let misshapen = |path: &[&str]| {

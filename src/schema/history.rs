@@ -44,14 +44,18 @@ impl History {
 
     /// Gives `object` the current shape. A renamed field has its own value, else an old name's, else its default.
     pub fn update(&self, object: &mut Value) {
+        self.fill_new_names(object);
+        prune(object, &self.current);
+        apply_defaults(object, &self.current);
+    }
+
+    pub(super) fn fill_new_names(&self, object: &mut Value) {
         for Rename { from, to } in &self.renames {
             let old = json::at(object, &steps(from));
             if !old.is_null() && json::at(object, &steps(to)).is_null() {
                 *json::slot(object, &steps(to)) = old.clone();
             }
         }
-        prune(object, &self.current);
-        apply_defaults(object, &self.current);
     }
 
     pub fn outdated_in(&self, object: &Value) -> Vec<Outdated<'_>> {

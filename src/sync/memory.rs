@@ -10,6 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use crate::{
     backoff::Backoff,
     object::{Key, Object, json::fingerprint},
+    plan::rollout::Grant,
 };
 
 /// The same write this many times in a row is a fight.
@@ -80,6 +81,8 @@ pub struct Memory {
     cleanups: Vec<(String, CleanupClock)>,
     /// The conditions that had left the rule by this time have been removed.
     pub conditions_cleared: Option<Timestamp>,
+    /// The next pass may move the parent to the target of a rollout.
+    pub grant: Option<Grant>,
 }
 
 #[derive(Debug, Clone, Copy)]

@@ -12,7 +12,7 @@ use crate::{
         Object, json,
         marks::{self, MANAGER, ORIGINAL, ORPHANING},
     },
-    plan::{loops, restore, versions},
+    plan::{loops, restore, rollout::Mark, versions},
 };
 
 /// What came of a patch.
@@ -71,6 +71,13 @@ impl Writer<'_> {
         let finalizers: Json = self.parent.finalizers().filter(|given| !is_removed(given)).collect();
         self.merge_into_parent(json!({"metadata": {"finalizers": finalizers}}))
             .await
+    }
+
+    pub async fn mark_as_moved(&mut self, mark: &Mark) -> Result<(), Halt> {
+        if Mark::of(&self.parent, self.rule).as_ref() == Some(mark) {
+            return Ok(());
+        }
+        self.merge_into_parent(mark.patch(self.rule)).await
     }
 
     pub async fn note_orphaning(&mut self) -> Result<(), Halt> {

@@ -18,6 +18,7 @@ pub enum Cause {
     ParentDeleted,
     ParentGone,
     Requested,
+    OldRevision,
     Scripted,
 }
 
@@ -31,6 +32,7 @@ pub enum Kept {
     ParentPaused,
     ParentInvalid,
     HiddenField(String),
+    Rollout,
     PruneDelay(Timestamp),
     JustRestored(Timestamp),
     /// A child of that rule may be this object's new home.
@@ -65,6 +67,7 @@ impl fmt::Display for Cause {
             Self::ParentDeleted => f.write_str("its parent is being deleted"),
             Self::ParentGone => f.write_str("its parent is gone"),
             Self::Requested => f.write_str("it is an orphan, and `--delete` was given"),
+            Self::OldRevision => f.write_str("it stores a revision that is no longer kept"),
             Self::Scripted => f.write_str("the scenario says so"),
         }
     }
@@ -86,6 +89,7 @@ impl fmt::Display for Kept {
                     "the parent sets `{field}`, which the rule has and the cluster's CRD no longer does"
                 )
             }
+            Self::Rollout => f.write_str("it holds data that another revision of the rollout would keep"),
             Self::PruneDelay(_) => f.write_str("the prune delay is not over"),
             Self::JustRestored(_) => f.write_str("the parent has just been restored, and its inputs may yet be"),
             Self::MayHaveMoved { rule } => write!(

@@ -35,6 +35,7 @@ fn good(parent: &Object) -> Evidence<'_> {
         is_latest: true,
         is_valid: true,
         hidden_field: None,
+        is_shielded: false,
         not_before: now,
         now,
     }
@@ -70,6 +71,7 @@ fn a_prune_needs_every_piece_of_evidence() {
             Some(Kept::Outdated),
         ),
         (Evidence { is_valid: false, ..all }, Some(Kept::ParentInvalid)),
+        (Evidence { is_shielded: true, ..all }, Some(Kept::Rollout)),
         (Evidence { parent: &paused, ..all }, Some(Kept::ParentPaused)),
         (
             Evidence {

@@ -57,12 +57,25 @@ pub(super) fn unmet_of_route(live: &Object) -> Option<String> {
 
 /// Whether the condition is about the object's present spec, as far as it tells.
 pub(super) fn is_current(condition: &Json, live: &Object) -> bool {
+    let observed = observed_generation(condition).or(observed_generation(&live["status"]));
+    !is_behind(observed, live)
+}
+
+/// Whether its status says that it is about an earlier spec.
+pub fn has_stale_status(live: &Object) -> bool {
+    let conditions = json::items(&live["status"]["conditions"]).iter();
+    let of_conditions = conditions.filter_map(observed_generation).max();
+    is_behind(observed_generation(&live["status"]).or(of_conditions), live)
+}
+
+fn observed_generation(status: &Json) -> Option<i64> {
+    let value = &status["observedGeneration"];
     // Argo Rollouts writes the number as text.
-    let number = |value: &Json| value.as_i64().or_else(|| value.as_str()?.parse().ok());
-    let observed = number(&condition["observedGeneration"]).or(number(&live["status"]["observedGeneration"]));
-    observed
-        .zip(live.generation())
-        .is_none_or(|(observed, generation)| observed >= generation)
+    value.as_i64().or_else(|| value.as_str()?.parse().ok())
+}
+
+fn is_behind(observed: Option<i64>, live: &Object) -> bool {
+    observed.zip(live.generation()).is_some_and(|(observed, generation)| observed < generation)
 }
 
 fn unmet_in(condition: &Json, live: &Object) -> Option<String> {

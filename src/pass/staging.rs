@@ -1,0 +1,56 @@
+//! The revisions of one rule that are in play while a rollout is under way, or undone.
+
+use std::{collections::BTreeMap, fmt, sync::Arc};
+
+use crate::{object::Object, plan::rollout::Mark, rule::Rule};
+
+/// A revision is `None` if it is stored and cannot be read.
+pub struct Staging {
+    pub number: u64,
+    pub stable: Option<Arc<Rule>>,
+    pub target: Arc<Rule>,
+    pub superseded: BTreeMap<String, Option<Arc<Rule>>>,
+    /// No mark counts.
+    pub is_undone: bool,
+}
+
+impl Staging {
+    /// Whoever edits the mark can choose only among the revisions of this rollout.
+    pub fn mark_of(&self, parent: &Object) -> Option<Mark> {
+        let mark = Mark::of(parent, &self.target.name)?;
+        let is_in_play = mark.revision == self.target.revision || self.superseded.contains_key(&mark.revision);
+        (!self.is_undone && mark.rollout == self.number && is_in_play).then_some(mark)
+    }
+
+    /// The revision that serves a parent with this mark.
+    pub fn serving(&self, mark: Option<&Mark>) -> Option<&Rule> {
+        match mark.map(|mark| self.superseded.get(&mark.revision)) {
+            None => self.stable.as_deref(),
+            Some(Some(superseded)) => superseded.as_deref(),
+            Some(None) => Some(&self.target),
+        }
+    }
+
+    /// All but the target.
+    pub fn earlier(&self) -> impl Iterator<Item = &Arc<Rule>> {
+        self.stable.iter().chain(self.superseded.values().flatten())
+    }
+
+    pub fn revisions(&self) -> impl Iterator<Item = &Rule> {
+        self.earlier().chain([&self.target]).map(|rule| &**rule)
+    }
+
+    /// Whether any revision could delete something that holds data.
+    pub(super) fn guards_data(&self) -> bool {
+        self.revisions().any(|rule| {
+            let mut children = rule.children.iter();
+            rule.delete_when.is_some() || children.any(|child| child.policy.holds_data(&child.kind))
+        })
+    }
+}
+
+impl fmt::Debug for Staging {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "rollout {} to {}", self.number, self.target.revision)
+    }
+}
