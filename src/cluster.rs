@@ -2,6 +2,7 @@
 
 pub mod api;
 pub mod background;
+pub mod bell;
 pub mod dry;
 mod encoded;
 mod error;

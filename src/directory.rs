@@ -15,7 +15,10 @@ use std::{collections::BTreeSet, path::Path, sync::Arc};
 use serde_json::Value as Json;
 
 use self::{files::Snapshot, renames::Renames, schemas::Schemas};
-pub use self::{loader::Loader, origin::Origin};
+pub use self::{
+    loader::{Loader, Sources},
+    origin::Origin,
+};
 use crate::{
     diagnostic::{Diagnostic, Source},
     object::{Kind, crd::Crd, json},
@@ -64,6 +67,8 @@ pub struct Directory {
     pub renames: Renames,
     /// The parent kind of every rule that is written here, even if it is broken or was not asked for.
     pub parents: BTreeSet<Kind>,
+    /// The file of each such rule, with its parent kind.
+    pub rule_files: Vec<(Kind, Arc<Source>)>,
     /// The name of every rule that is written here, even if it is broken or was not asked for.
     pub names: BTreeSet<String>,
     /// `--rule` and `--set` arguments that name no rule.

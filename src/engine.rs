@@ -3,6 +3,8 @@
 //! The [`catalog`] reads the files and offers a revision of each rule. The supervisor decides which revisions run, and
 //! binds each to its watches. The scheduler turns what those watches see into passes.
 
+pub mod archive;
+pub mod book;
 pub mod catalog;
 pub mod crds;
 mod events;
@@ -14,8 +16,9 @@ pub mod ledger;
 pub mod metrics;
 pub mod migration;
 mod queue;
+pub mod records;
 pub mod reserved;
-mod revision;
+pub mod revision;
 mod scheduler;
 pub mod server;
 pub mod stand_ins;
@@ -85,6 +88,8 @@ pub struct Engine {
     pub fetcher: Arc<Fetcher>,
     pub metrics: Arc<Metrics>,
     pub observer: Option<Observer>,
+    /// Is told of each change to the records.
+    pub records: watch::Sender<records::Records>,
 }
 
 impl Engine {

@@ -13,7 +13,7 @@ use crate::{
     cluster::{self, ApiError, Change, Write, api::Api},
     diagnostic::Diagnostic,
     directory::{Directory, Loader},
-    engine::ledger::{self, Entries, Entry},
+    engine::ledger::{self, Entries, Entry, Ledger},
     object::{
         Key, Kind, Object, json,
         marks::{Keep, LABEL, MANAGER, Seal, Sealed},
@@ -61,7 +61,7 @@ impl Orphans {
         let api = &connected.api;
         // The ledgers are enough, so there need be no rules directory.
         let directory = loader.load().unwrap_or_default();
-        let mut entries = ledger::merged(&ledger::find_all(api, &connected.namespace).await?);
+        let mut entries = ledger::merged(&Ledger::find_all(api, &connected.namespace).await?);
         for rule in &directory.rules {
             entries.entry(rule.name.to_string()).or_default().add(Entry::of(rule));
         }

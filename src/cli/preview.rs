@@ -12,7 +12,7 @@ use crate::{
         polls::{Fetcher, Route},
     },
     directory::Directory,
-    engine::ledger::{self, Entries, Entry},
+    engine::ledger::{self, Entries, Entry, Ledger},
     pass::Options,
     rule::Rule,
 };
@@ -47,7 +47,7 @@ impl PreviewArgs {
     ) -> cluster::Result<Preview> {
         // The ledgers tell which kinds have left a rule; without the right to read them, those are not shown.
         let mut entries = ledger::merged(
-            &ledger::find_all(&connected.api, &connected.namespace)
+            &Ledger::find_all(&connected.api, &connected.namespace)
                 .await
                 .unwrap_or_default(),
         );

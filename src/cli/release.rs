@@ -50,7 +50,7 @@ impl Release {
         };
         let connected = self.cluster.connect().await?;
         let api = &connected.api;
-        let ledgers = ledger::find_all(api, &connected.namespace).await?;
+        let ledgers = Ledger::find_all(api, &connected.namespace).await?;
         let mut entries = ledger::merged(&ledgers);
         for rule in loader.load().unwrap_or_default().rules {
             entries.entry(rule.name.to_string()).or_default().add(Entry::of(&rule));

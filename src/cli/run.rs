@@ -132,6 +132,7 @@ impl EngineArgs {
             fetcher: Arc::new(Fetcher::new(self.connect_to, self.only_connect_to || is_local)),
             metrics,
             observer: None,
+            records: tokio::sync::watch::Sender::default(),
         };
         (engine, background::spawn("the reloader", catalog.follow()))
     }

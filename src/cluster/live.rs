@@ -30,6 +30,7 @@ pub struct Connection {
 
 /// The watches that one rule needs at all times.
 #[derive(Clone)]
+#[derive(Clone)]
 pub struct RuleStores {
     pub parents: Watched,
     pub children: Vec<Watched>,

@@ -18,11 +18,12 @@ use super::{
     Signals,
     api::Api,
     background,
+    bell::Bell,
     names::Names,
     store::{Role, Store},
     watch::{self, Sink},
 };
-use crate::object::Kind;
+use crate::object::{Key, Kind};
 
 /// How many watches one rule may have for its list inputs of one kind, beside those that its parents cannot vary.
 const NARROW_WATCHES: usize = 16;
@@ -154,6 +155,16 @@ impl Watches {
     pub(super) fn names(&self, query: Query) -> Arc<Fed<Names>> {
         self.names
             .get(query, |query| self.start(query, Names::new(self.signals.clone())))
+    }
+
+    /// For the object at `key`, for as long as it has `label`.
+    pub fn bell(&self, kind: Kind, key: &Key, label: &str) -> Fed<Bell> {
+        let query = Query {
+            kind,
+            namespaces: key.namespace.as_str().into(),
+            selector: label.to_owned(),
+        };
+        self.start(&query, Bell::new(key))
     }
 
     /// Makes the next read of this name, in any version of its kind, ask the API server.

@@ -10,6 +10,7 @@ use crate::{
     cluster::Namespaces,
     diagnostic::Diagnostic,
     directory::Directory,
+    engine::records,
     object::{Kind, json},
     rule::Rule,
     schema,
@@ -45,26 +46,25 @@ struct Derivation<'a> {
     notes: &'a mut BTreeSet<String>,
 }
 
-/// The Role for the Lease and the ledger, with its binding.
+/// The Role for the Lease, the ledger and the stored revisions, with its binding.
 pub fn own_role(installation: &Installation) -> Vec<Json> {
     let share = &installation.share;
-    let rules = [
-        ("coordination.k8s.io", "leases", "leader"),
-        ("", "configmaps", "ledger"),
+    let lease = [share.object_name("leader")];
+    let books = ["ledger", records::PURPOSE].map(|purpose| share.object_name(purpose));
+    // Neither `create` nor a watch by label can be limited to a name, and the names of revisions are not known yet.
+    let rules = vec![
+        json!({"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["create"]}),
+        json!({"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "resourceNames": lease, "verbs": ["get", "update"]}),
+        json!({"apiGroups": [""], "resources": ["configmaps"], "verbs": ["create", "list", "watch"]}),
+        json!({"apiGroups": [""], "resources": ["configmaps"], "resourceNames": books, "verbs": ["get", "update"]}),
+        json!({"apiGroups": [""], "resources": ["secrets"], "verbs": ["create", "delete", "get", "update"]}),
+        json!({"apiGroups": [""], "resources": ["events"], "verbs": ["create", "patch"]}),
     ];
-    let rules = rules.into_iter().flat_map(|(group, plural, purpose)| {
-        let names = [share.object_name(purpose)];
-        [
-            // `create` cannot be limited to a name.
-            json!({"apiGroups": [group], "resources": [plural], "verbs": ["create"]}),
-            json!({"apiGroups": [group], "resources": [plural], "resourceNames": names, "verbs": ["get", "update"]}),
-        ]
-    });
     bound_role(
         installation,
         &share.name,
         &Namespaces::Only(share.home.clone()),
-        rules.collect(),
+        rules,
     )
     .into()
 }

@@ -67,6 +67,10 @@ impl Snapshot {
         ))
     }
 
+    pub fn of(files: impl IntoIterator<Item = Arc<Source>>) -> Self {
+        Self(files.into_iter().map(|file| (file.name.clone(), Ok(file))).collect())
+    }
+
     /// Every file that could be read.
     pub fn sources(&self) -> impl Iterator<Item = &Arc<Source>> {
         self.0.values().flatten()

@@ -45,6 +45,16 @@ pub struct Sources {
     values: Vec<Arc<Source>>,
 }
 
+impl Sources {
+    /// For files that are not on disk.
+    pub fn of(files: impl IntoIterator<Item = Arc<Source>>) -> Self {
+        Self {
+            snapshot: Snapshot::of(files),
+            values: Vec::new(),
+        }
+    }
+}
+
 impl Loader {
     /// Fails only if nothing at all can be known: no `rules/`, or unreadable values.
     pub fn load(&self) -> Result<Directory, Diagnostic> {
@@ -146,6 +156,9 @@ impl Loader {
         }
         directory.names = documents.iter().filter_map(name_of).map(str::to_owned).collect();
         directory.parents = documents.iter().map(parent_of).collect();
+        for document in &documents {
+            directory.rule_files.push((parent_of(document), document.source.clone()));
+        }
         directory.renames = Renames::find(&documents, snapshot);
         self.compile_rules(directory, &documents, snapshot);
         directory.refuse_rival_schemas();

@@ -6,6 +6,7 @@
 
 mod changes;
 mod doubts;
+mod faults;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -16,12 +17,13 @@ use std::{
 use jiff::Timestamp;
 use tokio::sync::watch;
 
-pub use self::changes::Changes;
+pub use self::{changes::Changes, faults::Fault};
 use self::doubts::Doubts;
 use super::{metrics::Metrics, revision::Revision};
 use crate::{
     diagnostic::Diagnostic,
     directory::{Directory, Loader, files::FOLDERS},
+    hooks::Generators,
     rule::Rule,
 };
 
@@ -51,9 +53,21 @@ pub struct RuleSet {
     pub known: Arc<BTreeSet<String>>,
     pub offers: BTreeMap<Arc<str>, Offer>,
     pub removals: BTreeMap<Arc<str>, Removal>,
+    pub faults: Vec<Fault>,
+    /// When the files were read; `None` if they cannot be.
+    pub read_at: Option<Timestamp>,
+    pub generators: Generators,
 }
 
 impl RuleSet {
+    /// What keeps the files from giving this rule, which was last in `file`.
+    pub fn fault_of(&self, rule: &str, file: &str) -> Option<&Fault> {
+        if self.offers.get(rule).is_some_and(|offer| offer.withdrawn.is_none()) {
+            return None;
+        }
+        self.faults.iter().find(|fault| fault.holds(rule, file))
+    }
+
     fn has_same_rules(&self, other: &Self) -> bool {
         let is_in_other = |(name, offer): (&Arc<str>, &Offer)| {
             other
@@ -65,7 +79,7 @@ impl RuleSet {
     }
 
     /// What is left to offer when nothing can be read.
-    fn all_withdrawn(&self, now: Timestamp) -> Self {
+    fn all_withdrawn(&self, cause: &str, now: Timestamp) -> Self {
         let mut offers = self.offers.clone();
         for offer in offers.values_mut() {
             offer.withdrawn.get_or_insert(now);
@@ -79,6 +93,9 @@ impl RuleSet {
             known: self.known.clone(),
             offers,
             removals,
+            faults: vec![Fault::of_everything(cause)],
+            read_at: None,
+            generators: self.generators.clone(),
         }
     }
 }
@@ -152,7 +169,8 @@ impl Catalog {
         let loaded = loaded.and_then(|directory| doubts::check_values(&directory, &before).map(|()| directory));
         let after = match &loaded {
             Ok(directory) if !doubts::has_misspelt_setting(directory, &before) => self.offer(directory, &before, now),
-            _ => before.all_withdrawn(now),
+            Ok(_) => before.all_withdrawn("a setting names no rule", now),
+            Err(_) => before.all_withdrawn("the rules or their values cannot be read; the log says why", now),
         };
         let errors: Vec<&Diagnostic> = match &loaded {
             Ok(directory) => {
@@ -241,6 +259,7 @@ impl Catalog {
                 || directory.broken.iter().any(|broken| broken.holds(name, &removal.file));
             removal.since = if may_be_back { None } else { removal.since.or(Some(now)) };
         }
+        let faults = Fault::all(directory, &doubts);
         self.doubts = doubts;
         let mut known = directory.names.clone();
         known.extend(offers.keys().map(ToString::to_string));
@@ -250,6 +269,9 @@ impl Catalog {
             known: Arc::new(known),
             offers,
             removals,
+            faults,
+            read_at: Some(now),
+            generators: self.loader.generators.clone(),
         }
     }
 }

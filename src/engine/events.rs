@@ -1,4 +1,4 @@
-//! Kubernetes Events for problems and deletions. Any other success makes none.
+//! Kubernetes Events for problems, deletions and rollouts. Any other success makes none.
 
 use jiff::Timestamp;
 use serde_json::json;
@@ -8,7 +8,10 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::{
     cluster::{ApiError, Change, Write, api::Api, background},
     object::{Kind, Object, json, marks::MANAGER},
-    plan::problem::Problem,
+    plan::{
+        problem::Problem,
+        rollout::{Phase, Record},
+    },
 };
 
 /// Beyond this many unsent Events, there is only the log.
@@ -69,6 +72,18 @@ impl Recorder {
 
     pub fn deleted(&self, rule: &str, parent: &Subject<'_>, message: &str) {
         self.record(rule, parent, "Normal", "Deleted", message);
+    }
+
+    pub fn rollout(&self, rule: &str, book: &Subject<'_>, record: &Record, message: &str) {
+        let severity = if record.has_failed() { "Warning" } else { "Normal" };
+        let reason = match record.state {
+            Phase::Progressing => "RolloutProgressing",
+            Phase::Paused => "RolloutPaused",
+            Phase::Failed => "RolloutFailed",
+            Phase::Undone => "RolloutUndone",
+            Phase::Complete => "RolloutComplete",
+        };
+        self.record(rule, book, severity, reason, message);
     }
 
     fn record(&self, rule: &str, parent: &Subject<'_>, severity: &str, reason: &str, message: &str) {

@@ -13,7 +13,8 @@ use prometheus_client::{
     registry::{Metric, Registry},
 };
 
-use crate::{cluster::Verb, pass::Report, rule::Rule};
+use super::records::Records;
+use crate::{cluster::Verb, pass::Report, plan::rollout::Phase, rule::Rule};
 
 type Labels = Vec<(&'static str, String)>;
 type Times = Family<Labels, Histogram, fn() -> Histogram>;
@@ -30,6 +31,8 @@ pub struct Metrics {
     writes: Family<Labels, Counter>,
     running: Family<Labels, Gauge>,
     revisions: Family<Labels, Gauge>,
+    rollout_states: Family<Labels, Gauge>,
+    rollout_parents: Family<Labels, Gauge>,
     reloads: Family<Labels, Counter>,
     load_errors: Gauge,
     leader: Gauge,
@@ -107,6 +110,8 @@ impl Default for Metrics {
                 "The revision of each rule that runs; on a standby, that is loaded",
                 Family::default(),
             ),
+            rollout_states: add(all, "rollout_state", "1 for the state of each rule's rollout", Family::default()),
+            rollout_parents: add(all, "rollout_parents", "Parents of a rollout that is under way", Family::default()),
             reloads: add(
                 all,
                 "reloads",
@@ -169,7 +174,33 @@ impl Metrics {
         });
     }
 
+    pub(super) fn rollouts(&self, records: &Records) {
+        // So that no scrape sees them half replaced.
+        let _reload = self.reload.lock();
+        self.rollout_states.clear();
+        self.rollout_parents.clear();
+        for (rule, record) in records.iter().filter(|(_, record)| !record.is_removed) {
+            for state in Phase::ALL {
+                let gauge = self.rollout_states.get_or_create(&with(rule, "state", state.as_str()));
+                gauge.set((state == record.state).into());
+            }
+            if !record.is_under_way() {
+                continue;
+            }
+            let parents = record.parents;
+            for (count, number) in [
+                ("total", parents.total),
+                ("moved", parents.moved),
+                ("unavailable", parents.unavailable),
+                ("failed", parents.failed),
+            ] {
+                self.rollout_parents.get_or_create(&with(rule, "count", count)).set(number as i64);
+            }
+        }
+    }
+
     pub(super) fn unsupervised(&self) {
+        self.rollouts(&Records::new());
         self.update_reload(|reload| {
             reload.running = None;
             reload.refusals = 0;

@@ -26,6 +26,8 @@ pub struct Revision {
     pub settings: BTreeSet<String>,
     /// Every file that it was made from.
     pub files: Vec<Arc<Source>>,
+    /// The files from which it can be made again: with the rules around it, and without the values files.
+    pub sources: Vec<Arc<Source>>,
 }
 
 impl Revision {
@@ -45,7 +47,6 @@ impl Revision {
     fn of(rule: &Arc<Rule>, directory: &Directory, needed: &BTreeMap<&str, Arc<Json>>) -> Self {
         let mut files = vec![rule.document.source.clone()];
         files.extend(rule.library.sources().cloned());
-        files.extend(directory.values.iter().cloned());
 
         let mut definitions: Vec<(&Json, &Arc<Source>)> = Vec::new();
         for other in &directory.rules {
@@ -67,6 +68,16 @@ impl Revision {
             }
         }
 
+        let mut sources = files.clone();
+        for (parent, file) in &directory.rule_files {
+            if rule.kinds().any(|kind| kind.is(parent.group(), &parent.kind)) {
+                sources.push(file.clone());
+            }
+        }
+        sources.sort_by(|one, other| one.name.cmp(&other.name));
+        sources.dedup_by(|one, other| one.name == other.name);
+        files.extend(directory.values.iter().cloned());
+
         let settings = directory.settings.iter().filter(|setting| setting.rule == *rule.name);
         let settings = settings.map(|setting| setting.name.clone()).collect();
         Self {
@@ -74,6 +85,7 @@ impl Revision {
             crds,
             settings,
             files,
+            sources,
         }
     }
 

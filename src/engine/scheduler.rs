@@ -6,18 +6,20 @@
 mod offload;
 mod publish;
 mod record;
+mod rollout;
 mod rounds;
 mod work;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
+use jiff::Timestamp;
 use tokio::{
     sync::{mpsc, watch},
     task::JoinSet,
 };
 use tokio_util::sync::CancellationToken;
 
-use self::{offload::Offload, publish::Publisher, record::Record, work::Finished};
+use self::{offload::Offload, publish::Publisher, record::Record, rollout::{Rollout, Ticket}, work::Finished};
 pub use self::{rounds::Round, work::Harness};
 use super::{
     Engine,
@@ -41,6 +43,7 @@ struct Running {
     /// Those that have been logged.
     unlisted_kinds: Vec<ApiError>,
     offload: Offload,
+    rollout: Option<Rollout>,
 }
 
 pub struct Scheduler<'a> {
@@ -51,6 +54,8 @@ pub struct Scheduler<'a> {
     records: HashMap<Task, Record>,
     passes: JoinSet<Finished>,
     publisher: Publisher<'a>,
+    /// How often a rule has taken up all its parents.
+    take_ups: u64,
     /// If there is one, it keeps the time and takes the results.
     harness: Option<Arc<dyn Harness>>,
 }
@@ -65,6 +70,7 @@ impl<'a> Scheduler<'a> {
             records: HashMap::new(),
             passes: JoinSet::new(),
             publisher: Publisher::new(engine),
+            take_ups: 0,
             harness: None,
         }
     }
@@ -76,6 +82,7 @@ impl<'a> Scheduler<'a> {
         stop: &CancellationToken,
     ) {
         loop {
+            self.steer_rollouts();
             self.start_passes();
             for (rule, depth) in self.queue.changed_depths() {
                 if self.rules.contains_key(rule) {
@@ -100,6 +107,7 @@ impl<'a> Scheduler<'a> {
     ) {
         let has_free_worker = self.passes.len() < self.engine.workers;
         let timer = if has_free_worker { self.queue.next_timer() } else { None };
+        let timer = timer.into_iter().chain(self.next_rollout_timer()).min();
         tokio::select! {
             Ok(()) = bound.changed() => self.rebind(&bound.borrow_and_update().clone()),
             Some(signal) = inbox.recv() => self.handle(signal),
@@ -113,6 +121,34 @@ impl<'a> Scheduler<'a> {
                 self.finish(finished);
             }
             () = tokio::time::sleep_until(timer.unwrap_or_else(tokio::time::Instant::now)), if timer.is_some() => {}
+        }
+    }
+
+    fn now(&self) -> Timestamp {
+        self.harness.as_ref().map_or_else(Timestamp::now, |harness| harness.now())
+    }
+
+    fn next_rollout_timer(&self) -> Option<tokio::time::Instant> {
+        if self.harness.is_some() {
+            return None;
+        }
+        let rollouts = self.rules.values().filter_map(|running| running.rollout.as_ref());
+        let time = rollouts.filter_map(|rollout| rollout.wake_at).min()?;
+        let left = Duration::try_from(time.duration_since(Timestamp::now())).unwrap_or_default();
+        tokio::time::Instant::now().checked_add(left)
+    }
+
+    /// Queues the parents whose turn to be moved has come.
+    fn steer_rollouts(&mut self) {
+        let now = self.now();
+        for (rule, running) in &mut self.rules {
+            let (Some(rollout), Some(stage)) = (&mut running.rollout, &running.binding.stage) else {
+                continue;
+            };
+            for parent in rollout.decide(stage, now) {
+                let rule = rule.clone();
+                self.queue.push(Task { rule, parent }, Urgency::Event, None);
+            }
         }
     }
 
@@ -168,13 +204,22 @@ impl<'a> Scheduler<'a> {
             let name = &binding.rule.name;
             let binding = binding.clone();
             let running = match before.remove(name) {
-                Some(old) if changes_no_pass(&old.binding, &binding) => Running { binding, ..old },
+                Some(mut old) if changes_no_pass(&old.binding, &binding) => {
+                    let record = |binding: &Binding| binding.stage.as_ref().map(|stage| stage.record.clone());
+                    if record(&old.binding) != record(&binding)
+                        && let Some(rollout) = &mut old.rollout
+                    {
+                        rollout.follow_new_record();
+                    }
+                    Running { binding, ..old }
+                }
                 _ => Running {
                     binding,
                     obstacle: Some(Obstacle::Listing),
                     ready_stores: Vec::new(),
                     unlisted_kinds: Vec::new(),
                     offload: Offload::default(),
+                    rollout: None,
                 },
             };
             self.rules.insert(name.clone(), running);
@@ -224,6 +269,9 @@ impl<'a> Scheduler<'a> {
             if obstacle.is_none() && (running.obstacle.is_some() || running.ready_stores != ready_stores) {
                 to_take_up.push(binding.clone());
             }
+            if obstacle.is_some() {
+                running.rollout = None;
+            }
             running.obstacle = obstacle;
             running.ready_stores = ready_stores;
         }
@@ -236,6 +284,10 @@ impl<'a> Scheduler<'a> {
     fn take_up_all(&mut self, binding: &Binding) {
         let rule = &binding.rule.name;
         let mut parents = binding.stores.parents.names();
+        self.take_ups += 1;
+        if let (Some(running), Some(stage)) = (self.rules.get_mut(rule), &binding.stage) {
+            running.rollout = Rollout::of(stage, parents.clone(), self.take_ups);
+        }
         parents.extend(binding.stores.children.iter().flat_map(|store| store.parents_of(rule)));
         parents.extend(
             self.records
@@ -276,25 +328,33 @@ impl<'a> Scheduler<'a> {
                 }
             };
             self.engine.metrics.dequeued(&task.rule, waited);
-            let memory = std::mem::take(&mut self.records.entry(task.clone()).or_default().memory);
+            let record = self.records.entry(task.clone()).or_default();
+            let mut memory = std::mem::take(&mut record.memory);
+            let ticket = match (&running.rollout, &running.binding.stage) {
+                (Some(rollout), Some(stage)) => rollout.ticket(&task.parent, stage),
+                _ => Ticket::default(),
+            };
+            memory.grant = ticket.grant;
             let pass = work::run(
                 self.connection.clone(),
                 running.binding.clone(),
                 task,
                 memory,
+                ticket,
                 self.harness.clone(),
             );
             self.passes.spawn(running.offload.clone().run(pass));
         }
     }
 
-    fn finish(&mut self, finished: Finished) {
+    fn finish(&mut self, mut finished: Finished) {
         let versions: Vec<u64> = finished
             .reconciled
             .writes()
             .filter_map(|written| written.version)
             .collect();
         self.queue.done(&finished.task, &versions);
+        self.observe(&mut finished);
         let Some(mut record) = self.records.remove(&finished.task) else {
             return;
         };
@@ -311,10 +371,25 @@ impl<'a> Scheduler<'a> {
             self.records.insert(task, record);
         }
     }
+
+    /// Tells the rule's rollout where the parent stands.
+    fn observe(&mut self, finished: &mut Finished) {
+        let now = self.now();
+        let Some(running) = self.rules.get_mut(&finished.task.rule) else {
+            return;
+        };
+        let (Some(rollout), Some(stage)) = (&mut running.rollout, &running.binding.stage) else {
+            return;
+        };
+        let sighting = finished.take_sighting();
+        if rollout.observe(&finished.task.parent, finished.ticket, sighting, stage, now) {
+            self.queue.push(finished.task.clone(), Urgency::Event, None);
+        }
+    }
 }
 
 fn changes_no_pass(old: &Binding, new: &Binding) -> bool {
     // A seal that was another rule's may now be free to take over.
     let lost_a_rule = !new.options.removed_rules.is_subset(&old.options.removed_rules);
-    old.rule.revision == new.rule.revision && old.options.mode == new.options.mode && !lost_a_rule
+    old.has_revisions_of(new) && old.options.mode == new.options.mode && !lost_a_rule
 }

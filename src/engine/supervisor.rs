@@ -1,15 +1,20 @@
 //! Decides which revision of each rule runs, and hands it to the scheduler.
 //!
-//! A rule, its parameters and its CRDs change together or not at all. Each round takes three steps: [`hold`] keeps back
-//! what may be half saved, [`prepare`] makes the cluster ready for the rest, and [`bind`] gives what then runs its watches.
-//! A revision that stops at either of the first two leaves the one before it running, or its rule idle if there is none.
-//! The cause is logged once, and the revision is tried again.
+//! A rule, its parameters and its CRDs change together or not at all. Each round takes four steps: [`hold`] keeps back
+//! what may be half saved, [`prepare`] makes the cluster ready for the rest, [`stage`] records what then runs and finds
+//! the revisions that run beside it, and [`bind`] gives them their watches. A revision that stops at either of the first
+//! two leaves the one before it running, or its rule idle if there is none. The cause is logged once, and the revision is
+//! tried again.
 //!
-//! What runs is kept in memory only, and only while this process leads: another leader may have moved on since.
+//! Each leader starts afresh, from the files and the stored revisions: another may have moved on since.
 
 mod bind;
+mod clerk;
 mod hold;
 mod prepare;
+mod stage;
+mod stock;
+mod tell;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -18,22 +23,28 @@ use std::{
 };
 
 use jiff::Timestamp;
-use tokio::sync::watch;
+use tokio::{sync::watch, time::Instant};
 
-pub use self::bind::{Binding, Obstacle};
+pub use self::{
+    bind::{Binding, Obstacle},
+    stage::Stage,
+};
 use self::{
     bind::Binder,
     hold::{Situation, Wait},
     prepare::{Preparation, Refusal},
+    stage::Stager,
+    tell::Teller,
 };
 use super::{
     Engine,
     catalog::{Offer, RuleSet},
-    ledger::Ledger,
+    ledger::{Entries, Entry, Ledger},
 };
 use crate::{
     backoff::Backoff,
     cluster::{ApiError, live::Connection},
+    rule::Rule,
 };
 
 const RETRY: Backoff = Backoff {
@@ -41,6 +52,10 @@ const RETRY: Backoff = Backoff {
     longest: Duration::from_secs(30),
 };
 const LONGEST_REST: Duration = Duration::from_secs(3600);
+/// Two operators of one name may each keep correcting the other's records.
+const REST_AFTER_CORRECTION: Duration = Duration::from_secs(5);
+
+type Bound = watch::Sender<Vec<Arc<Binding>>>;
 
 /// By the name of their rule.
 type Offers = BTreeMap<Arc<str>, Offer>;
@@ -48,6 +63,8 @@ type Offers = BTreeMap<Arc<str>, Offer>;
 pub struct Supervisor<'a> {
     engine: &'a Engine,
     ledger: Ledger,
+    stager: Stager<'a>,
+    teller: Teller<'a>,
     binder: Binder<'a>,
     running: Offers,
     /// What the last round found and has logged.
@@ -67,6 +84,8 @@ impl<'a> Supervisor<'a> {
                 &engine.share.home,
                 &engine.share.object_name("ledger"),
             ),
+            stager: Stager::new(engine, connection),
+            teller: Teller::new(engine),
             binder: Binder::new(engine, connection),
             running: Offers::new(),
             waits: BTreeMap::new(),
@@ -76,32 +95,60 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    pub async fn run(mut self, bound: watch::Sender<Vec<Arc<Binding>>>) {
+    pub async fn run(mut self, bound: Bound) {
         let mut rules = self.engine.rules.clone();
         let mut retries: u32 = 0;
+        let mut has_heard = false;
+        let mut deaf_until = Instant::now();
         loop {
             let set = rules.borrow_and_update().clone();
             let started = Timestamp::now();
-            let outcome = self.round(&set).await;
+            let corrections = self.stager.clerk.corrections;
+            let outcome = self.round(&set, &bound).await;
             self.report_ledger(outcome.err());
             self.update_metrics(&set);
             bound.send_replace(self.binder.bindings());
+            if std::mem::take(&mut has_heard) && self.stager.clerk.corrections != corrections {
+                deaf_until = Instant::now() + REST_AFTER_CORRECTION;
+            }
 
             let mut rest = self.time_to_next_wait_end(started);
-            if self.ledger_error.is_some() || !self.refusals.is_empty() || self.binder.has_departed_kinds() {
+            if self.needs_retry() {
                 rest = rest.min(RETRY.pause(retries));
                 retries = retries.saturating_add(1);
+            } else {
+                retries = 0;
             }
+            let clerk = &self.stager.clerk;
+            let change_of_records = async {
+                tokio::time::sleep_until(deaf_until).await;
+                clerk.hear_of_change().await;
+            };
             tokio::select! {
                 Ok(()) = rules.changed() => retries = 0,
+                () = change_of_records => has_heard = true,
+                () = clerk.proposals.arrival() => {}
                 () = tokio::time::sleep(rest) => {}
+            }
+            if has_heard {
+                self.stager.clerk.book.doubt();
             }
         }
     }
 
-    /// Fails if the ledger cannot be kept. If it cannot even be read, nothing changes.
-    async fn round(&mut self, set: &RuleSet) -> Result<(), ApiError> {
+    fn needs_retry(&self) -> bool {
+        let has_failed = self.ledger_error.is_some() || !self.refusals.is_empty();
+        has_failed || self.binder.has_departed_kinds() || self.stager.needs_retry()
+    }
+
+    /// Fails if the ledger cannot be kept. If it or the records cannot even be read, nothing changes.
+    async fn round(&mut self, set: &RuleSet, bound: &Bound) -> Result<(), ApiError> {
         let entries = self.ledger.read().await?;
+        if !self.stager.clerk.read().await {
+            return Ok(());
+        }
+        self.stager.clerk.follow_proposals().await;
+        self.stager.recall(set, &mut self.running).await;
         let situation = Situation {
             running: &self.running,
             set,
@@ -118,15 +165,45 @@ impl<'a> Supervisor<'a> {
         self.follow_rewordings(set);
 
         let emptied = self.binder.emptied_kinds();
-        let preparation = Preparation::new(self.engine, &self.running, decision.starts, entries);
-        let prepared = preparation.run(&mut self.ledger, &emptied).await;
+        let mut preparation = Preparation::new(self.engine, &self.running, decision.starts, entries);
+        preparation.try_out(&mut self.ledger, &mut self.stager, &emptied).await;
+        // Until it is bound anew, the running revision would take the defaults of the new CRD for its own.
+        for name in preparation.staged_under_new_crds() {
+            self.binder.suspend(&name);
+            bound.send_replace(self.binder.bindings());
+        }
+        let prepared = preparation.carry_out().await;
         self.running.extend(prepared.starts);
         self.report_refusals(prepared.refusals);
 
+        let refusals = self.refusals.iter();
+        let refusals = refusals.map(|(name, refusal)| (name.to_string(), vec![format!("{:.1000}", refusal.to_string())]));
+        self.stager.settle(&self.running, set, &prepared.entries, refusals.collect()).await;
+        let noted = self.note_revisions().await;
         let mut known = (*set.known).clone();
         known.extend(self.running.keys().map(ToString::to_string));
-        self.binder.bind(&self.running, &Arc::new(known), &prepared.entries);
-        prepared.ledger_error.map_or(Ok(()), Err)
+        let entries = noted.as_ref().unwrap_or(&prepared.entries);
+        self.binder.bind(&self.running, &self.stager.stages, &Arc::new(known), entries);
+        let clerk = &self.stager.clerk;
+        self.teller.tell(clerk.known.clone(), clerk.book.object());
+        prepared.ledger_error.map_or(noted.map(drop), Err)
+    }
+
+    /// Tells the ledger what the revisions that now run side by side need.
+    async fn note_revisions(&mut self) -> Result<Entries, ApiError> {
+        let edit = |entries: &mut Entries| {
+            for (name, offer) in &self.running {
+                let stage = self.stager.stages.get(name);
+                let mut revisions: Vec<&Rule> = vec![&offer.revision.rule];
+                revisions.extend(stage.iter().flat_map(|stage| stage.staging.revisions()));
+                let conditions = revisions.iter().flat_map(|rule| rule.condition_types()).collect();
+                let entry = entries.entry(name.to_string()).or_default();
+                entry.add(Entry::of_all(revisions));
+                entry.set_conditions(conditions, Timestamp::now());
+                entry.is_rolling_out = stage.is_some();
+            }
+        };
+        self.ledger.update(edit).await
     }
 
     /// An edit that changes no meaning still moves lines, and is the text that the next edit is compared with.
@@ -200,9 +277,16 @@ impl<'a> Supervisor<'a> {
 
     fn update_metrics(&mut self, set: &RuleSet) {
         let metrics = &self.engine.metrics;
-        let rules: Vec<_> = self.running.values().map(|offer| offer.revision.rule.clone()).collect();
+        let mut rules = Vec::new();
+        for (name, offer) in &self.running {
+            match self.stager.stages.get(name) {
+                Some(stage) if stage.staging.is_undone => rules.extend(stage.staging.stable.clone()),
+                _ => rules.push(offer.revision.rule.clone()),
+            }
+        }
         let refused = self.refusals.values().filter(|refusal| refusal.is_error()).count();
-        metrics.supervised(&rules, refused + usize::from(self.ledger_error.is_some()));
+        let unkept = usize::from(self.ledger_error.is_some()) + self.stager.count_errors();
+        metrics.supervised(&rules, refused + unkept);
 
         for name in &self.idle {
             if !set.offers.contains_key(name) {

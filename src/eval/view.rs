@@ -32,7 +32,7 @@ pub fn show(rule: &Rule, object: Option<&Object>) -> Value {
     let mut shown = object.to_json();
     if let Some((_, lens)) = lens {
         shown["apiVersion"] = lens.api_version.as_str().into();
-        for rewind in &lens.rewinds {
+        if let Some(rewind) = &lens.rewind {
             rewind.apply(&mut shown);
         }
     }

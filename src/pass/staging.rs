@@ -36,6 +36,10 @@ impl Staging {
         self.stable.iter().chain(self.superseded.values().flatten())
     }
 
+    pub fn earlier_revision(&self, revision: &str) -> Option<Arc<Rule>> {
+        self.earlier().find(|rule| rule.revision == revision).cloned()
+    }
+
     pub fn revisions(&self) -> impl Iterator<Item = &Rule> {
         self.earlier().chain([&self.target]).map(|rule| &**rule)
     }

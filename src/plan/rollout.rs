@@ -5,6 +5,7 @@
 //! until it has seen every parent again.
 
 mod census;
+mod forecast;
 mod mark;
 mod policy;
 mod record;
@@ -14,8 +15,9 @@ mod tests;
 
 pub use self::{
     census::{Census, Grant, Health, Place, Standing},
+    forecast::forecast,
     mark::{Mark, is_mark},
     policy::{Amount, OnFailure, Policy, Reach, Step},
-    record::{Arrival, Command, Counts, Halt, Phase, Proposal, Record, Scope},
+    record::{Arrival, Command, Counts, Phase, Proposal, Record, Scope},
     shield::{Covered, Shield},
 };

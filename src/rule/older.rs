@@ -7,12 +7,13 @@ use crate::{object::Kind, schema::Rewind};
 pub struct Lens {
     /// The version that it was written for.
     pub api_version: String,
-    pub rewinds: Vec<Rewind>,
+    pub rewind: Option<Rewind>,
 }
 
 impl Rule {
-    /// Makes it read its parents as `parent`, which is a version of their kind, and see past the `newer` schemas.
-    pub fn run_under(&mut self, parent: &Kind, newer: &[&Rule]) {
+    /// Makes it read its parents in the version of `newer`, and see past what the schemas of that have changed.
+    pub fn run_under(&mut self, newer: &Rule) {
+        let parent = &newer.parent;
         let written_for = std::mem::replace(&mut self.parent, parent.clone());
         if let Some(schema) = self.schemas.get(&written_for) {
             self.schemas.insert(parent.clone(), schema.clone());
@@ -23,10 +24,10 @@ impl Rule {
         let kinds: Vec<Kind> = self.kinds().cloned().collect();
         for kind in kinds {
             let version = if kind == *parent { &written_for } else { &kind };
-            let rewinds: Vec<Rewind> = newer.iter().filter_map(|newer| self.rewind(&kind, newer)).collect();
-            if !rewinds.is_empty() || *version != kind {
+            let rewind = self.rewind(&kind, newer);
+            if rewind.is_some() || *version != kind {
                 let api_version = version.api_version.clone();
-                self.lenses.insert(kind, Lens { api_version, rewinds });
+                self.lenses.insert(kind, Lens { api_version, rewind });
             }
         }
     }

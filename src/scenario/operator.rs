@@ -4,6 +4,7 @@
 //! and a round after that has found nothing to do either, or else with the reason why that never came about.
 
 mod engine;
+mod rollouts;
 mod stand_in;
 mod view;
 
@@ -95,8 +96,8 @@ impl Operator {
                 let engine = RealEngine::start(api, loader, &self.stage, &self.journal)?;
                 Driver::Engine(Box::new(engine))
             }
-            (None, Some(Driver::StandIn(before))) => Driver::StandIn(Box::new(before.restarted(directory))),
-            (None, _) => Driver::StandIn(Box::new(StandIn::new(directory))),
+            (None, Some(Driver::StandIn(before))) => Driver::StandIn(Box::new(before.restarted(directory, loader))),
+            (None, _) => Driver::StandIn(Box::new(StandIn::new(directory, loader))),
         };
         self.driver = Some(driver);
         Ok(())
@@ -105,8 +106,8 @@ impl Operator {
     /// Stops it, and removes what it keeps for itself in the cluster.
     pub async fn uninstall(&mut self) -> Result<(), ApiError> {
         self.driver = None;
-        if self.server.is_some() {
-            engine::remove_ledger(&self.stage).await?;
+        if let Some(api) = &self.server {
+            engine::remove_own_objects(api, &self.stage).await?;
         }
         Ok(())
     }

@@ -60,6 +60,10 @@ impl Doubts {
         self.by_rule.get(rule)
     }
 
+    pub fn all(&self) -> impl Iterator<Item = (&Arc<str>, &Doubt)> {
+        self.by_rule.iter()
+    }
+
     /// `before` and `earlier` are the results of the load before this one.
     pub fn find(directory: &Directory, revisions: &[Revision], before: &RuleSet, earlier: &Self) -> Self {
         let mut by_rule = BTreeMap::new();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::{mpsc, oneshot, watch};
 
-use super::{Scheduler, work::Harness};
+use super::{Scheduler, rollout::Rollout, work::Harness};
 use crate::{
     cluster::{Signal, Task},
     engine::supervisor::{Binding, Obstacle},
@@ -47,18 +47,24 @@ impl Scheduler<'_> {
 
             let mut passes = 0;
             loop {
+                self.steer_rollouts();
                 if passes < MOST_PASSES {
                     let running = self.passes.len();
                     self.start_passes();
                     passes += self.passes.len() - running;
                 }
-                if self.passes.is_empty() && inbox.is_empty() {
+                if self.passes.is_empty() && inbox.is_empty() && !self.is_starting() && !self.awaits_record() {
                     break;
                 }
                 self.take_event(&mut inbox, &mut bound).await;
             }
             done.send(passes).ok();
         }
+    }
+
+    fn awaits_record(&self) -> bool {
+        let mut rollouts = self.rules.values().filter_map(|running| running.rollout.as_ref());
+        rollouts.any(Rollout::awaits_record)
     }
 
     fn is_starting(&self) -> bool {

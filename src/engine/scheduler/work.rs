@@ -8,7 +8,9 @@ use std::{
 
 use async_trait::async_trait;
 use futures::FutureExt;
+use jiff::Timestamp;
 
+use super::rollout::{Sighting, Ticket};
 use crate::{
     cluster::{
         Subscription, Task,
@@ -16,13 +18,15 @@ use crate::{
     },
     engine::supervisor::Binding,
     object::{Key, Kind, Object},
-    pass::{self, Job, Leftovers, Reconciled},
+    pass::{self, Job, Reconciled},
     sync::Memory,
 };
 
 /// What a test puts around each pass.
 #[async_trait]
 pub trait Harness: Send + Sync {
+    fn now(&self) -> Timestamp;
+
     /// Is called in place of [`crate::pass::reconcile`].
     async fn reconcile(&self, job: Job<'_>, key: &Key, parent: Option<Object>, memory: &mut Memory) -> Reconciled;
 }
@@ -34,6 +38,7 @@ pub struct Finished {
     /// A failure outside the report.
     pub failure: Option<String>,
     pub memory: Memory,
+    pub ticket: Ticket,
     pub subscriptions: Vec<Subscription>,
     pub took: Duration,
 }
@@ -41,8 +46,18 @@ pub struct Finished {
 impl Finished {
     /// False once the parent is gone, and nothing of it is left to see to or to count.
     pub fn is_worth_remembering(&self) -> bool {
-        let Reconciled { report, leftovers } = &self.reconciled;
+        let Reconciled { report, leftovers, .. } = &self.reconciled;
         report.is_some() || self.failure.is_some() || leftovers.is_unfinished || !leftovers.orphans.is_empty()
+    }
+
+    pub fn take_sighting(&mut self) -> Sighting {
+        let has_crashed = self.failure.is_some() && self.reconciled.leftovers.failure.is_none();
+        match self.reconciled.standing.take() {
+            Some(standing) => Sighting::At(standing),
+            None if self.reconciled.report.is_some() => Sighting::Unsettled,
+            None if has_crashed => Sighting::Crashed,
+            None => Sighting::Gone,
+        }
     }
 }
 
@@ -51,6 +66,7 @@ pub async fn run(
     binding: Arc<Binding>,
     task: Task,
     mut memory: Memory,
+    ticket: Ticket,
     harness: Option<Arc<dyn Harness>>,
 ) -> Finished {
     let started = Instant::now();
@@ -77,16 +93,10 @@ pub async fn run(
             let failure = refusal.map(|error| format!("cannot delete what a parent left behind: {error}"));
             (reconciled, failure)
         }
-        Err(_) => {
-            let nothing = Reconciled {
-                report: None,
-                leftovers: Leftovers::default(),
-            };
-            (
-                nothing,
-                Some("a bug in Operule or in a hook; please report it".to_owned()),
-            )
-        }
+        Err(_) => (
+            Reconciled::default(),
+            Some("a bug in Operule or in a hook; please report it".to_owned()),
+        ),
     };
     let subscriptions = cluster.into_subscriptions();
     let parent_kind = binding.rule.parent.clone();
@@ -96,6 +106,7 @@ pub async fn run(
         reconciled,
         failure,
         memory,
+        ticket,
         subscriptions,
         took: started.elapsed(),
     }

@@ -12,7 +12,11 @@ use jiff::Timestamp;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use super::{Offers, hold::after};
+use super::{
+    Offers,
+    hold::after,
+    stage::{Stage, Stages},
+};
 use crate::{
     cluster::{
         ApiError, Namespaces,
@@ -35,12 +39,18 @@ use crate::{
 };
 
 /// A rule with all that its passes need.
+#[derive(Clone)]
 pub struct Binding {
     pub rule: Arc<Rule>,
     pub stores: RuleStores,
     /// The kinds that have left the rule. Their stores are the last of `stores.children`.
     pub departed: Vec<ChildKind>,
     pub options: Options,
+    pub stage: Option<Stage>,
+    /// The kinds of children of all its revisions.
+    kinds: BTreeSet<ChildKind>,
+    /// Its CRD is being changed.
+    is_suspended: bool,
     tenure: Tenure,
 }
 
@@ -64,6 +74,9 @@ struct Tenure {
 
 impl Binding {
     pub fn obstacle(&self) -> Option<Obstacle> {
+        if self.is_suspended {
+            return Some(Obstacle::Listing);
+        }
         // A kind of child that cannot be listed holds up only the parents that want it.
         let is_listing = |store: &Watched| store.health() == Health::Listing;
         match self.stores.parents.health() {
@@ -71,6 +84,16 @@ impl Binding {
             Health::Listing => Some(Obstacle::Listing),
             Health::Ready => self.stores.children.iter().any(is_listing).then_some(Obstacle::Listing),
         }
+    }
+
+    /// Whether each parent has the same revision in both.
+    pub fn has_revisions_of(&self, other: &Self) -> bool {
+        self.runs(&other.rule, other.stage.as_ref())
+    }
+
+    fn runs(&self, rule: &Rule, stage: Option<&Stage>) -> bool {
+        let staging = |stage: Option<&Stage>| stage.map(|stage| Arc::as_ptr(&stage.staging));
+        self.rule.revision == rule.revision && staging(self.stage.as_ref()) == staging(stage)
     }
 
     /// Why each kind of the rule's children cannot be listed, unless it is only not installed.
@@ -89,11 +112,10 @@ impl Binding {
 
     /// Whether `store` holds a child of this rule that no watch of the rule's present kinds would see.
     fn has_leftovers(&self, store: &Watched) -> bool {
-        let current = Entry::of(&self.rule).children;
         let is_leftover = |seal: Seal| {
             let is_at_home = seal.object.namespace == seal.parent.namespace || seal.object.namespace.is_empty();
             let is_seen = |kept: &ChildKind| seal.object.is_of(&kept.kind) && (kept.any_namespace || is_at_home);
-            *seal.rule == *self.rule.name && !current.iter().any(is_seen)
+            *seal.rule == *self.rule.name && !self.kinds.iter().any(is_seen)
         };
         store
             .names()
@@ -127,6 +149,13 @@ impl<'a> Binder<'a> {
 
     pub fn bindings(&self) -> Vec<Arc<Binding>> {
         self.bindings.values().cloned().collect()
+    }
+
+    /// Stops the rule's passes until it is bound again.
+    pub fn suspend(&mut self, rule: &str) {
+        if let Some(binding) = self.bindings.get_mut(rule) {
+            Arc::make_mut(binding).is_suspended = true;
+        }
     }
 
     /// Whether a running rule has a kind that is yet to be struck off the ledger.
@@ -163,7 +192,7 @@ impl<'a> Binder<'a> {
     }
 
     /// `known` are the names of the rules whose seals are respected.
-    pub fn bind(&mut self, running: &Offers, known: &Arc<BTreeSet<String>>, entries: &Entries) {
+    pub fn bind(&mut self, running: &Offers, stages: &Stages, known: &Arc<BTreeSet<String>>, entries: &Entries) {
         let mut bindings = BTreeMap::new();
         let is_retired = |(name, old): &(&Arc<str>, &Arc<Binding>)| {
             !running.contains_key(*name) && !old.options.former_finalizers.is_empty()
@@ -184,13 +213,17 @@ impl<'a> Binder<'a> {
         for (name, offer) in running {
             let rule = &offer.revision.rule;
             let old = self.bindings.get(name);
-            let (tenure, is_replaced) = match old {
-                Some(old) if old.rule.revision == rule.revision && !old.tenure.is_retired => {
-                    (old.tenure, old.options.is_replaced.clone())
+            let stage = stages.get(name);
+            let (tenure, is_replaced) = match old.filter(|old| !old.tenure.is_retired) {
+                Some(old) if old.runs(rule, stage) => (old.tenure, old.options.is_replaced.clone()),
+                Some(old) if old.rule.revision == rule.revision => {
+                    let bound_at = Timestamp::now();
+                    (Tenure { bound_at, ..old.tenure }, CancellationToken::new())
                 }
                 _ => (self.new_tenure(offer.seen), CancellationToken::new()),
             };
-            bindings.insert(name.clone(), self.binding(rule, tenure, is_replaced, &shared, entries));
+            let binding = self.binding(rule, stage, tenure, is_replaced, &shared, entries);
+            bindings.insert(name.clone(), binding);
         }
         for (name, old) in self.bindings.iter().filter(|(name, _)| !running.contains_key(*name)) {
             let (tenure, is_replaced) = if old.tenure.is_retired {
@@ -206,10 +239,9 @@ impl<'a> Binder<'a> {
                 )
             };
             if !old.options.former_finalizers.is_empty() {
-                bindings.insert(
-                    name.clone(),
-                    self.binding(&old.rule, tenure, is_replaced, &shared, entries),
-                );
+                let stage = old.stage.clone().map(|stage| Stage { is_stored: false, ..stage });
+                let binding = self.binding(&old.rule, stage.as_ref(), tenure, is_replaced, &shared, entries);
+                bindings.insert(name.clone(), binding);
             }
         }
         for (name, old) in &self.bindings {
@@ -247,13 +279,17 @@ impl<'a> Binder<'a> {
     fn binding(
         &self,
         rule: &Arc<Rule>,
+        stage: Option<&Stage>,
         tenure: Tenure,
         is_replaced: CancellationToken,
         shared: &Options,
         entries: &Entries,
     ) -> Arc<Binding> {
         let entry = entries.get(&*rule.name).cloned().unwrap_or_default();
-        let current = Entry::of(rule).children;
+        let current = match stage {
+            Some(stage) => Entry::of_all(stage.staging.revisions()).children,
+            None => Entry::of(rule).children,
+        };
         let departed: Vec<ChildKind> = entry.children.difference(&current).cloned().collect();
         let stores = RuleStores {
             parents: self.watch_parents(rule),
@@ -272,6 +308,7 @@ impl<'a> Binder<'a> {
             hold_deletions_until: tenure.hold_deletions_until,
             hold_departed_until: tenure.hold_departed_until,
             is_replaced,
+            staging: stage.map(|stage| stage.staging.clone()),
             ..shared.clone()
         };
         Arc::new(Binding {
@@ -279,6 +316,9 @@ impl<'a> Binder<'a> {
             stores,
             departed,
             options,
+            stage: stage.cloned(),
+            kinds: current,
+            is_suspended: false,
             tenure,
         })
     }

@@ -88,7 +88,9 @@ impl Situation<'_> {
         }
         for (name, offer) in &self.set.offers {
             let wait = match self.running.get(name) {
-                Some(running) if offer.withdrawn.is_some() || running.revision.is_same(&offer.revision) => continue,
+                Some(_) if offer.withdrawn.is_some() => continue,
+                // One that runs from its stored copy has yet to see to its CRDs.
+                Some(running) if running.withdrawn.is_none() && running.revision.is_same(&offer.revision) => continue,
                 Some(running) => self.wait_to_replace(running, offer),
                 None => self.wait_to_start(offer, &leaving),
             };
@@ -103,7 +105,12 @@ impl Situation<'_> {
 
     /// When a rule that has left the directory ends. If it may have been renamed, the new file must stand as long.
     fn end_of(&self, rule: &Rule) -> Option<Timestamp> {
-        let mut since = self.set.removals.get(&rule.name)?.since?;
+        let mut since = match self.set.removals.get(&rule.name) {
+            Some(removal) => removal.since?,
+            // It runs from its stored revision, and the files have never given it.
+            None if self.set.fault_of(&rule.name, rule.file()).is_some() => return None,
+            None => self.set.read_at?,
+        };
         for (name, offer) in &self.set.offers {
             if !self.running.contains_key(name) && have_same_parent(&offer.revision.rule, rule) {
                 since = since.max(offer.seen);

@@ -1,4 +1,4 @@
-//! Makes the cluster ready for new revisions: the ledger first, then the CRDs.
+//! Makes the cluster ready for new revisions: the stored copy and the ledger first, then the CRDs.
 //!
 //! No CRD is written until all else that its revisions need has succeeded, including a dry run of each of their CRDs.
 //! Rules that share a CRD change together: while one stays at a revision with the old CRD, so do the others. The server
@@ -12,7 +12,7 @@ use std::{
 
 use serde_json::Value as Json;
 
-use super::Offers;
+use super::{Offers, stage::Stager};
 use crate::{
     cluster::ApiError,
     engine::{
@@ -37,6 +37,8 @@ pub enum Refusal {
     Parent(ApiError),
     #[error("cannot keep the ledger: {0}")]
     Ledger(ApiError),
+    #[error("it has `rollout`, and cannot be stored: {0}")]
+    Storage(ApiError),
     #[error("it shares the CRD {crd} with the rule `{rule}`, which stays at its running version")]
     SharedCrd { crd: String, rule: Arc<str> },
 }
@@ -82,15 +84,40 @@ impl<'a> Preparation<'a> {
         }
     }
 
-    /// Also strikes the `emptied` kinds off the ledger.
-    pub async fn run(mut self, ledger: &mut Ledger, emptied: &[(Arc<str>, ChildKind)]) -> Prepared {
+    /// Does all but write the CRDs. It also strikes the `emptied` kinds off the ledger.
+    pub async fn try_out(&mut self, ledger: &mut Ledger, stager: &mut Stager<'_>, emptied: &[(Arc<str>, ChildKind)]) {
         self.keep_sharers_together();
         self.try_crds().await;
         self.check_parents().await;
-        self.record(ledger, emptied).await;
+        self.store(stager).await;
+        self.record(ledger, emptied, stager).await;
+    }
+
+    /// The rules that are about to be rolled out, and to get a new CRD.
+    pub fn staged_under_new_crds(&self) -> Vec<Arc<str>> {
+        let is_written = |name: &String| self.installations.get(name).is_some_and(|it| it.written().is_some());
+        let staged = self.staged().into_iter();
+        let changing = staged.filter(|revision| revision.crds.keys().any(is_written));
+        changing.map(|revision| revision.rule.name.clone()).collect()
+    }
+
+    pub async fn carry_out(mut self) -> Prepared {
         self.install_crds().await;
         self.wait_until_served().await;
         self.prepared
+    }
+
+    fn staged(&self) -> Vec<Arc<Revision>> {
+        let revisions = self.prepared.starts.values().map(|offer| &offer.revision);
+        revisions.filter(|revision| revision.rule.rollout.is_some()).cloned().collect()
+    }
+
+    async fn store(&mut self, stager: &mut Stager<'_>) {
+        for staged in self.staged() {
+            if let Err(error) = stager.store(&staged).await {
+                self.refuse(&Refusal::Storage(error), |revision| revision.rule.name == staged.rule.name);
+            }
+        }
     }
 
     fn refuse(&mut self, refusal: &Refusal, is_refused: impl Fn(&Revision) -> bool) {
@@ -158,7 +185,8 @@ impl<'a> Preparation<'a> {
         if !self.engine.installs_crds {
             return;
         }
-        let settled: BTreeMap<_, _> = self.running.values().flat_map(|offer| &offer.revision.crds).collect();
+        let from_files = self.running.values().filter(|offer| offer.withdrawn.is_none());
+        let settled: BTreeMap<_, _> = from_files.flat_map(|offer| &offer.revision.crds).collect();
         for (name, crd) in self.wanted_crds() {
             if settled.get(&name) == Some(&&crd) {
                 continue;
@@ -210,7 +238,7 @@ impl<'a> Preparation<'a> {
         }
     }
 
-    async fn record(&mut self, ledger: &mut Ledger, emptied: &[(Arc<str>, ChildKind)]) {
+    async fn record(&mut self, ledger: &mut Ledger, emptied: &[(Arc<str>, ChildKind)], stager: &Stager<'_>) {
         let edit = |entries: &mut Entries| {
             for (rule, kind) in emptied {
                 if let Some(entry) = entries.get_mut(&**rule) {
@@ -223,9 +251,12 @@ impl<'a> Preparation<'a> {
                     .or_default()
                     .add(Entry::of(&offer.revision.rule));
             }
-            for (name, entry) in entries {
-                if let Some(offer) = self.prepared.starts.get(&**name).or(self.running.get(&**name)) {
-                    entry.set_conditions(offer.revision.rule.condition_types(), jiff::Timestamp::now());
+            for (name, offer) in &self.prepared.starts {
+                let rule = &offer.revision.rule;
+                // Otherwise an earlier revision may go on writing others. This only spares a second write.
+                let runs_alone = rule.rollout.is_none() && !stager.stages.contains_key(name);
+                if runs_alone && let Some(entry) = entries.get_mut(&**name).filter(|entry| !entry.is_rolling_out) {
+                    entry.set_conditions(rule.condition_types(), jiff::Timestamp::now());
                 }
             }
         };

@@ -95,8 +95,8 @@ pub struct Arrival<'a> {
     pub steps: Option<usize>,
     pub scope: Scope,
     pub time: String,
-    /// The ledger says that the rule has had a rollout.
-    pub has_rolled_out: bool,
+    /// The ledger says that a rollout was under way, or undone.
+    pub was_rolling_out: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -182,7 +182,7 @@ impl Record {
     fn take_target(&mut self, arrival: &Arrival<'_>) {
         let revision = arrival.revision;
         // The record was lost, so nobody knows whether the parents have this revision.
-        let is_lost = self.target.is_empty() && arrival.has_rolled_out;
+        let is_lost = self.target.is_empty() && arrival.was_rolling_out;
         let is_staged = arrival.steps.is_some() && (is_lost || self.would_stage(revision, &arrival.scope.parent));
         if !self.has_parent(&arrival.scope.parent) {
             for entry in &mut self.history {
@@ -320,6 +320,23 @@ impl Record {
         let mut entries = self.history.iter().rev();
         let earlier = entries.find(|entry| entry.was_stable && entry.revision != self.target)?;
         Some(&earlier.revision)
+    }
+
+    /// Whether a parent's failure has stopped or undone it.
+    pub fn has_failed(&self) -> bool {
+        matches!(self.halt, Some(Halt::Failure(_)))
+    }
+
+    /// Its state, with the step or the reason.
+    pub fn summary(&self) -> String {
+        match (self.reason(), self.steps) {
+            (Some(reason), _) => format!("{}: {reason}", self.state),
+            (None, Some(steps)) if self.is_under_way() && self.step < steps => {
+                format!("{}: step {} of {steps}", self.state, self.step + 1)
+            }
+            (None, _) if self.is_under_way() => format!("{}: the remaining parents", self.state),
+            (None, _) => self.state.to_string(),
+        }
     }
 
     /// Why it has stopped, if it has.

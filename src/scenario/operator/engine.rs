@@ -22,13 +22,14 @@ use crate::{
     directory::Loader,
     engine::{
         Engine, Share,
+        book,
         catalog::Catalog,
         harness::{Harness, Harnessed},
-        ledger,
         metrics::Metrics,
+        records,
     },
-    object::{Key, Object},
-    pass::{self, Job, Leftovers, Next, Options, Reconciled},
+    object::{Key, Kind, Object, marks::REVISION},
+    pass::{self, Job, Next, Options, Reconciled},
     scenario::{journal::Journal, stage::Stage},
     sync::Memory,
 };
@@ -64,8 +65,8 @@ enum End {
     },
 }
 
-/// Its ledger is out of the way of a scenario's namespaces.
-fn share() -> Share {
+/// Its own objects are out of the way of a scenario's namespaces.
+pub fn share() -> Share {
     Share {
         name: "operule".to_owned(),
         home: "kube-system".to_owned(),
@@ -74,12 +75,17 @@ fn share() -> Share {
     }
 }
 
-pub async fn remove_ledger(stage: &Stage) -> Result<(), ApiError> {
+pub async fn remove_own_objects(api: &Api, stage: &Stage) -> Result<(), ApiError> {
     let share = share();
-    let kind = ledger::kind();
-    stage
-        .remove(&kind, &kind.key(&share.home, &share.object_name("ledger")))
-        .await
+    let kind = book::kind();
+    for purpose in ["ledger", records::PURPOSE] {
+        stage.remove(&kind, &kind.key(&share.home, &share.object_name(purpose))).await?;
+    }
+    let kind = Kind::new("v1", "Secret");
+    for revision in api.list(&kind, &share.home, REVISION).await? {
+        stage.remove(&kind, &revision.key()).await?;
+    }
+    Ok(())
 }
 
 impl RealEngine {
@@ -108,6 +114,7 @@ impl RealEngine {
             fetcher: Arc::new(Fetcher::new(Vec::new(), true)),
             metrics,
             observer: None,
+            records: tokio::sync::watch::Sender::default(),
         };
         let passes = Arc::new(Passes {
             stage: stage.clone(),
@@ -178,6 +185,10 @@ impl RealEngine {
 
 #[async_trait]
 impl Harness for Passes {
+    fn now(&self) -> Timestamp {
+        self.stage.now()
+    }
+
     async fn reconcile(&self, job: Job<'_>, key: &Key, parent: Option<Object>, memory: &mut Memory) -> Reconciled {
         let task = Task {
             rule: job.rule.name.clone(),
@@ -185,10 +196,7 @@ impl Harness for Passes {
         };
         if parent.is_some() && !self.stage.possible_parents().contains(key) {
             self.ends.lock().insert(task, End::Ignored(key.clone()));
-            return Reconciled {
-                report: None,
-                leftovers: Leftovers::default(),
-            };
+            return Reconciled::default();
         }
         self.ends.lock().insert(task.clone(), End::Unfinished(key.clone()));
 

@@ -7,10 +7,10 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{Activity, Error};
+use super::{Activity, Error, rollouts::Rollouts};
 use crate::{
     cluster::Cluster,
-    directory::Directory,
+    directory::{Directory, Loader},
     object::Key,
     pass::{self, Job, Options},
     rule::Rule,
@@ -21,6 +21,7 @@ use crate::{
 pub struct StandIn {
     rules: Vec<Arc<Rule>>,
     options: Options,
+    rollouts: Rollouts,
     /// By parent and rule.
     memories: HashMap<(Key, Arc<str>), Memory>,
     /// The keys of `memories` whose parent existed after its last pass.
@@ -28,8 +29,14 @@ pub struct StandIn {
 }
 
 impl StandIn {
-    pub fn new(directory: &Directory) -> Self {
+    pub fn new(directory: &Directory, loader: &Loader) -> Self {
+        Self::start(directory, loader, Rollouts::default())
+    }
+
+    fn start(directory: &Directory, loader: &Loader, mut rollouts: Rollouts) -> Self {
+        rollouts.restart(directory, &loader.generators);
         Self {
+            rollouts,
             rules: directory.rules.clone(),
             options: Options::default(),
             memories: HashMap::new(),
@@ -37,9 +44,9 @@ impl StandIn {
         }
     }
 
-    /// Forgets all but the finalizers and the removed rules, which the engine keeps in its ledger.
-    pub fn restarted(self, directory: &Directory) -> Self {
-        let mut next = Self::new(directory);
+    /// Forgets all but what the engine keeps in its ledger and its records.
+    pub fn restarted(self, directory: &Directory, loader: &Loader) -> Self {
+        let mut next = Self::start(directory, loader, self.rollouts);
         next.options.former_finalizers = self.options.former_finalizers;
         for name in self.rules.iter().filter_map(|rule| rule.finalizer.as_ref()) {
             let is_kept = next.rules.iter().any(|rule| rule.finalizer.as_ref() == Some(name));
@@ -63,14 +70,20 @@ impl StandIn {
 
     pub async fn round(&mut self, stage: &Stage, journal: &Mutex<Journal>) -> Result<Activity, Error> {
         journal.lock().forget_findings();
-        self.living.clear();
+        let lived = std::mem::take(&mut self.living);
         let mut activity = Activity::AtRest;
         for rule in &self.rules {
+            let options = Options {
+                staging: self.rollouts.staging(rule),
+                ..self.options.clone()
+            };
             let job = Job {
                 rule,
-                options: &self.options,
+                options: &options,
                 cluster: stage,
             };
+            let mut rollout = self.rollouts.under_way(rule);
+            let mut gone: BTreeSet<&Key> = lived.iter().filter(|(_, of)| *of == rule.name).map(|(key, _)| key).collect();
             for key in stage
                 .possible_parents()
                 .into_iter()
@@ -79,7 +92,13 @@ impl StandIn {
                 let task = (key.clone(), rule.name.clone());
                 let parent = stage.read(&rule.parent, &key).await?;
                 let memory = self.memories.entry(task.clone()).or_default();
+                if let Some((census, record)) = &rollout {
+                    memory.grant = census.grant(&name_of(&key), record);
+                }
                 let settled = pass::settle(job, &key, parent, memory).await?;
+                if let (Some((census, record)), Some(standing)) = (&mut rollout, settled.last.standing) {
+                    census.observe(&name_of(&key), standing, record, stage.now());
+                }
 
                 let mut journal = journal.lock();
                 journal.note_writes(&settled.writes);
@@ -88,13 +107,28 @@ impl StandIn {
                     return Err(error.into());
                 }
                 if settled.last.report.is_some() {
+                    gone.remove(&key);
                     self.living.insert(task);
                 }
                 if !settled.is_at_rest || !settled.writes.is_empty() {
                     activity = Activity::Busy;
                 }
             }
+            if let Some((census, record)) = rollout {
+                gone.into_iter().for_each(|key| census.forget(&name_of(key)));
+                let decision = census.decide(record, stage.now());
+                if !decision.moves.is_empty() || decision.proposal.is_some() {
+                    activity = Activity::Busy;
+                }
+                if let Some(proposal) = decision.proposal {
+                    record.follow(&proposal);
+                }
+            }
         }
         Ok(activity)
     }
+}
+
+fn name_of(parent: &Key) -> Arc<str> {
+    format!("{}/{}", parent.namespace, parent.name).into()
 }
