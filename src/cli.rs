@@ -8,17 +8,22 @@ mod dev;
 mod diff;
 mod explain;
 mod init;
+mod installed;
 mod manifests;
 mod migrate;
 mod orphans;
 mod output;
 mod preview;
+mod progress;
 mod release;
 mod remarks;
 mod render;
+mod rollout;
 mod run;
 mod schema;
 mod schemas;
+mod screen;
+mod status;
 mod test;
 mod tree;
 
@@ -75,6 +80,10 @@ enum Command {
     Diff(diff::Diff),
     /// Show a parent's children, with their states and reasons
     Explain(explain::Explain),
+    /// List the rules that run in a cluster, and the parents that are not ready
+    Status(status::Status),
+    /// Follow, pause, resume, promote or undo the rollout of a rule
+    Rollout(rollout::Rollout),
     /// Print the CRDs of the rules
     Crds(crds::Crds),
     /// Remove a rule's finalizer from its parents, and leave their children
@@ -217,6 +226,8 @@ pub fn main(generators: Generators) -> ExitCode {
             Command::Check(command) => command.execute(&loader),
             Command::Diff(command) => command.execute(&loader).await,
             Command::Explain(command) => command.execute(&loader).await,
+            Command::Status(command) => command.execute(&loader).await,
+            Command::Rollout(command) => command.execute(&loader).await,
             Command::Crds(command) => command.execute(&loader),
             Command::Release(command) => command.execute(&loader).await,
             Command::Orphans(command) => command.execute(&loader).await,

@@ -1,14 +1,15 @@
 //! `operule dev`.
 
 mod examples;
+mod view;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use clap::Args;
-use tokio::{sync::mpsc, time::Instant};
+use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
-use self::examples::Examples;
+use self::{examples::Examples, view::View};
 use super::{
     Failure, Outcome,
     connect::ClusterArgs,
@@ -17,7 +18,7 @@ use super::{
     tree::tree,
 };
 use crate::{
-    cluster::{Task, api::Api},
+    cluster::api::Api,
     diagnostic::Diagnostic,
     directory::{Directory, Loader},
     engine::{
@@ -27,11 +28,6 @@ use crate::{
     object::crd::Crd,
     sandbox::{self, Sandbox},
 };
-
-/// How long nothing must change for `--once` to exit.
-const QUIET_WHEN_READY: Duration = Duration::from_secs(1);
-const QUIET_WHEN_NOT_READY: Duration = Duration::from_secs(6);
-const GIVE_UP: Duration = Duration::from_secs(180);
 
 #[derive(Args)]
 pub struct Dev {
@@ -104,7 +100,7 @@ impl Dev {
             Box::new(output::complain),
             sandbox.is_some(),
         );
-        let (reports, mut seen) = mpsc::unbounded_channel();
+        let (reports, seen) = mpsc::unbounded_channel();
         engine.installs_crds = true;
         engine.observer = Some(Arc::new(move |task, report| {
             reports
@@ -117,69 +113,17 @@ impl Dev {
         let rules = engine.rules.borrow().clone();
         let (all_applied, parents) = examples.apply(&rules).await;
         let never = tokio_util::sync::CancellationToken::new();
+        let mut view = View::new(seen, engine.records.subscribe());
+        if self.once {
+            return tokio::select! {
+                () = engine.run(&never) => Ok(()),
+                settled = view.show_once_settled(&parents) => settled.and(Failure::unless(all_loaded && all_applied)),
+            };
+        }
         tokio::select! {
             () = engine.run(&never) => Ok(()),
-            () = examples.follow(engine.rules.clone()), if !self.once => Ok(()),
-            settled = show(&mut seen, self.once.then_some(parents)) => settled.and(Failure::unless(all_loaded && all_applied)),
-        }
-    }
-}
-
-/// A parent's tree and summary; `None` once it is gone.
-type Seen = (Task, Option<(String, &'static str)>);
-
-/// Prints each tree that changes. Given the parents to wait for, it returns once they have settled.
-async fn show(seen: &mut mpsc::UnboundedReceiver<Seen>, awaited: Option<Vec<Task>>) -> Outcome {
-    let mut trees = BTreeMap::<Task, Option<(String, &str)>>::new();
-    let started = Instant::now();
-    let mut changed = started;
-    loop {
-        // A burst of passes is shown as its last.
-        tokio::time::sleep(Duration::from_millis(100)).await;
-        let latest: BTreeMap<_, _> = std::iter::from_fn(|| seen.try_recv().ok()).collect();
-        for (task, now) in latest {
-            let before = trees.insert(task.clone(), now.clone()).flatten();
-            if before == now {
-                continue;
-            }
-            match now {
-                Some((tree, _)) => print(&format!("{tree}\n")),
-                None => print(&format!(
-                    "{}  gone  (rule {})\n\n",
-                    paint("1", &task.to_string()),
-                    task.rule
-                )),
-            }
-            changed = Instant::now();
-        }
-        let Some(awaited) = &awaited else { continue };
-        let count = |wanted: &str| {
-            trees
-                .values()
-                .flatten()
-                .filter(|(_, summary)| *summary == wanted)
-                .count()
-        };
-        let ready = count("ready");
-        let progressing = count("progressing") + count("deleting");
-        let errors = count("error");
-        let quiet = if progressing + errors == 0 {
-            QUIET_WHEN_READY
-        } else {
-            QUIET_WHEN_NOT_READY
-        };
-        let has_seen_all = awaited.iter().all(|task| trees.contains_key(task));
-        if has_seen_all && changed.elapsed() > quiet {
-            print(&format!(
-                "Settled: {ready} ready, {progressing} in progress, {errors} with errors.\n"
-            ));
-            return Failure::unless(errors == 0);
-        }
-        if started.elapsed() > GIVE_UP {
-            return Err(Failure::new(format!(
-                "the examples did not settle within {} s",
-                GIVE_UP.as_secs()
-            )));
+            () = examples.follow(engine.rules.clone()) => Ok(()),
+            () = view.follow() => Ok(()),
         }
     }
 }

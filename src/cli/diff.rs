@@ -1,6 +1,7 @@
 //! `operule diff`.
 
 mod crds;
+mod plan;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -11,8 +12,10 @@ use clap::Args;
 use serde_json::Value as Json;
 use similar::TextDiff;
 
+use self::plan::Plan;
 use super::{
     Failure, Outcome,
+    installed::InstallationArgs,
     output::{count, one_line, paint, print},
     preview::{Preview, PreviewArgs},
     remarks,
@@ -74,7 +77,9 @@ impl Diff {
             }
             *totals.entry((action, change.key.kind)).or_default() += 1;
         }
+        let mut plans = Vec::new();
         for rule in &directory.rules {
+            let mut plan = Plan::of(rule);
             let parents = match api.list(&rule.parent, &namespace, &selector).await {
                 Err(error) if error.is_not_installed() => continue,
                 listed => listed?,
@@ -84,8 +89,12 @@ impl Diff {
                 findings
                     .invalid
                     .extend(broken.map(|remark| format!("{} {remark}", parent.key())));
-                findings.settle(&preview, rule, &parent).await?;
+                let would_change = findings.settle(&preview, rule, &parent).await?;
+                if let Some(plan) = &mut plan {
+                    plan.add(&parent, would_change);
+                }
             }
+            plans.extend(plan);
         }
         for remark in &findings.invalid {
             print(&format!("# {}\n", one_line(remark)));
@@ -100,6 +109,12 @@ impl Diff {
                 }
                 print(&coloured(&preview.cluster.redactor.lock().redact(&diff)));
                 *totals.entry((action, key.kind)).or_default() += 1;
+            }
+        }
+        if !plans.is_empty() {
+            let installations = InstallationArgs::default().find(&connected, |_, _| true).await.ok();
+            for line in plans.iter().flat_map(|plan| plan.describe(installations.as_deref())) {
+                print(&format!("# {line}\n"));
             }
         }
         let mut parts: Vec<String> = totals
@@ -131,8 +146,8 @@ struct Findings {
 }
 
 impl Findings {
-    /// Runs a parent's passes to their end, and prints its problems and what would be kept.
-    async fn settle(&mut self, preview: &Preview, rule: &Rule, parent: &Object) -> cluster::Result<()> {
+    /// Runs a parent's passes to their end, and prints its problems and what would be kept. True if they would write.
+    async fn settle(&mut self, preview: &Preview, rule: &Rule, parent: &Object) -> cluster::Result<bool> {
         let options = Options {
             gate: Gate::Written,
             leaves_status: true,
@@ -146,6 +161,7 @@ impl Findings {
         let key = parent.key();
         let parent = preview.cluster.overlaid(&key, Some(parent));
         let settled = pass::settle(job, &key, parent, &mut Memory::resumed()).await?;
+        let would_write = !settled.writes.is_empty();
         self.causes.extend(
             settled
                 .writes
@@ -153,7 +169,7 @@ impl Findings {
                 .filter_map(|written| Some((written.key, written.cause?))),
         );
         let Some(report) = settled.last.report else {
-            return Ok(());
+            return Ok(would_write);
         };
         for (object, kept) in &report.kept {
             eprintln!("note: {}", one_line(&format!("{object} would be kept because {kept}")));
@@ -162,7 +178,7 @@ impl Findings {
             eprintln!("error: {key}: {}", one_line(&problem.to_string()));
         }
         self.problems += report.faults().count();
-        Ok(())
+        Ok(would_write || report.faults().next().is_some())
     }
 }
 

@@ -6,6 +6,7 @@ use clap::ValueEnum;
 use serde_json::{Value as Json, json};
 use tracing_subscriber::{EnvFilter, filter::filter_fn, prelude::*};
 
+use super::screen;
 use crate::{
     diagnostic::{Colour, Diagnostic},
     yaml,
@@ -65,7 +66,27 @@ pub fn count(number: usize, noun: &str) -> String {
 
 /// A closed pipe, as after `| head`, is no error.
 pub fn print(text: &str) {
-    stdout().lock().write_all(text.as_bytes()).ok();
+    screen::above(|| stdout().lock().write_all(text.as_bytes())).ok();
+}
+
+pub fn print_json(value: &Json) {
+    print(&format!("{value:#}\n"));
+}
+
+/// Rows of plain text as columns. The last cell of a row may be of any length, and painted.
+pub fn table(rows: &[Vec<String>]) -> String {
+    let width = |column: usize| {
+        let cells = rows.iter().filter(|row| column + 1 < row.len()).map(|row| &row[column]);
+        cells.map(|cell| cell.chars().count()).max().unwrap_or(0)
+    };
+    let widths: Vec<usize> = (0..rows.iter().map(Vec::len).max().unwrap_or(0)).map(width).collect();
+    let mut text = String::new();
+    for row in rows {
+        let cells = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}"));
+        text += cells.collect::<Vec<_>>().join("  ").trim_end();
+        text.push('\n');
+    }
+    text
 }
 
 pub fn print_objects(objects: &[Json], format: Format) {
@@ -83,7 +104,20 @@ pub fn complain(error: &Diagnostic) {
         Some(_) => format!("{}\n", error.pretty(colour_of(&stderr()))),
         None => format!("error: {error}\n"),
     };
-    stderr().lock().write_all(text.as_bytes()).ok();
+    Log.write_all(text.as_bytes()).ok();
+}
+
+/// Standard error.
+struct Log;
+
+impl Write for Log {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        screen::above(|| stderr().lock().write_all(bytes)).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        stderr().flush()
+    }
 }
 
 /// `RUST_LOG` sets the level. Libraries are held to warnings whatever it says: below that they log request bodies.
@@ -93,7 +127,7 @@ pub fn start_logging(format: TextOrJson, default_level: &str) {
         event.target().starts_with("operule")
             || (!event.target().starts_with("kube") && *event.level() <= tracing::Level::WARN)
     });
-    let layer = tracing_subscriber::fmt::layer().with_writer(stderr).with_target(false);
+    let layer = tracing_subscriber::fmt::layer().with_writer(|| Log).with_target(false);
     let layer = match format {
         TextOrJson::Text => layer.with_ansi(colour_of(&stderr()) == Colour::On).boxed(),
         TextOrJson::Json => layer.json().flatten_event(true).boxed(),

@@ -1,20 +1,26 @@
-//! What `diff` and `explain` share: passes against a cluster that is never written to.
+//! What `diff`, `explain` and `status` share: passes against a cluster that is never written to.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{collections::{BTreeSet, HashMap}, sync::Arc, time::Duration};
 
 use clap::Args;
 
-use super::connect::{ClusterArgs, Connected};
+use super::{
+    connect::{ClusterArgs, Connected},
+    installed::Deployed,
+};
 use crate::{
     cluster::{
-        self,
+        self, Verb,
         dry::{Ahead, DryRun},
         polls::{Fetcher, Route},
     },
     directory::Directory,
     engine::ledger::{self, Entries, Entry, Ledger},
-    pass::Options,
+    object::{Key, Object},
+    pass::{self, Job, Options, Reconciled, Report},
+    plan::State,
     rule::Rule,
+    sync::{Memory, Written},
 };
 
 /// The default of `run`.
@@ -38,7 +44,7 @@ pub struct Preview {
 impl PreviewArgs {
     /// `namespace` is that of the parents, or empty for all.
     pub async fn open(
-        self,
+        &self,
         connected: &Connected,
         api: &Ahead,
         directory: &Directory,
@@ -63,7 +69,7 @@ impl PreviewArgs {
                     .map(|child| (child.kind.clone(), scope(child.any_namespace))),
             );
         }
-        let cluster = DryRun::new(api.clone(), Fetcher::new(self.connect_to, true), kinds, parent_uid).await?;
+        let cluster = DryRun::new(api.clone(), Fetcher::new(self.connect_to.clone(), true), kinds, parent_uid).await?;
         for (kind, error) in cluster.unlisted_kinds() {
             let warning = format!("objects of {kind} are not shown, as they cannot be listed: {error}");
             eprintln!("warning: {}", super::output::one_line(&warning));
@@ -82,6 +88,24 @@ impl PreviewArgs {
 }
 
 impl Preview {
+    /// How the parent stands now, under the revision that serves it.
+    pub async fn report(&self, deployed: &Deployed, rule: &Rule, parent: &Object) -> Option<Report> {
+        let options = Options {
+            staging: deployed.stagings.get(&rule.name).cloned(),
+            ..self.options(rule)
+        };
+        let job = Job {
+            rule,
+            options: &options,
+            cluster: &self.cluster,
+        };
+        let reconciled = pass::reconcile(job, &parent.key(), Some(parent.clone()), &mut Memory::resumed()).await;
+        Some(Report {
+            parent: parent.clone(),
+            ..as_it_is(reconciled)?
+        })
+    }
+
     pub fn options(&self, rule: &Rule) -> Options {
         let finalizers = self
             .entries
@@ -95,4 +119,36 @@ impl Preview {
             ..Options::default()
         }
     }
+}
+
+/// The pass was a dry run, so what it wrote is still to be done.
+fn as_it_is(Reconciled { report, leftovers, .. }: Reconciled) -> Option<Report> {
+    let mut report = report?;
+    report
+        .kept
+        .extend(leftovers.orphans.into_iter().map(|orphan| (orphan.key, orphan.kept)));
+    let children = report
+        .children
+        .iter()
+        .enumerate()
+        .filter(|(_, child)| !child.state.is_error());
+    let positions: HashMap<Key, usize> = children
+        .filter_map(|(at, child)| Some((child.key.clone()?, at)))
+        .collect();
+    for Written { verb, key, cause, .. } in std::mem::take(&mut report.writes).into_iter().chain(leftovers.deleted) {
+        let because = cause.map(|cause| format!(", because {cause}")).unwrap_or_default();
+        match positions.get(&key) {
+            Some(at) => {
+                report.children[*at].state = State::Pending;
+                report.children[*at].message = format!("the operator has yet to {verb} it{because}");
+            }
+            None if verb == Verb::Status => report
+                .notes
+                .push("the operator has yet to update the status".to_owned()),
+            None => report
+                .notes
+                .push(format!("the operator has yet to {verb} {key}{because}")),
+        }
+    }
+    Some(report)
 }

@@ -13,7 +13,12 @@ use crate::{
     cluster::{self, Change, Write, api::Api},
     diagnostic::Diagnostic,
     directory::Loader,
-    engine::ledger::{self, Entry, Ledger},
+    engine::{
+        archive::Shelf,
+        book,
+        ledger::{self, Entry, Ledger},
+        records::{RecordBook, Records},
+    },
     object::Object,
     plan::decide,
 };
@@ -66,6 +71,7 @@ impl Release {
             // Parents in other namespaces may still need the record.
             if !scope.is_dry_run && scope.namespace.is_empty() {
                 strike_off(api, name, &ledgers).await?;
+                forget_revisions(api, name, &connected.namespace).await?;
             }
         }
         let tense = if scope.is_dry_run { "would be" } else { "now" };
@@ -118,6 +124,25 @@ async fn strike_off(api: &Api, rule: &str, ledgers: &[Object]) -> cluster::Resul
     for stored in ledgers.iter().filter(|stored| stored["data"].get(rule).is_some()) {
         let mut ledger = Ledger::new(api.clone(), stored.namespace(), stored.name());
         ledger.update(|entries| entries.retain(|name, _| name != rule)).await?;
+    }
+    Ok(())
+}
+
+/// Only where the operator has said that the rule is removed, since a rollout may need them otherwise.
+async fn forget_revisions(api: &Api, rule: &str, namespace: &str) -> cluster::Result<()> {
+    for stored in RecordBook::find_all(api, namespace).await? {
+        let records: Records = book::pages(&stored);
+        let Some(record) = records.get(rule).filter(|record| record.is_removed) else {
+            continue;
+        };
+        let shelf = Shelf::new(api.clone(), stored.key());
+        for entry in &record.history {
+            if let Err(error) = shelf.discard(rule, &entry.revision).await {
+                eprintln!("warning: the stored revision {} stays: {error}", entry.revision);
+            }
+        }
+        let mut book = RecordBook::new(api.clone(), stored.namespace(), stored.name());
+        book.update(|records| records.retain(|name, record| name != rule || !record.is_removed)).await?;
     }
     Ok(())
 }

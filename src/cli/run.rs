@@ -27,6 +27,7 @@ use crate::{
         catalog::{Catalog, Complain},
         lease::Lease,
         metrics::Metrics,
+        records::{self, RecordBook},
         reserved::Reserved,
         server,
     },
@@ -62,7 +63,7 @@ pub struct ShareArgs {
     /// Handle only the parents with these labels, such as `tier=gold,env!=test`
     #[arg(long, short = 'l')]
     pub selector: Option<String>,
-    /// The installation's name, which starts those of its Lease and ledger
+    /// The installation's name, which starts those of its Lease, ledger and revisions
     #[arg(long, default_value = "operule")]
     pub name: String,
 }
@@ -149,12 +150,27 @@ fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
 /// Loads a directory in which at least one rule is good.
 pub fn load_some(loader: &Loader) -> Result<Directory, Failure> {
     let directory = super::load(loader)?;
-    let none = Diagnostic::new("no rule loaded").help("fix the errors above, or add a rule file to rules/");
     if directory.rules.is_empty() {
-        Err(Failure::Errors(directory.errors().cloned().chain([none]).collect()))
+        Err(none_loaded(&directory))
     } else {
         Ok(directory)
     }
+}
+
+fn none_loaded(directory: &Directory) -> Failure {
+    let none = Diagnostic::new("no rule loaded").help("fix the errors above, or add a rule file to rules/");
+    Failure::Errors(directory.errors().cloned().chain([none]).collect())
+}
+
+/// Whether the cluster has the last good version of a rule that is broken here.
+async fn has_stored_rule(directory: &Directory, share: &ShareArgs, cluster: Option<&Connected>) -> bool {
+    let Some(Connected { api, namespace }) = cluster else { return false };
+    let name = share.share(namespace).object_name(records::PURPOSE);
+    let records = RecordBook::new(api.clone(), namespace, &name).read().await;
+    records.unwrap_or_default().iter().any(|(rule, record)| {
+        let scope = record.scope.as_ref().filter(|_| !record.is_removed);
+        scope.is_some_and(|scope| directory.broken.iter().any(|broken| broken.holds(rule, &scope.file)))
+    })
 }
 
 /// Is cancelled by SIGTERM or Ctrl-C.
@@ -176,14 +192,17 @@ impl Run {
         output::start_logging(self.log_format, "info");
         let stop = stop_signal()?;
         // A deployed replica that exited would only crash again; one that stays shows the error and takes the fix.
-        let directory = if self.leader_elect {
-            super::load(&loader)?
-        } else {
-            load_some(&loader)?
-        };
+        let directory = super::load(&loader)?;
+        let needs_stored_rule = directory.rules.is_empty() && !self.leader_elect;
+        if needs_stored_rule && directory.broken.is_empty() {
+            return Err(none_loaded(&directory));
+        }
         let Some(cluster) = stop.run_until_cancelled(self.cluster.connect()).await else {
             return Ok(());
         };
+        if needs_stored_rule && !has_stored_rule(&directory, &self.engine.share, cluster.as_ref().ok()).await {
+            return Err(none_loaded(&directory));
+        }
         let complain: Complain = match self.log_format {
             TextOrJson::Text => Box::new(output::complain),
             TextOrJson::Json => Box::new(|error| tracing::error!(%error, "cannot load")),

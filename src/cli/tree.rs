@@ -1,9 +1,12 @@
 //! A parent and its children, as `dev` and `explain` show them.
 
+use serde_json::{Value as Json, json};
+
 use super::output::{one_line, paint};
 use crate::{
-    object::json,
+    object::{Key, json},
     pass::{ChildReport, Report},
+    plan::deletion::Kept,
 };
 
 fn coloured(state: &str, width: usize) -> String {
@@ -99,4 +102,21 @@ pub fn tree(rule: &str, report: &Report) -> String {
         );
     }
     text
+}
+
+pub fn to_json(rule: &str, report: &Report) -> Json {
+    let child = |child: &ChildReport| {
+        json!({"id": child.id, "object": child.key, "state": child.state.as_str(), "message": child.message})
+    };
+    let kept = |(key, kept): &(Key, Kept)| json!({"object": key, "because": kept.to_string()});
+    json!({
+        "rule": rule,
+        "object": report.parent.key(),
+        "state": report.summary(),
+        "cause": report.cause(),
+        "children": Json::from_iter(report.children.iter().map(child)),
+        "problems": Json::from_iter(report.problems.iter().map(ToString::to_string)),
+        "kept": Json::from_iter(report.kept.iter().map(kept)),
+        "notes": report.notes,
+    })
 }

@@ -71,6 +71,7 @@ pub async fn reconcile(
     // The trial saw the objects as they were before.
     report.next.again |= tried.is_some() && report.writes.iter().any(|written| written.verb != Verb::Status);
     report.writes.splice(..0, writes);
+    report.notes.extend(serving.map(|rule| staging.describe(rule)));
 
     let place = match not_marked {
         _ if is_excused => Some(Place::Excused),

@@ -31,6 +31,16 @@ impl Staging {
         }
     }
 
+    /// Says which of them serves a parent.
+    pub fn describe(&self, serving: &Rule) -> String {
+        let target = &self.target.revision;
+        match &serving.revision {
+            revision if revision == target => format!("moved to revision {target}"),
+            revision if self.is_undone => format!("at revision {revision}, since {target} was undone"),
+            revision => format!("at revision {revision}, and not yet at {target}"),
+        }
+    }
+
     /// All but the target.
     pub fn earlier(&self) -> impl Iterator<Item = &Arc<Rule>> {
         self.stable.iter().chain(self.superseded.values().flatten())
