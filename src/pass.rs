@@ -52,7 +52,11 @@ async fn reconcile_as(job: Job<'_>, key: &Key, parent: Option<Object>, memory: &
         None => None,
     };
     let leftovers = leftovers::sweep(job, key, report.as_ref(), memory).await;
-    Reconciled { report, leftovers, standing: None }
+    Reconciled {
+        report,
+        leftovers,
+        standing: None,
+    }
 }
 
 async fn run(job: Job<'_>, parent: Object, memory: &mut Memory) -> Report {

@@ -71,7 +71,9 @@ fn has_checkout(root: &Path) -> bool {
 
 impl Explain {
     pub async fn execute(self, loader: &Loader) -> Outcome {
-        let checkout = has_checkout(&loader.root).then(|| super::load_all(loader)).transpose()?;
+        let checkout = has_checkout(&loader.root)
+            .then(|| super::load_all(loader))
+            .transpose()?;
         let connected = self.preview.cluster.connect().await?;
         let namespace = self.namespace.as_ref().unwrap_or(&connected.namespace);
         let deployed = self.rules(checkout, &connected, namespace, loader).await?;
@@ -154,7 +156,10 @@ impl Explain {
             // The objects of a restored parent still have the label of its original.
             let was_restored = restore::original_uid(&parent).is_some_and(|uid| uid != parent.uid());
             let label = if was_restored { None } else { Some(parent.uid()) };
-            let preview = self.preview.open(connected, api, &its_own, &key.namespace, label).await?;
+            let preview = self
+                .preview
+                .open(connected, api, &its_own, &key.namespace, label)
+                .await?;
             for remark in BTreeSet::from_iter(rules().flat_map(|rule| remarks::on(rule, &parent))) {
                 eprintln!("note: {}", one_line(&format!("{key} {remark}")));
             }

@@ -109,7 +109,11 @@ impl Installation {
 impl Deployed {
     /// Adds the rule, in place of any of its name. Returns what is wrong with its stored revisions.
     pub async fn add(&mut self, installation: &Installation, rule: &str, generators: &Generators) -> Vec<String> {
-        let Some(record) = installation.records.get(rule).filter(|record| !record.target.is_empty()) else {
+        let Some(record) = installation
+            .records
+            .get(rule)
+            .filter(|record| !record.target.is_empty())
+        else {
             return Vec::new();
         };
         let describe = |revision: &str, error| format!("the stored revision {revision} {error}");
@@ -117,10 +121,15 @@ impl Deployed {
             Ok(stored) => stored,
             Err(error) => return vec![describe(&record.target, error)],
         };
-        let Some(target) = stored.rules.pop() else { return Vec::new() };
+        let Some(target) = stored.rules.pop() else {
+            return Vec::new();
+        };
         let mut errors = Vec::new();
         let mut earlier = BTreeMap::new();
-        for revision in archive::earlier_revisions(record).into_iter().filter(|id| !id.is_empty()) {
+        for revision in archive::earlier_revisions(record)
+            .into_iter()
+            .filter(|id| !id.is_empty())
+        {
             let archive = installation.shelf.fetch(rule, revision).await;
             match archive.and_then(|archive| archive.under(&target, generators)) {
                 Ok(loaded) => _ = earlier.insert(revision.to_owned(), loaded),

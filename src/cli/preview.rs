@@ -1,6 +1,10 @@
 //! What `diff`, `explain` and `status` share: passes against a cluster that is never written to.
 
-use std::{collections::{BTreeSet, HashMap}, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+    time::Duration,
+};
 
 use clap::Args;
 
@@ -69,7 +73,13 @@ impl PreviewArgs {
                     .map(|child| (child.kind.clone(), scope(child.any_namespace))),
             );
         }
-        let cluster = DryRun::new(api.clone(), Fetcher::new(self.connect_to.clone(), true), kinds, parent_uid).await?;
+        let cluster = DryRun::new(
+            api.clone(),
+            Fetcher::new(self.connect_to.clone(), true),
+            kinds,
+            parent_uid,
+        )
+        .await?;
         for (kind, error) in cluster.unlisted_kinds() {
             let warning = format!("objects of {kind} are not shown, as they cannot be listed: {error}");
             eprintln!("warning: {}", super::output::one_line(&warning));

@@ -43,7 +43,11 @@ pub fn bar(record: &Record) -> String {
 
 /// From which revision to which.
 pub fn revisions(record: &Record) -> String {
-    let stable = if record.stable.is_empty() { "unknown" } else { &record.stable };
+    let stable = if record.stable.is_empty() {
+        "unknown"
+    } else {
+        &record.stable
+    };
     one_line(&match record.state {
         Phase::Complete if record.target.is_empty() => "-".to_owned(),
         Phase::Complete => record.target.clone(),

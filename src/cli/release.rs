@@ -142,7 +142,8 @@ async fn forget_revisions(api: &Api, rule: &str, namespace: &str) -> cluster::Re
             }
         }
         let mut book = RecordBook::new(api.clone(), stored.namespace(), stored.name());
-        book.update(|records| records.retain(|name, record| name != rule || !record.is_removed)).await?;
+        book.update(|records| records.retain(|name, record| name != rule || !record.is_removed))
+            .await?;
     }
     Ok(())
 }

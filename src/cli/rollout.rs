@@ -103,7 +103,10 @@ impl Target {
     async fn find(self) -> Result<Found, Failure> {
         let mut connected = self.cluster.connect().await?;
         connected.namespace = self.namespace.clone().unwrap_or(connected.namespace);
-        let mut found = self.installation.find(&connected, |rule, _| rule == self.rule_name).await?;
+        let mut found = self
+            .installation
+            .find(&connected, |rule, _| rule == self.rule_name)
+            .await?;
         if let Some(namespace) = &self.namespace {
             let reaches = |it: &Installation| it.records.values().any(|record| installed::reaches(record, namespace));
             found.retain(|it| it.key.namespace == *namespace || reaches(it));
@@ -115,13 +118,19 @@ impl Target {
         if found.len() > 1 {
             let names: Vec<String> = found.iter().map(Installation::full_name).collect();
             let error = Diagnostic::new(format!("several operators run the rule `{}`", self.rule_name));
-            return Err(Failure::Usage(vec![error.help(format!("give --name one of {}", names.join(", ")))]));
+            return Err(Failure::Usage(vec![
+                error.help(format!("give --name one of {}", names.join(", "))),
+            ]));
         }
         let Some(installation) = found.pop() else {
             return Err(self.unknown(&connected).await.into());
         };
         Ok(Found {
-            book: RecordBook::new(connected.api.clone(), &installation.key.namespace, &installation.key.name),
+            book: RecordBook::new(
+                connected.api.clone(),
+                &installation.key.namespace,
+                &installation.key.name,
+            ),
             rule: self.rule_name,
             api: connected.api,
             installation,
@@ -178,7 +187,9 @@ impl Found {
 
     /// The operator counts only while a rollout is under way.
     async fn counts(&self, record: &Record) -> Counts {
-        let Some(scope) = &record.scope else { return record.parents };
+        let Some(scope) = &record.scope else {
+            return record.parents;
+        };
         if record.is_under_way() && record.parents.total > 0 {
             return record.parents;
         }
@@ -188,7 +199,12 @@ impl Found {
             Some(())
         };
         let namespaces = scope.namespace.as_str().into();
-        if self.api.list_each(&scope.parent, &namespaces, &scope.selector, count).await.is_err() {
+        if self
+            .api
+            .list_each(&scope.parent, &namespaces, &scope.selector, count)
+            .await
+            .is_err()
+        {
             total = record.parents.total;
         }
         Counts {
@@ -255,7 +271,9 @@ impl Found {
             let opened = self.installation.open(&self.rule, goal, &loader.generators).await;
             if let Err(error @ (archive::Error::Missing | archive::Error::Damaged)) = opened {
                 let error = Diagnostic::new(format!("cannot go back: the stored revision {goal} {error}"));
-                return Err(error.help("restore its Secret, or deploy the earlier files again").into());
+                return Err(error
+                    .help("restore its Secret, or deploy the earlier files again")
+                    .into());
             }
         }
         self.order_at(Command::Undo, &seen).await

@@ -164,7 +164,9 @@ fn none_loaded(directory: &Directory) -> Failure {
 
 /// Whether the cluster has the last good version of a rule that is broken here.
 async fn has_stored_rule(directory: &Directory, share: &ShareArgs, cluster: Option<&Connected>) -> bool {
-    let Some(Connected { api, namespace }) = cluster else { return false };
+    let Some(Connected { api, namespace }) = cluster else {
+        return false;
+    };
     let name = share.share(namespace).object_name(records::PURPOSE);
     let records = RecordBook::new(api.clone(), namespace, &name).read().await;
     records.unwrap_or_default().iter().any(|(rule, record)| {

@@ -69,7 +69,10 @@ impl Status {
             }
         }
         if rules.is_empty() {
-            return Err(Failure::new(format!("no operator runs a rule `{}`", loader.only.join("` or `"))));
+            return Err(Failure::new(format!(
+                "no operator runs a rule `{}`",
+                loader.only.join("` or `")
+            )));
         }
         match self.output {
             TextOrJson::Text => print(&to_text(&rules, installations.len() > 1)),
@@ -106,7 +109,12 @@ impl Status {
         status
     }
 
-    async fn count_parents(&self, status: &mut RuleStatus, deployed: &Deployed, connected: &Connected) -> cluster::Result<()> {
+    async fn count_parents(
+        &self,
+        status: &mut RuleStatus,
+        deployed: &Deployed,
+        connected: &Connected,
+    ) -> cluster::Result<()> {
         let directory = &deployed.directory;
         let (Some(rule), Some(scope)) = (directory.rules.first(), &status.record.scope) else {
             return Ok(());
@@ -150,23 +158,39 @@ fn to_text(rules: &[RuleStatus], names_installation: bool) -> String {
             one_line(&rule.name)
         }
     };
-    let heading = ["rule", "revision"].into_iter().chain(Report::SUMMARIES).chain(["rollout"]);
+    let heading = ["rule", "revision"]
+        .into_iter()
+        .chain(Report::SUMMARIES)
+        .chain(["rollout"]);
     let mut rows = vec![heading.map(str::to_uppercase).collect()];
     let mut errors = String::new();
     let mut unready = vec![["PARENT", "RULE", "STATE", "CAUSE"].map(String::from).into()];
     for rule in rules {
         let mut row = vec![name(rule), progress::revisions(&rule.record)];
         row.extend(Report::SUMMARIES.map(|state| rule.counts[state].to_string()));
-        row.push(if rule.record.target.is_empty() { "not loaded".to_owned() } else { progress::line(&rule.record) });
+        row.push(if rule.record.target.is_empty() {
+            "not loaded".to_owned()
+        } else {
+            progress::line(&rule.record)
+        });
         rows.push(row);
         for error in &rule.errors {
             errors += &format!("{} rule {}: {}\n", paint("31", "error:"), name(rule), one_line(error));
         }
         for Unready { parent, state, cause } in &rule.unready {
-            unready.push(vec![parent.to_string(), rule.name.clone(), (*state).to_owned(), one_line(cause)]);
+            unready.push(vec![
+                parent.to_string(),
+                rule.name.clone(),
+                (*state).to_owned(),
+                one_line(cause),
+            ]);
         }
     }
-    let unready = if unready.len() > 1 { table(&unready) } else { String::new() };
+    let unready = if unready.len() > 1 {
+        table(&unready)
+    } else {
+        String::new()
+    };
     let parts = [table(&rows), errors, unready];
     Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("\n")
 }

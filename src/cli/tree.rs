@@ -105,9 +105,7 @@ pub fn tree(rule: &str, report: &Report) -> String {
 }
 
 pub fn to_json(rule: &str, report: &Report) -> Json {
-    let child = |child: &ChildReport| {
-        json!({"id": child.id, "object": child.key, "state": child.state.as_str(), "message": child.message})
-    };
+    let child = |child: &ChildReport| json!({"id": child.id, "object": child.key, "state": child.state.as_str(), "message": child.message});
     let kept = |(key, kept): &(Key, Kept)| json!({"object": key, "because": kept.to_string()});
     json!({
         "rule": rule,

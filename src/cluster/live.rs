@@ -30,7 +30,6 @@ pub struct Connection {
 
 /// The watches that one rule needs at all times.
 #[derive(Clone)]
-#[derive(Clone)]
 pub struct RuleStores {
     pub parents: Watched,
     pub children: Vec<Watched>,

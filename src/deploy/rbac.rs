@@ -60,13 +60,7 @@ pub fn own_role(installation: &Installation) -> Vec<Json> {
         json!({"apiGroups": [""], "resources": ["secrets"], "verbs": ["create", "delete", "get", "update"]}),
         json!({"apiGroups": [""], "resources": ["events"], "verbs": ["create", "patch"]}),
     ];
-    bound_role(
-        installation,
-        &share.name,
-        &Namespaces::Only(share.home.clone()),
-        rules,
-    )
-    .into()
+    bound_role(installation, &share.name, &Namespaces::Only(share.home.clone()), rules).into()
 }
 
 /// For each rule, and each of the earlier ones: one ClusterRole or, with a watched namespace, a Role there and what

@@ -157,7 +157,9 @@ impl Loader {
         directory.names = documents.iter().filter_map(name_of).map(str::to_owned).collect();
         directory.parents = documents.iter().map(parent_of).collect();
         for document in &documents {
-            directory.rule_files.push((parent_of(document), document.source.clone()));
+            directory
+                .rule_files
+                .push((parent_of(document), document.source.clone()));
         }
         directory.renames = Renames::find(&documents, snapshot);
         self.compile_rules(directory, &documents, snapshot);

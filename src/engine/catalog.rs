@@ -17,8 +17,8 @@ use std::{
 use jiff::Timestamp;
 use tokio::sync::watch;
 
-pub use self::{changes::Changes, faults::Fault};
 use self::doubts::Doubts;
+pub use self::{changes::Changes, faults::Fault};
 use super::{metrics::Metrics, revision::Revision};
 use crate::{
     diagnostic::Diagnostic,

@@ -110,8 +110,18 @@ impl Default for Metrics {
                 "The revision of each rule that runs; on a standby, that is loaded",
                 Family::default(),
             ),
-            rollout_states: add(all, "rollout_state", "1 for the state of each rule's rollout", Family::default()),
-            rollout_parents: add(all, "rollout_parents", "Parents of a rollout that is under way", Family::default()),
+            rollout_states: add(
+                all,
+                "rollout_state",
+                "1 for the state of each rule's rollout",
+                Family::default(),
+            ),
+            rollout_parents: add(
+                all,
+                "rollout_parents",
+                "Parents of a rollout that is under way",
+                Family::default(),
+            ),
             reloads: add(
                 all,
                 "reloads",
@@ -194,7 +204,9 @@ impl Metrics {
                 ("unavailable", parents.unavailable),
                 ("failed", parents.failed),
             ] {
-                self.rollout_parents.get_or_create(&with(rule, "count", count)).set(number as i64);
+                self.rollout_parents
+                    .get_or_create(&with(rule, "count", count))
+                    .set(number as i64);
             }
         }
     }

@@ -19,7 +19,13 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use self::{offload::Offload, publish::Publisher, record::Record, rollout::{Rollout, Ticket}, work::Finished};
+use self::{
+    offload::Offload,
+    publish::Publisher,
+    record::Record,
+    rollout::{Rollout, Ticket},
+    work::Finished,
+};
 pub use self::{rounds::Round, work::Harness};
 use super::{
     Engine,
@@ -125,7 +131,9 @@ impl<'a> Scheduler<'a> {
     }
 
     fn now(&self) -> Timestamp {
-        self.harness.as_ref().map_or_else(Timestamp::now, |harness| harness.now())
+        self.harness
+            .as_ref()
+            .map_or_else(Timestamp::now, |harness| harness.now())
     }
 
     fn next_rollout_timer(&self) -> Option<tokio::time::Instant> {

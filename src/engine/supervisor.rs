@@ -25,16 +25,16 @@ use std::{
 use jiff::Timestamp;
 use tokio::{sync::watch, time::Instant};
 
-pub use self::{
-    bind::{Binding, Obstacle},
-    stage::Stage,
-};
 use self::{
     bind::Binder,
     hold::{Situation, Wait},
     prepare::{Preparation, Refusal},
     stage::Stager,
     tell::Teller,
+};
+pub use self::{
+    bind::{Binding, Obstacle},
+    stage::Stage,
 };
 use super::{
     Engine,
@@ -177,13 +177,17 @@ impl<'a> Supervisor<'a> {
         self.report_refusals(prepared.refusals);
 
         let refusals = self.refusals.iter();
-        let refusals = refusals.map(|(name, refusal)| (name.to_string(), vec![format!("{:.1000}", refusal.to_string())]));
-        self.stager.settle(&self.running, set, &prepared.entries, refusals.collect()).await;
+        let refusals =
+            refusals.map(|(name, refusal)| (name.to_string(), vec![format!("{:.1000}", refusal.to_string())]));
+        self.stager
+            .settle(&self.running, set, &prepared.entries, refusals.collect())
+            .await;
         let noted = self.note_revisions().await;
         let mut known = (*set.known).clone();
         known.extend(self.running.keys().map(ToString::to_string));
         let entries = noted.as_ref().unwrap_or(&prepared.entries);
-        self.binder.bind(&self.running, &self.stager.stages, &Arc::new(known), entries);
+        self.binder
+            .bind(&self.running, &self.stager.stages, &Arc::new(known), entries);
         let clerk = &self.stager.clerk;
         self.teller.tell(clerk.known.clone(), clerk.book.object());
         prepared.ledger_error.map_or(noted.map(drop), Err)

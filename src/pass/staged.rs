@@ -55,7 +55,11 @@ pub async fn reconcile(
         None => None,
     };
     let options = Options {
-        mode: if serving.is_some() { job.options.mode } else { Mode::Unserved },
+        mode: if serving.is_some() {
+            job.options.mode
+        } else {
+            Mode::Unserved
+        },
         shield: Some(shield(staging, mark.as_ref(), tried.as_ref())),
         ..job.options.clone()
     };
@@ -77,7 +81,10 @@ pub async fn reconcile(
         _ if is_excused => Some(Place::Excused),
         Some(Halt::Refused(error)) => {
             report.next.retry = true;
-            Some(Place::NotMarked(format!("it cannot be marked as moved: {}", error.without_data())))
+            Some(Place::NotMarked(format!(
+                "it cannot be marked as moved: {}",
+                error.without_data()
+            )))
         }
         Some(_) => {
             report.next.again = true;
@@ -138,7 +145,10 @@ fn shield(staging: &Staging, mark: Option<&Mark>, tried: Option<&Tried>) -> Shie
 
 fn ids<'r>(rules: impl IntoIterator<Item = &'r Rule>, is_meant: impl Fn(&Child) -> bool) -> BTreeSet<String> {
     let children = rules.into_iter().flat_map(|rule| &rule.children);
-    children.filter(|child| is_meant(child)).map(|child| child.id.clone()).collect()
+    children
+        .filter(|child| is_meant(child))
+        .map(|child| child.id.clone())
+        .collect()
 }
 
 /// `None` if only the next pass can tell.

@@ -84,9 +84,7 @@ impl Desired {
     fn keep_values(&mut self, live: &Object, was_generated: impl Fn(&Self, &str) -> bool) {
         let is_former = |key: &String| {
             let is_rendered = self.body["data"].get(key).is_some() || self.body["binaryData"].get(key).is_some();
-            !is_rendered
-                && !self.generated.iter().any(|(generated, _)| generated == key)
-                && was_generated(self, key)
+            !is_rendered && !self.generated.iter().any(|(generated, _)| generated == key) && was_generated(self, key)
         };
         let former = json::entries(&live["data"]).filter(|(key, _)| is_former(key));
         let former: Vec<_> = former.map(|(key, value)| (key.clone(), value.clone())).collect();
@@ -129,7 +127,11 @@ fn is_our_key(key: &str, live: &Object) -> bool {
 
 /// Takes out of a template's `body` the keys whose values in `live` were generated, so that those are not overwritten.
 pub fn leave_generated_keys(body: &mut Json, live: &Object) {
-    for key in live.annotation(marks::GENERATED).into_iter().flat_map(|keys| keys.split(',')) {
+    for key in live
+        .annotation(marks::GENERATED)
+        .into_iter()
+        .flat_map(|keys| keys.split(','))
+    {
         if live["data"].get(key).is_some() {
             json::remove(body, &["data", key]);
             json::remove(body, &["stringData", key]);

@@ -8,7 +8,10 @@ use serde::{Deserialize, Deserializer, de};
 use serde_json::{Map, Value as Json};
 
 use crate::{
-    plan::{policy::{Foreign, Update}, rollout::OnFailure},
+    plan::{
+        policy::{Foreign, Update},
+        rollout::OnFailure,
+    },
     schema::ShortSchema,
 };
 

@@ -21,7 +21,7 @@ impl Compiler<'_> {
             steps.extend(step);
         }
         let max_unavailable = self.amount(written.max_unavailable.as_ref(), &["rollout", "maxUnavailable"]);
-        let deadline = self.duration(written.deadline.as_ref(), &["rollout", "deadline"]);
+        let deadline = self.fixed_duration(written.deadline.as_ref(), &["rollout", "deadline"]);
         if deadline == Some(Duration::ZERO) {
             let help = "give the time that a parent needs, such as 10m";
             self.error(&["rollout", "deadline"], "no parent can become ready in no time", help);
@@ -36,7 +36,7 @@ impl Compiler<'_> {
 
     fn rollout_step(&mut self, index: &str, step: &format::RolloutStep, earlier: &[Step]) -> Option<Step> {
         let at = |field| ["rollout", "steps", index, field];
-        let soak = self.duration(step.soak.as_ref(), &at("soak"));
+        let soak = self.fixed_duration(step.soak.as_ref(), &at("soak"));
         let reach = match (&step.selector, &step.up_to) {
             (Some(selector), None) => Reach::Selector(self.fixed_selector(selector, &at("selector"))?),
             (None, Some(amount)) => {
@@ -49,7 +49,11 @@ impl Compiler<'_> {
             }
             _ => {
                 let help = "write `selector: {ring: canary}`, or `upTo: 25%`";
-                self.error(&["rollout", "steps", index], "a step needs either `selector` or `upTo`", help);
+                self.error(
+                    &["rollout", "steps", index],
+                    "a step needs either `selector` or `upTo`",
+                    help,
+                );
                 return None;
             }
         };
@@ -84,9 +88,11 @@ impl Compiler<'_> {
         None
     }
 
-    fn duration(&mut self, written: Option<&String>, path: &[&str]) -> Option<Duration> {
+    fn fixed_duration(&mut self, written: Option<&String>, path: &[&str]) -> Option<Duration> {
         let parsed = duration::parse(written?);
-        parsed.map_err(|cause| self.errors.push(self.document.place(path).error(cause))).ok()
+        parsed
+            .map_err(|cause| self.errors.push(self.document.place(path).error(cause)))
+            .ok()
     }
 }
 

@@ -129,12 +129,16 @@ mod tests {
     #[test]
     fn a_new_default_is_hidden_unless_someone_wrote_that_value() {
         let older = json!({"size": "integer | default=1", "tier": "string"});
-        let newer = json!({"size": "integer | default=2", "tier": "string | default=gold", "zone": "string | default=a"});
+        let newer =
+            json!({"size": "integer | default=2", "tier": "string | default=gold", "zone": "string | default=a"});
         let see = |spec, written| seen(older.clone(), newer.clone(), spec, written);
         assert_eq!(see(json!({}), &[]), json!({"size": 1}));
         assert_eq!(see(json!({"size": 3}), &[]), json!({"size": 3}));
         assert_eq!(
-            see(json!({"size": 2, "tier": "gold", "zone": "b"}), &["size", "tier", "zone"]),
+            see(
+                json!({"size": 2, "tier": "gold", "zone": "b"}),
+                &["size", "tier", "zone"]
+            ),
             json!({"size": 2, "tier": "gold"})
         );
     }

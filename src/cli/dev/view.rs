@@ -76,14 +76,22 @@ impl View {
         for task in changed {
             match &self.parents[task] {
                 Some((tree, _)) => print(&format!("{tree}\n")),
-                None => print(&format!("{}  gone  (rule {})\n\n", paint("1", &task.to_string()), task.rule)),
+                None => print(&format!(
+                    "{}  gone  (rule {})\n\n",
+                    paint("1", &task.to_string()),
+                    task.rule
+                )),
             }
         }
         for (rule, record) in self.records.borrow().iter() {
             if record.state == Phase::Complete && !rollouts.contains_key(rule) {
                 continue;
             }
-            let line = format!("rollout of {rule}  {}  {}\n\n", progress::revisions(record), progress::line(record));
+            let line = format!(
+                "rollout of {rule}  {}  {}\n\n",
+                progress::revisions(record),
+                progress::line(record)
+            );
             if rollouts.insert(rule.clone(), line.clone()).as_ref() != Some(&line) {
                 print(&line);
             }
@@ -103,7 +111,11 @@ impl View {
                 screen.show(&self.picture(screen.height()));
             }
             let is_well = self.count(&["progressing", "deleting", "error"]) == 0;
-            let quiet = if is_well { QUIET_WHEN_READY } else { QUIET_WHEN_NOT_READY };
+            let quiet = if is_well {
+                QUIET_WHEN_READY
+            } else {
+                QUIET_WHEN_NOT_READY
+            };
             let has_settled = awaited.iter().all(|task| self.parents.contains_key(task)) && changed.elapsed() > quiet;
             if has_settled || started.elapsed() > GIVE_UP {
                 break has_settled;
@@ -112,12 +124,17 @@ impl View {
         drop(screen);
         self.print_changes(&Vec::from_iter(self.parents.keys().cloned()), &mut BTreeMap::new());
         if !has_settled {
-            return Err(Failure::new(format!("the examples did not settle within {} s", GIVE_UP.as_secs())));
+            return Err(Failure::new(format!(
+                "the examples did not settle within {} s",
+                GIVE_UP.as_secs()
+            )));
         }
         let ready = self.count(&["ready"]);
         let progressing = self.count(&["progressing", "deleting"]);
         let errors = self.count(&["error"]);
-        print(&format!("Settled: {ready} ready, {progressing} in progress, {errors} with errors.\n"));
+        print(&format!(
+            "Settled: {ready} ready, {progressing} in progress, {errors} with errors.\n"
+        ));
         Failure::unless(errors == 0)
     }
 
@@ -140,7 +157,10 @@ impl View {
             let mut counts = Vec::new();
             for state in Report::SUMMARIES {
                 let its_own = self.parents.iter().filter(|(task, _)| *task.rule == **rule);
-                let number = its_own.flat_map(|(_, shown)| shown).filter(|(_, it)| *it == state).count();
+                let number = its_own
+                    .flat_map(|(_, shown)| shown)
+                    .filter(|(_, it)| *it == state)
+                    .count();
                 counts.extend((number > 0).then(|| format!("{number} {state}")));
             }
             rows.push(vec![rule.clone(), progress::revisions(record), counts.join(", ")]);

@@ -32,23 +32,33 @@ impl<'r> Plan<'r> {
 
     pub fn add(&mut self, parent: &Object, would_change: bool) {
         let name = format!("{}/{}", parent.namespace(), parent.name());
-        self.parents.insert(name.into(), would_change.then(|| self.policy.step_of(parent)));
+        self.parents
+            .insert(name.into(), would_change.then(|| self.policy.step_of(parent)));
     }
 
     /// Lines for a diff; none if no parent would change. `installations` is `None` if they cannot be listed.
     pub fn describe(&self, installations: Option<&[Installation]>) -> Vec<String> {
-        let Rule { name, revision, parent, .. } = self.rule;
+        let Rule {
+            name, revision, parent, ..
+        } = self.rule;
         let unchanged = self.parents.values().filter(|step| step.is_none()).count();
         if unchanged == self.parents.len() {
             return Vec::new();
         }
         let all = installations.into_iter().flatten();
         let records: Vec<_> = all.filter_map(|it| it.records.get(&**name)).collect();
-        if records.iter().any(|record| record.state == Phase::Undone && record.target == *revision) {
-            return vec![format!("revision {revision} of {name} was undone, and stays so until `operule rollout resume`")];
+        if records
+            .iter()
+            .any(|record| record.state == Phase::Undone && record.target == *revision)
+        {
+            return vec![format!(
+                "revision {revision} of {name} was undone, and stays so until `operule rollout resume`"
+            )];
         }
         if installations.is_some() && !records.iter().any(|record| record.would_stage(revision, parent)) {
-            return vec![format!("{name} would reach all parents at once, as no other stable revision is stored")];
+            return vec![format!(
+                "{name} would reach all parents at once, as no other stable revision is stored"
+            )];
         }
 
         let budget = self.policy.budget(self.parents.len());

@@ -32,9 +32,15 @@ pub async fn find_parent(
     }
 
     let seal = Seal::of(&object).ok_or_else(|| Failure::new(format!("{key} is neither a parent nor a child")))?;
-    let unknown = || Failure::new(format!("{key} was made by the rule `{}`, which is not known here", seal.rule));
+    let unknown = || {
+        Failure::new(format!(
+            "{key} was made by the rule `{}`, which is not known here",
+            seal.rule
+        ))
+    };
     let kind = as_parent(directory, &seal.parent).ok_or_else(unknown)?;
-    let gone = || Diagnostic::new(format!("{key} was made for {}, which is gone", seal.parent)).help("see `operule orphans`");
+    let gone =
+        || Diagnostic::new(format!("{key} was made for {}, which is gone", seal.parent)).help("see `operule orphans`");
     Ok(api.get(kind, &seal.parent).await?.ok_or_else(gone)?)
 }
 

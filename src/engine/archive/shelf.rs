@@ -36,7 +36,10 @@ fn kind() -> Kind {
 }
 
 fn count_parts(first: &Object) -> usize {
-    first.annotation(PARTS).and_then(|count| count.parse().ok()).unwrap_or(1)
+    first
+        .annotation(PARTS)
+        .and_then(|count| count.parse().ok())
+        .unwrap_or(1)
 }
 
 impl Shelf {

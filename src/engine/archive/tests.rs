@@ -36,6 +36,9 @@ fn no_cut_or_flipped_byte_gives_another_archive() {
         assert_eq!(Archive::unpack(&bytes[..at]), Err(Error::Damaged), "cut at {at}");
         let mut flipped = bytes.clone();
         flipped[at] ^= 0x10;
-        assert!(Archive::unpack(&flipped).ok().is_none_or(|read| read == archive), "flipped at {at}");
+        assert!(
+            Archive::unpack(&flipped).ok().is_none_or(|read| read == archive),
+            "flipped at {at}"
+        );
     }
 }

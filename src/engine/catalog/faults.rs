@@ -66,7 +66,11 @@ impl Fault {
 fn describe(error: &Diagnostic, directory: &Directory) -> String {
     match &error.place {
         Some(place) if directory.values.contains(&place.source) => {
-            format!("{}:{}: this setting is refused; the log says why", place.source.name, place.position().0)
+            format!(
+                "{}:{}: this setting is refused; the log says why",
+                place.source.name,
+                place.position().0
+            )
         }
         _ => format!("{:.1000}", error.to_string()),
     }

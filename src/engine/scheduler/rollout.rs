@@ -60,7 +60,14 @@ impl Rollout {
     }
 
     /// True if the parent has a grant that this pass did not have, and so needs another.
-    pub fn observe(&mut self, parent: &Arc<str>, ticket: Ticket, sighting: Sighting, stage: &Stage, now: Timestamp) -> bool {
+    pub fn observe(
+        &mut self,
+        parent: &Arc<str>,
+        ticket: Ticket,
+        sighting: Sighting,
+        stage: &Stage,
+        now: Timestamp,
+    ) -> bool {
         if ticket.census != self.id {
             return false;
         }

@@ -239,7 +239,10 @@ impl<'a> Binder<'a> {
                 )
             };
             if !old.options.former_finalizers.is_empty() {
-                let stage = old.stage.clone().map(|stage| Stage { is_stored: false, ..stage });
+                let stage = old.stage.clone().map(|stage| Stage {
+                    is_stored: false,
+                    ..stage
+                });
                 let binding = self.binding(&old.rule, stage.as_ref(), tenure, is_replaced, &shared, entries);
                 bindings.insert(name.clone(), binding);
             }

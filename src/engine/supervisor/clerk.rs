@@ -154,7 +154,10 @@ impl<'a> Clerk<'a> {
         let edit = |records: &mut Records| {
             for (rule, known) in self.known.iter().filter(|(rule, _)| self.own.contains(*rule)) {
                 // Otherwise someone else has written it since.
-                if records.get(rule).is_none_or(|stored| self.basis.get(rule) == Some(stored)) {
+                if records
+                    .get(rule)
+                    .is_none_or(|stored| self.basis.get(rule) == Some(stored))
+                {
                     records.insert(rule.clone(), known.clone());
                 }
             }

@@ -109,13 +109,18 @@ impl<'a> Preparation<'a> {
 
     fn staged(&self) -> Vec<Arc<Revision>> {
         let revisions = self.prepared.starts.values().map(|offer| &offer.revision);
-        revisions.filter(|revision| revision.rule.rollout.is_some()).cloned().collect()
+        revisions
+            .filter(|revision| revision.rule.rollout.is_some())
+            .cloned()
+            .collect()
     }
 
     async fn store(&mut self, stager: &mut Stager<'_>) {
         for staged in self.staged() {
             if let Err(error) = stager.store(&staged).await {
-                self.refuse(&Refusal::Storage(error), |revision| revision.rule.name == staged.rule.name);
+                self.refuse(&Refusal::Storage(error), |revision| {
+                    revision.rule.name == staged.rule.name
+                });
             }
         }
     }

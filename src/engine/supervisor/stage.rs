@@ -109,7 +109,11 @@ impl<'a> Stager<'a> {
             Ok(_) => _ = self.losses.remove(&key),
             Err(error) if self.losses.get(&key) == Some(error) => {}
             Err(error) => {
-                tracing::error!(rule, cause = describe_loss(revision, error), "its parents are left as they are");
+                tracing::error!(
+                    rule,
+                    cause = describe_loss(revision, error),
+                    "its parents are left as they are"
+                );
                 self.losses.insert(key, error.clone());
             }
         }
@@ -157,7 +161,9 @@ impl<'a> Stager<'a> {
         self.record_errors(running, set, refusals).await;
         self.stages.clear();
         for (name, staging) in stagings {
-            let Some(record) = self.clerk.known.get(&*name) else { continue };
+            let Some(record) = self.clerk.known.get(&*name) else {
+                continue;
+            };
             let stage = Stage {
                 is_stored: is_fit(&staging, record) && self.clerk.is_stored(&name),
                 staging,
@@ -213,7 +219,10 @@ impl<'a> Stager<'a> {
         let mut errors = complaints(known, set, refusals);
         let mut lack_stable = BTreeSet::new();
         for ((rule, revision), error) in &self.losses {
-            errors.entry(rule.clone()).or_default().push(describe_loss(revision, error));
+            errors
+                .entry(rule.clone())
+                .or_default()
+                .push(describe_loss(revision, error));
             let is_stable = known.get(rule).is_some_and(|record| record.stable == *revision);
             if is_stable && running.contains_key(&**rule) && !matches!(error, archive::Error::Api(_)) {
                 lack_stable.insert(rule.clone());
@@ -223,7 +232,9 @@ impl<'a> Stager<'a> {
             errors.entry(name.to_string()).or_default();
         }
 
-        let left = self.clerk.take_charge_of(errors.keys().cloned().collect(), self.is_first_round);
+        let left = self
+            .clerk
+            .take_charge_of(errors.keys().cloned().collect(), self.is_first_round);
         let note = |records: &mut Records| {
             for (rule, errors) in &errors {
                 let record = records.entry(rule.clone()).or_default();

@@ -27,7 +27,8 @@ pub struct Tried {
 impl Tried {
     /// `actual` is the report of the revision that serves the parent.
     pub fn changes_nothing_of(&self, actual: &Report) -> bool {
-        let is_alike = self.summary == actual.summary() || (actual.skipped == Some(Skip::RevisionMissing) && self.summary == "ready");
+        let is_alike = self.summary == actual.summary()
+            || (actual.skipped == Some(Skip::RevisionMissing) && self.summary == "ready");
         !self.would_write && is_alike
     }
 }

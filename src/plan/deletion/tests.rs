@@ -71,7 +71,13 @@ fn a_prune_needs_every_piece_of_evidence() {
             Some(Kept::Outdated),
         ),
         (Evidence { is_valid: false, ..all }, Some(Kept::ParentInvalid)),
-        (Evidence { is_shielded: true, ..all }, Some(Kept::Rollout)),
+        (
+            Evidence {
+                is_shielded: true,
+                ..all
+            },
+            Some(Kept::Rollout),
+        ),
         (Evidence { parent: &paused, ..all }, Some(Kept::ParentPaused)),
         (
             Evidence {

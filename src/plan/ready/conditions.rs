@@ -75,7 +75,9 @@ fn observed_generation(status: &Json) -> Option<i64> {
 }
 
 fn is_behind(observed: Option<i64>, live: &Object) -> bool {
-    observed.zip(live.generation()).is_some_and(|(observed, generation)| observed < generation)
+    observed
+        .zip(live.generation())
+        .is_some_and(|(observed, generation)| observed < generation)
 }
 
 fn unmet_in(condition: &Json, live: &Object) -> Option<String> {

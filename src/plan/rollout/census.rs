@@ -12,10 +12,7 @@ use std::{sync::Arc, time::Duration};
 use jiff::Timestamp;
 
 use self::roll::{Roll, Seat, Unavailable};
-use super::{
-    Counts, OnFailure, Phase, Policy, Proposal, Record,
-    record::Change,
-};
+use super::{Counts, OnFailure, Phase, Policy, Proposal, Record, record::Change};
 
 /// How long a refused request may be tried again before it counts as an error.
 const RETRY_PATIENCE: Duration = Duration::from_secs(5);
@@ -35,7 +32,10 @@ pub enum Place {
     /// Its objects are the same in both revisions.
     Unchanged,
     /// `step` is the first that selects it.
-    Waiting { step: usize, health: Health },
+    Waiting {
+        step: usize,
+        health: Health,
+    },
     /// An earlier target has made it unready.
     Broken,
     /// Its mark could not be written, for this reason.
@@ -102,7 +102,10 @@ impl Census {
 
     /// What the parent's next pass may do.
     pub fn grant(&self, parent: &str, record: &Record) -> Option<Grant> {
-        self.roll.get(parent)?.grant().filter(|_| record.state == Phase::Progressing)
+        self.roll
+            .get(parent)?
+            .grant()
+            .filter(|_| record.state == Phase::Progressing)
     }
 
     /// The parent is gone.
@@ -130,7 +133,9 @@ impl Census {
             Place::Moved(Health::Ready) => Seat::Ready,
             Place::Moved(health) => self.unavailable(before.as_ref(), health, None, now),
             Place::NotMarked(cause) => match before.as_ref().and_then(Seat::grant) {
-                Some(grant) if grant.was_ready => self.unavailable(before.as_ref(), Health::Retrying(cause), Some(grant), now),
+                Some(grant) if grant.was_ready => {
+                    self.unavailable(before.as_ref(), Health::Retrying(cause), Some(grant), now)
+                }
                 _ => Seat::Excused,
             },
             Place::Waiting { step, health } => {

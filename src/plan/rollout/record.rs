@@ -275,7 +275,8 @@ impl Record {
             return;
         }
         self.parents = proposal.parents;
-        self.superseded.retain(|revision| proposal.superseded.contains(revision));
+        self.superseded
+            .retain(|revision| proposal.superseded.contains(revision));
         match &proposal.change {
             None => {}
             Some(Change::NextStep) => self.step += 1,

@@ -95,15 +95,36 @@ impl Fleet {
     fn pass(&mut self, name: &Arc<str>) {
         let parent = self.parents.get_mut(name).unwrap();
         parent.is_marked |= !parent.is_paused && self.census.grant(name, &self.record).is_some();
-        let health = |is_ready| if is_ready { Health::Ready } else { Health::Pending(String::new()) };
+        let health = |is_ready| {
+            if is_ready {
+                Health::Ready
+            } else {
+                Health::Pending(String::new())
+            }
+        };
         let place = match parent {
             Parent { is_paused: true, .. } => Place::Excused,
-            Parent { is_marked: true, was_ready: true, .. } => Place::Moved(health(parent.has_recovered)),
+            Parent {
+                is_marked: true,
+                was_ready: true,
+                ..
+            } => Place::Moved(health(parent.has_recovered)),
             Parent { is_marked: true, .. } => Place::Uncounted,
             Parent { is_changed: false, .. } => Place::Unchanged,
-            _ => Place::Waiting { step: parent.step, health: health(parent.was_ready) },
+            _ => Place::Waiting {
+                step: parent.step,
+                health: health(parent.was_ready),
+            },
         };
-        self.census.observe(name, Standing { place, superseded: None }, &self.record, self.now);
+        self.census.observe(
+            name,
+            Standing {
+                place,
+                superseded: None,
+            },
+            &self.record,
+            self.now,
+        );
     }
 
     fn take(&mut self, event: &Event) {
@@ -114,7 +135,9 @@ impl Fleet {
             Event::Pass(at) => self.name(at).iter().for_each(|name| self.pass(name)),
             Event::Recover(at) => {
                 let parent = self.name(at).and_then(|name| self.parents.get_mut(&name));
-                parent.into_iter().for_each(|parent| parent.has_recovered = parent.is_marked);
+                parent
+                    .into_iter()
+                    .for_each(|parent| parent.has_recovered = parent.is_marked);
             }
             Event::Delete(at) => {
                 if let Some(name) = self.name(at) {
@@ -146,9 +169,18 @@ impl Fleet {
     fn check(&self) {
         let tested = || self.parents.values().filter(|it| it.is_marked && it.was_ready);
         let unavailable = tested().filter(|parent| !parent.has_recovered).count();
-        assert!(unavailable <= self.policy.budget(self.largest), "the budget is exceeded");
-        assert!(self.parents.values().all(|it| !it.is_marked || (it.is_changed && !it.is_paused)));
-        let quota = (0..=self.record.step).map(|step| self.policy.quota(step, self.largest)).max();
+        assert!(
+            unavailable <= self.policy.budget(self.largest),
+            "the budget is exceeded"
+        );
+        assert!(
+            self.parents
+                .values()
+                .all(|it| !it.is_marked || (it.is_changed && !it.is_paused))
+        );
+        let quota = (0..=self.record.step)
+            .map(|step| self.policy.quota(step, self.largest))
+            .max();
         let ahead = tested().filter(|parent| parent.step > self.record.step).count();
         assert!(Some(ahead) <= quota, "parents are moved before their step");
     }
@@ -190,7 +222,12 @@ fn parent() -> impl Strategy<Value = Parent> {
 }
 
 fn policy() -> impl Strategy<Value = Policy> {
-    let amount = || prop_oneof![(1..5_usize).prop_map(Amount::Count), (1..=100_usize).prop_map(Amount::Percent)];
+    let amount = || {
+        prop_oneof![
+            (1..5_usize).prop_map(Amount::Count),
+            (1..=100_usize).prop_map(Amount::Percent)
+        ]
+    };
     let selector = Reach::Selector(Selector::parse(&serde_json::json!({"a": "b"})).unwrap());
     let reach = prop_oneof![Just(selector), amount().prop_map(Reach::UpTo)];
     let step = (reach, 0..40_u64, any::<bool>()).prop_map(|(reach, soak, needs_approval)| Step {

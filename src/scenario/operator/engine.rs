@@ -21,8 +21,7 @@ use crate::{
     cluster::{ApiError, Cluster, Namespaces, Task, api::Api, polls::Fetcher},
     directory::Loader,
     engine::{
-        Engine, Share,
-        book,
+        Engine, Share, book,
         catalog::Catalog,
         harness::{Harness, Harnessed},
         metrics::Metrics,
@@ -79,7 +78,9 @@ pub async fn remove_own_objects(api: &Api, stage: &Stage) -> Result<(), ApiError
     let share = share();
     let kind = book::kind();
     for purpose in ["ledger", records::PURPOSE] {
-        stage.remove(&kind, &kind.key(&share.home, &share.object_name(purpose))).await?;
+        stage
+            .remove(&kind, &kind.key(&share.home, &share.object_name(purpose)))
+            .await?;
     }
     let kind = Kind::new("v1", "Secret");
     for revision in api.list(&kind, &share.home, REVISION).await? {

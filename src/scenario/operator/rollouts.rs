@@ -35,7 +35,8 @@ impl Rollouts {
             let rule = &revision.rule;
             let record = self.records.entry(rule.name.to_string()).or_default();
             record.arrive(records::arrival(rule, &share()));
-            self.archives.insert((rule.name.clone(), rule.revision.clone()), Archive::of(&revision));
+            self.archives
+                .insert((rule.name.clone(), rule.revision.clone()), Archive::of(&revision));
         }
     }
 
@@ -51,7 +52,10 @@ impl Rollouts {
 
     /// Nothing is decided before the end of a round, by which time the census has seen every parent.
     pub fn under_way(&mut self, target: &Rule) -> Option<(&mut Census, &mut Record)> {
-        let record = self.records.get_mut(&*target.name).filter(|record| record.is_under_way())?;
+        let record = self
+            .records
+            .get_mut(&*target.name)
+            .filter(|record| record.is_under_way())?;
         let policy = target.rollout.clone()?;
         let census = self.censuses.entry(target.name.clone());
         Some((census.or_insert_with(|| Census::new(policy, [])), record))

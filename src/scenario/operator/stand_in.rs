@@ -83,7 +83,11 @@ impl StandIn {
                 cluster: stage,
             };
             let mut rollout = self.rollouts.under_way(rule);
-            let mut gone: BTreeSet<&Key> = lived.iter().filter(|(_, of)| *of == rule.name).map(|(key, _)| key).collect();
+            let mut gone: BTreeSet<&Key> = lived
+                .iter()
+                .filter(|(_, of)| *of == rule.name)
+                .map(|(key, _)| key)
+                .collect();
             for key in stage
                 .possible_parents()
                 .into_iter()

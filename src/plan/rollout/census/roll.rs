@@ -15,9 +15,14 @@ pub enum Seat {
     Excused,
     Unchanged,
     /// It is ready, and waits for its step.
-    Queued { step: usize, is_on_stable: bool },
+    Queued {
+        step: usize,
+        is_on_stable: bool,
+    },
     /// It is not ready, and waits for its step.
-    Idle { step: usize },
+    Idle {
+        step: usize,
+    },
     Broken,
     /// It was not ready, and is about to be moved.
     Granted,
