@@ -15,6 +15,8 @@ mod network;
 mod proxy;
 #[path = "faults/restore.rs"]
 mod restore;
+#[path = "faults/rollouts.rs"]
+mod rollouts;
 #[path = "faults/scale.rs"]
 mod scale;
 #[path = "faults/soak.rs"]

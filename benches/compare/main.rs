@@ -51,6 +51,8 @@ enum Work {
     Small,
     /// Ten times as many Apps; then edits, a restart and a reload
     Large,
+    /// As many Apps again, with a staged rollout over them
+    Rollout,
     /// A hundred rules on the same kinds
     Rules,
     /// A minute with nothing to do
@@ -62,7 +64,7 @@ impl Work {
         match self {
             Self::Lemmings | Self::Large => &[Contender::Operule, Contender::Baseline, Contender::Floor],
             Self::Secrets | Self::Small => &[Contender::Operule, Contender::Baseline],
-            Self::Rules | Self::Idle => &[Contender::Operule],
+            Self::Rollout | Self::Rules | Self::Idle => &[Contender::Operule],
         }
     }
 
@@ -72,6 +74,7 @@ impl Work {
             Self::Secrets => run.new_parents(Workload::Lemmings, parents, 200).await.map(Some),
             Self::Small => run.new_parents(Workload::Apps, parents, 0).await.map(Some),
             Self::Large => run.life_cycle(parents * 10).await.map(Some),
+            Self::Rollout => run.rollout(parents * 10).await.map(|()| None),
             Self::Rules => run.many_rules().await.map(|()| None),
             Self::Idle => run.idle(parents).await.map(|()| None),
         }

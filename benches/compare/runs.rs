@@ -99,6 +99,23 @@ impl Stage {
         )?)
     }
 
+    /// Edits parents while a new revision rewrites the ConfigMap of each. Returns how many seconds that takes, and the
+    /// edits' p99 in milliseconds.
+    async fn edit_while_rewritten(&self) -> Result<(f64, f64)> {
+        let mut first = self.cluster.watch(CONFIG_MAPS).await?;
+        let mut all = self.cluster.watch(CONFIG_MAPS).await?;
+        let saved = Instant::now();
+        self.save("app.yaml", "second")?;
+        first.until(|event| event.contains("\"second\"")).await?;
+        drop(first);
+        let edits = self.edit("busy").await?;
+        let rewritten = self.until_all_have(&mut all, "\"second\"").await?;
+        // Edits that came after it had ended would flatter the figure.
+        let during = edits.into_iter().filter(|edit| edit.start < rewritten);
+        let during: Vec<f64> = during.map(milliseconds).collect();
+        Ok(((rewritten - saved).as_secs_f64(), quantile(&during, 0.99)))
+    }
+
     fn audited_requests(&self) -> Result<Vec<Request>> {
         Ok(self.cluster.sandbox.requests_by(AUDITED_USER)?)
     }
@@ -229,27 +246,42 @@ impl Run<'_> {
         Ok(operator)
     }
 
-    /// Edits parents while a reload rewrites the ConfigMap of each.
     async fn reload(&mut self, stage: &Stage) -> Result {
-        let (mut first, mut all) = (
-            stage.cluster.watch(CONFIG_MAPS).await?,
-            stage.cluster.watch(CONFIG_MAPS).await?,
-        );
-        let saved = Instant::now();
-        stage.save("app.yaml", "second")?;
-        first.until(|event| event.contains("\"second\"")).await?;
-        drop(first);
-        let edits = stage.edit("busy").await?;
-        let rewritten = stage.until_all_have(&mut all, "\"second\"").await?;
+        let (seconds, edit_p99) = stage.edit_while_rewritten().await?;
         self.figures
-            .push((Figure::ReloadTime, (rewritten - saved).as_secs_f64()));
-        // Edits that came after the reload had ended would flatter the figure.
-        let during: Vec<f64> = edits
-            .into_iter()
-            .filter(|edit| edit.start < rewritten)
-            .map(milliseconds)
-            .collect();
-        self.figures.push((Figure::BusyEditP99, quantile(&during, 0.99)));
+            .extend([(Figure::ReloadTime, seconds), (Figure::BusyEditP99, edit_p99)]);
+        Ok(())
+    }
+
+    pub async fn rollout(&mut self, parents: usize) -> Result {
+        let stage = Stage::new(Workload::Apps, parents, false).await?;
+        let file = stage.directory.path().join("rules/app.yaml");
+        // No controller runs, so the Deployments would never be ready.
+        let rule = fs::read_to_string(&file)?.replace("kind: Deployment", "kind: Deployment\n    ready: 'true'");
+        fs::write(file, rule + "rollout: {steps: [{upTo: 1%}, {upTo: 25%}]}\n")?;
+        let operator = self.settle(&stage).await?.ok_or("no operator runs")?;
+        let settled_memory = operator.peak_mebibytes()?;
+        let before = stage.cluster.usage(&stage.workload.resources()).await?;
+
+        let (seconds, edit_p99) = stage.edit_while_rewritten().await?;
+        cluster::until(Duration::from_millis(200), async || {
+            let records = stage
+                .cluster
+                .send(Call::get(&format!("{CONFIG_MAPS}/operule-rollouts"))?)
+                .await?;
+            Ok(String::from_utf8(records)?.contains("complete"))
+        })
+        .await?;
+        operator.until_quiet().await?;
+        let writes = stage.cluster.usage(&stage.workload.resources()).await?.writes - before.writes;
+        // Each edit is followed by a write of the ConfigMap, and one of the status.
+        let own_writes = writes - (3 * EDITS + parents) as f64;
+        self.figures.extend([
+            (Figure::RolloutEditP99, edit_p99),
+            (Figure::RolloutTime, seconds),
+            (Figure::RolloutWrites, own_writes / parents as f64),
+            (Figure::RolloutMemory, operator.peak_mebibytes()? / settled_memory),
+        ]);
         Ok(())
     }
 
@@ -296,7 +328,7 @@ impl Run<'_> {
         let watches: Vec<Request> = stage
             .audited_requests()?
             .into_iter()
-            .filter(|call| call.verb == "watch")
+            .filter(|call| call.verb == "watch" && !call.uri.contains("rollouts"))
             .collect();
         let of_its_kind = |watch: &Request| watches.iter().filter(|other| other.resource == watch.resource).count();
         self.figures.push((

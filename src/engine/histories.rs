@@ -89,4 +89,15 @@ proptest! {
     fn no_history_of_any_rule_loses_data(rule in model::rule(), steps in vec(step(), 0..16)) {
         play(rule, &steps).map_err(TestCaseError::fail)?;
     }
+
+    #[test]
+    fn no_rollout_that_is_undone_loses_data(
+        rule in model::rule(),
+        steps in vec(step(), 0..4),
+        edits in vec((0..12_usize, proptest::option::weighted(0.7, model::child_edit())), 1..4),
+    ) {
+        let mut run = Run::start(rule).map_err(TestCaseError::fail)?;
+        let undone = steps.iter().try_for_each(|step| run.take(step)).and_then(|()| run.roll_out_and_undo(&edits));
+        undone.map_err(|broken| TestCaseError::fail(format!("{broken}\n{}", run.rule_text())))?;
+    }
 }

@@ -32,7 +32,7 @@ fn start(body: &str, flags: &[&str]) -> (Test, RulesDir, Proxy, Operator) {
 
 /// The writes to children that the API server carried out.
 fn changes_to_children(proxy: &Proxy) -> Vec<Call> {
-    let is_other = |call: &Call| call.path.contains("/widgets/") || call.is_to_event_or_ledger();
+    let is_other = |call: &Call| call.path.contains("/widgets/") || call.is_bookkeeping();
     proxy.calls(|call| call.is_write() && !is_other(call) && (200..300).contains(&call.code))
 }
 
@@ -53,10 +53,7 @@ fn late_watch_events_cause_no_second_create_and_no_second_password() {
     t.wait_match("Widget", "last", "status: {parts: 0}");
     t.settle();
     let is_counted = |call: &Call| {
-        call.is_write()
-            && !call.is_to_event_or_ledger()
-            && !call.path.contains("/widgets/")
-            && !call.path.ends_with("/last")
+        call.is_write() && !call.is_bookkeeping() && !call.path.contains("/widgets/") && !call.path.ends_with("/last")
     };
     let writes = proxy.calls(is_counted);
     assert!(writes.len() == 160 && writes.iter().all(Call::created), "{writes:#?}");

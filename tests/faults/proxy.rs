@@ -45,13 +45,13 @@ impl Call {
         self.query.contains("watch=true")
     }
 
-    pub fn is_to_event_or_ledger(&self) -> bool {
-        self.path.contains("/events") || self.path.contains("operule-ledger")
+    pub fn is_bookkeeping(&self) -> bool {
+        self.path.contains("/events") || self.path.contains("operule-ledger") || self.path.contains("operule-rollouts")
     }
 
     /// It made a child.
     pub fn created(&self) -> bool {
-        self.code == 201 && !self.query.contains("dryRun") && !self.is_to_event_or_ledger()
+        self.code == 201 && !self.query.contains("dryRun") && !self.is_bookkeeping()
     }
 }
 

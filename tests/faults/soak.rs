@@ -182,7 +182,7 @@ impl Soak {
         // A create that the server refuses is rightly tried again, ever more slowly.
         let is_hopeless = |call: &Call| call.path.ends_with(INVALID_VERSION);
         self.proxy
-            .calls(|call| call.at > time && call.is_write() && !call.is_to_event_or_ledger() && !is_hopeless(call))
+            .calls(|call| call.at > time && call.is_write() && !call.is_bookkeeping() && !is_hopeless(call))
     }
 
     fn check_silence(&self, since: Instant) -> Result<(), String> {

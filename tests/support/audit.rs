@@ -25,10 +25,11 @@ impl Test {
         self.plane.sandbox().requests_by(&self.user).unwrap().split_off(mark.0)
     }
 
-    /// Every attempt to write, also Events, dry runs and those refused. Leases do not count.
+    /// Every attempt to write, also Events, dry runs and those refused. Leases and stored revisions do not count.
     pub fn writes_since(&self, mark: Mark) -> Vec<Request> {
         let mut requests = self.requests_since(mark);
         requests.retain(|request| !matches!(&*request.verb, "get" | "list" | "watch") && request.resource != "leases");
+        requests.retain(|request| !is_about_revisions(request));
         requests
     }
 
@@ -36,6 +37,7 @@ impl Test {
     pub fn gets_since(&self, mark: Mark) -> Vec<Request> {
         let mut requests = self.requests_since(mark);
         requests.retain(|request| request.verb == "get" && !request.resource.is_empty());
+        requests.retain(|request| !is_about_revisions(request));
         requests
     }
 
@@ -69,4 +71,8 @@ impl Test {
         let writes = self.writes_since(mark);
         assert!(writes.is_empty(), "the operator wrote: {writes:#?}\n{}", self.logs());
     }
+}
+
+pub fn is_about_revisions(request: &Request) -> bool {
+    request.name.contains("-rollouts") || request.uri.contains("operule.dev%2Frollouts")
 }

@@ -19,6 +19,7 @@
 mod audit;
 mod backup;
 mod crd;
+pub mod fleet;
 mod objects;
 mod operator;
 mod plane;
@@ -27,7 +28,7 @@ mod value;
 mod wait;
 pub mod widgets;
 
-pub use audit::Mark;
+pub use audit::{Mark, is_about_revisions};
 pub use backup::restorable;
 pub use crd::{assert_same_crd, bundle_crds, crd_differences, upstream};
 pub use objects::{Propagation, Test};

@@ -182,8 +182,9 @@ impl Test {
         }
     }
 
+    /// Without the operator's stored revisions, which are in the test's namespace too.
     pub fn list(&self, kind: &str) -> Vec<Value> {
-        self.select(kind, "")
+        self.select(kind, "!operule.dev/revision,!operule.dev/rollouts")
     }
 
     /// The objects that match a label selector such as `app=web`.

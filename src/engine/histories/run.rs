@@ -1,5 +1,7 @@
 //! Takes the steps of a history, and lets the operator come to rest after each.
 
+mod rollout;
+
 use std::time::Duration;
 
 use jiff::SignedDuration;

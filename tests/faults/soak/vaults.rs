@@ -35,6 +35,8 @@ pub enum Step {
     ReuseId,
     /// Of the generated Secret.
     RenameId,
+    /// A revision without the claims and the password reaches the parents, and is undone.
+    RollOutAndUndo,
 }
 
 /// Who brings a new schema to the cluster.
@@ -102,6 +104,7 @@ impl Vaults {
             ),
         };
         steps.extend(others);
+        steps.extend((round % 3 == 1).then_some(Step::RollOutAndUndo));
         self.rng.shuffle(&mut steps);
         // Behind an edit that waits for the prune delay, the rule would always come after its CRD.
         steps.insert(0, Step::AddSwitch(installer));
@@ -147,6 +150,7 @@ impl Vaults {
                 sleep(PRUNE_DELAY + 2 * MOMENT);
                 dir.write(VALUES_FILE, &values);
             }
+            Step::RollOutAndUndo => self.roll_out_and_undo(dir),
             Step::HalfSave(cut) => self.half_save(cut, dir),
             Step::ChangeKeep => {
                 self.model.specs[0].scratch = false;
@@ -232,6 +236,24 @@ impl Vaults {
             CRD_NAME,
             json!([{"op": "add", "path": format!("{fields}/{switch}"), "value": value}]),
         );
+    }
+
+    fn roll_out_and_undo(&self, dir: &RulesDir) {
+        let whole = self.model.rule();
+        let (head, _) = whole.split_once("children:").unwrap();
+        dir.write(
+            VAULT_FILE,
+            &format!("{head}rollout: {{steps: [{{selector: {{}}, approval: true}}]}}\n"),
+        );
+        let rollout = |command| self.t.operule(&["rollout", command, "vault"]).stdout;
+        self.t.eventually("the rollout has stopped", || {
+            let status = rollout("status");
+            status.contains("paused") || status.contains("failed")
+        });
+        self.assert_invariants();
+        self.t.eventually("it is undone", || rollout("undo").contains("undone"));
+        sleep(MOMENT);
+        dir.write(VAULT_FILE, &whole);
     }
 
     fn half_save(&mut self, cut: Cut, dir: &RulesDir) {
