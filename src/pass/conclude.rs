@@ -47,7 +47,11 @@ pub async fn run(pass: &mut Pass<'_>) -> Result<(), Halt> {
 }
 
 pub async fn say_paused(pass: &mut Pass<'_>) -> Result<(), Halt> {
-    if !pass.job.options.leaves_status {
+    let has_said_so = pass
+        .parent()
+        .condition("Ready")
+        .is_some_and(|ready| ready["reason"] == "Paused");
+    if !pass.job.options.leaves_status && !has_said_so {
         let wanted = pass.eval.paused_status();
         pass.writer
             .write_status(&wanted, || world(&pass.eval, pass.reads.version()))
