@@ -104,14 +104,16 @@ fn a_new_default_version_and_name_do_not_reach_a_parent_before_it_is_moved() {
         );
     }
     fleet.rests_at("plain-s plain-s");
-    let unmoved = t.get("ConfigMap", "b");
+    // Its owner reference follows the parent's version.
+    let marks = || t.get("ConfigMap", "b")["metadata"]["annotations"].clone();
+    let unmoved = marks();
 
     let schema = "{alsoServes: [v1], spec: {volume: 'string | renamedFrom=size', colour: 'string | default=red'}}";
     fleet.dir.write(RULE_FILE, &rule("v2", schema, "volume"));
     fleet.wait_status("{state: paused}");
     operator.restart();
     fleet.rests_at("red-s plain-s");
-    assert_eq!(t.current(&unmoved), unmoved);
+    assert_eq!(marks(), unmoved);
 
     t.patch("Pot", "b", "spec: {size: null, volume: l}");
     fleet.wait_editions("red-s plain-l");

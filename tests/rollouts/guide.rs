@@ -26,7 +26,7 @@ impl Drop for Dev {
 fn under_dev_it_fails_halts_and_is_undone() {
     let read = |path: &str| fs::read_to_string(repository().join(path)).unwrap();
     let files = ["rules/shop.yaml", "examples/shop/shops.yaml"].map(|file| (file, read(&format!("{EXAMPLE}/{file}"))));
-    assert!(files[0].1.contains(&blocks(&read("docs/rolling-out.md"), "yaml")[0]));
+    assert!(files[0].1.contains(&blocks("docs/rolling-out.md", "yaml")[0]));
     let dir = RulesDir::new(&files.each_ref().map(|(file, text)| (*file, &**text)));
     let output = tempfile::NamedTempFile::new().unwrap();
     let mut command = operule_command();

@@ -24,10 +24,27 @@ fn the_last_good_version_survives_a_restart_until_its_file_is_removed() {
     fleet.dir.remove(RULE_FILE);
     operator.wait_log("rule removed");
     t.eventually("the record says so", || {
-        t.operule(&["status"]).stderr.contains("no operator")
+        t.operule(&["rollout", "status", "r"]).stdout.contains("has been removed")
     });
-    t.operule(&["release", "r", "-n", "nowhere"]).success();
     assert_eq!(fleet.stored().len(), 1);
+}
+
+#[test]
+fn release_deletes_the_revisions_of_a_rule_only_once_it_is_removed() {
+    let (fleet, operator) = start(&[], "", "");
+    let t = &fleet.t;
+    fleet.dir.write("rules/brief.yaml", &rule("brief", "status: {}"));
+    let status = || t.operule(&["rollout", "status", "brief"]);
+    t.eventually("it runs", || status().code == 0);
+    t.operule(&["release", "brief"]).success();
+    assert_eq!(fleet.stored().len(), 2);
+
+    fleet.dir.remove("rules/brief.yaml");
+    operator.wait_log("rule removed");
+    t.eventually("the record says so", || status().stdout.contains("has been removed"));
+    t.operule(&["release", "brief"]).success();
+    assert_eq!(fleet.stored().len(), 1);
+    assert_has(&status().stderr, &["no operator runs a rule `brief`"]);
 }
 
 #[test]
@@ -133,4 +150,15 @@ fn the_record_mark_and_archives_of_v1_keep_their_meaning() {
     let _operator = fleet.t.run(&fleet.flags());
     fleet.rests_at("bad one");
     fleet.wait_status("{state: failed, parents: {total: 2, moved: 1}}");
+}
+
+#[test]
+fn zz_record() {
+    let fleet = Fleet::new(PLANE.test_in("pinned"), &["a", "b"], CANARY_FIRST, "");
+    let _operator = fleet.t.run(&fleet.flags());
+    fleet.wait_all_ready();
+    fleet.save("bad", "");
+    fleet.wait_status("{state: failed, parents: {failed: 1}}");
+    let all = [fleet.t.list("Widget"), vec![fleet.records()], fleet.stored()].concat();
+    std::fs::write("/tmp/pinned.json", json!(all).to_string()).unwrap();
 }

@@ -3,12 +3,12 @@ use crate::engine::revision::testing::{load, rule};
 
 fn revision() -> Revision {
     let body = "params: {password: {default: none}, size: {default: 1}}\n\
-                children: {a: {apiVersion: v1, kind: ConfigMap, template: a.j2}}";
+                children: {a: {apiVersion: v1, kind: ConfigMap, template: a.yaml.j2}}";
     let files = [
         ("rules/r.yaml", &*rule("r", body)),
         ("rules/other.yaml", &rule("other", "params: {token: {default: none}}")),
-        ("templates/a.j2", "data: {a: {{ params.password }} }"),
-        ("templates/unused.j2", "{}"),
+        ("templates/a.yaml.j2", "data: {a: {{ params.password }} }"),
+        ("templates/unused.yaml.j2", "{}"),
         ("values.yaml", "{r: {password: 007}, other: {token: hidden}}"),
     ];
     load(&files).into_iter().find(|it| &*it.rule.name == "r").unwrap()
@@ -19,7 +19,7 @@ fn a_revision_comes_back_from_its_archive_with_only_its_own_parameters() {
     let original = revision();
     let archive = Archive::unpack(&Archive::of(&original).pack()).unwrap();
     let names: Vec<&str> = archive.files.iter().map(|file| &*file.name).collect();
-    assert_eq!(names, ["rules/other.yaml", "rules/r.yaml", "templates/a.j2"]);
+    assert_eq!(names, ["rules/other.yaml", "rules/r.yaml", "templates/a.yaml.j2"]);
     assert!(!format!("{archive:?}").contains("hidden"));
 
     let restored = archive.to_revision(&Generators::default()).unwrap();
