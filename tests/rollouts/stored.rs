@@ -151,14 +151,3 @@ fn the_record_mark_and_archives_of_v1_keep_their_meaning() {
     fleet.rests_at("bad one");
     fleet.wait_status("{state: failed, parents: {total: 2, moved: 1}}");
 }
-
-#[test]
-fn zz_record() {
-    let fleet = Fleet::new(PLANE.test_in("pinned"), &["a", "b"], CANARY_FIRST, "");
-    let _operator = fleet.t.run(&fleet.flags());
-    fleet.wait_all_ready();
-    fleet.save("bad", "");
-    fleet.wait_status("{state: failed, parents: {failed: 1}}");
-    let all = [fleet.t.list("Widget"), vec![fleet.records()], fleet.stored()].concat();
-    std::fs::write("/tmp/pinned.json", json!(all).to_string()).unwrap();
-}
