@@ -215,7 +215,7 @@ impl Catalog {
             let earlier = before.offers.get(&name);
             if let Some(doubt) = doubts.about(&name) {
                 if earlier.is_none() && self.doubts.about(&name) != Some(doubt) {
-                    tracing::warn!(rule = &*name, cause = %doubt, "the rule is idle");
+                    tracing::warn!(rule = &*name, cause = %doubt, "this version cannot run yet");
                 }
                 continue;
             }

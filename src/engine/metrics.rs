@@ -194,10 +194,11 @@ impl Metrics {
                 let gauge = self.rollout_states.get_or_create(&with(rule, "state", state.as_str()));
                 gauge.set((state == record.state).into());
             }
-            if !record.is_under_way() {
-                continue;
-            }
-            let parents = record.parents;
+            let parents = if record.is_under_way() {
+                record.parents
+            } else {
+                Default::default()
+            };
             for (count, number) in [
                 ("total", parents.total),
                 ("moved", parents.moved),

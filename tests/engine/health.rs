@@ -99,7 +99,7 @@ fn failed_and_ready_replace_the_default_judgement() {
 fn a_patch_that_fails_reaches_problem_and_ready_and_its_event_is_renewed() {
     let t = PLANE.test();
     let dir = directory(
-        "conditions: {Ready: auto}\npatches: {tag: {merge: {metadata: {labels: {tag: '{{ spec.tag }}'}}}}}\n\
+        "conditions: {Ready: auto}\npatches: {tag: {target: parent, merge: {metadata: {labels: {tag: '{{ spec.tag }}'}}}}}\n\
          status: {problem: '{{ problem | default(none) }}'}",
     );
     let _operator = t.run_dir(&dir, &["--event-renewal", "1s"]);

@@ -118,10 +118,10 @@ fn a_rule_whose_crd_is_refused_stays_at_its_last_good_version_and_is_tried_again
 
     operator.terminate();
     let operator = spawn(&t, &dir, &flags);
-    operator.wait_log("the rule is idle");
+    operator.wait_log("the last good version keeps running");
+    operator.wait_log("rule running");
     wait_errors(&t, &operator, 1);
-    assert_eq!(metric(&operator, "rule_running"), "{rule=\"r\"} 0");
-    assert_eq!(metric(&operator, "rule_info"), "");
+    assert_eq!(metric(&operator, "rule_info"), revision);
     assert_untouched(&t, &child);
 
     // Now it is the server that refuses, since objects were stored as v1.
@@ -130,8 +130,8 @@ fn a_rule_whose_crd_is_refused_stays_at_its_last_good_version_and_is_tried_again
     }
     operator.wait_log("storedVersions");
     t.delete(CRD, "switches.refused.example");
-    operator.wait_log("rule running");
     wait_errors(&t, &operator, 0);
+    assert_ne!(metric(&operator, "rule_info"), revision);
 }
 
 #[test]
@@ -262,8 +262,9 @@ fn a_rule_never_runs_without_the_schema_of_a_file_that_does_not_load() {
     operator.terminate();
     let operator = spawn(&t, &dir, &flags);
     operator.wait_log("crds/kinds.json does not load, and may hold the schema");
-    t.assert_silent();
-    assert!(!operator.log().contains("rule running"));
+    operator.wait_log("rule running");
+    t.assert_silent_since(t.settle());
+    assert_eq!(metric(&operator, "rule_info"), revision);
     dir.write(CRD_FILE, &whole.to_string());
     switch_on(&t, "schema.example", "b");
 }

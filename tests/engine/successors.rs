@@ -60,7 +60,7 @@ fn a_name_that_comes_free_while_it_is_judged_is_taken() {
     operator.kill();
     dir.write("rules/heir.yaml", &rule("heir", &children));
     dir.write(RULE_FILE, &rule("r", ""));
-    operator.restart();
+    let _operator = t.run_dir(&dir, &["--prune-delay=0s"]);
     std::thread::scope(|scope| {
         for name in &names {
             scope.spawn(|| t.patch("ConfigMap", name, "metadata: {annotations: {operule.dev/seal: null}}"));
