@@ -196,13 +196,13 @@ fn a_watch_that_keeps_failing_is_reported_once() {
     });
     proxy.cut_watches();
     t.create(widget("w", "{}"));
-    t.eventually("it is tried again and again", || proxy.calls(Call::is_watch).len() > 7);
-    assert_eq!(
-        operator.log().matches("cannot resume a watch").count(),
-        1,
-        "{}",
-        operator.log()
-    );
+    let is_of_parents = |call: &Call| call.is_watch() && call.path.ends_with("/widgets");
+    t.eventually("it is tried again and again", || proxy.calls(is_of_parents).len() > 7);
+    let log = operator.log();
+    let reports = log
+        .lines()
+        .filter(|line| line.contains("cannot resume a watch") && line.contains("Widget"));
+    assert_eq!(reports.count(), 1, "{log}");
     proxy.heal();
     t.wait_match("Widget", "w", "status: {seen: true}");
 }

@@ -238,7 +238,9 @@ impl Vaults {
         );
     }
 
-    fn roll_out_and_undo(&self, dir: &RulesDir) {
+    fn roll_out_and_undo(&mut self, dir: &RulesDir) {
+        // They hold no data, so the revision may prune them, and the undo makes new ones.
+        self.oracle.watched.retain(|(kind, _), _| kind != "ConfigMap");
         let whole = self.model.rule();
         let (head, _) = whole.split_once("children:").unwrap();
         dir.write(
