@@ -60,6 +60,10 @@ impl Release {
         for rule in loader.load().unwrap_or_default().rules {
             entries.entry(rule.name.to_string()).or_default().add(Entry::of(&rule));
         }
+        let books = RecordBook::find_all(api, &connected.namespace).await?;
+        for rule in books.iter().map(book::pages).flat_map(Records::into_keys) {
+            entries.entry(rule).or_default();
+        }
         if let Some(name) = names.iter().find(|name| !entries.contains_key(**name)) {
             return Err(Diagnostic::new(format!("no ledger or rule file knows a rule `{name}`"))
                 .suggest(name, entries.keys())
@@ -71,7 +75,7 @@ impl Release {
             // Parents in other namespaces may still need the record.
             if !scope.is_dry_run && scope.namespace.is_empty() {
                 strike_off(api, name, &ledgers).await?;
-                forget_revisions(api, name, &connected.namespace).await?;
+                forget_revisions(api, name, &books).await?;
             }
         }
         let tense = if scope.is_dry_run { "would be" } else { "now" };
@@ -129,9 +133,9 @@ async fn strike_off(api: &Api, rule: &str, ledgers: &[Object]) -> cluster::Resul
 }
 
 /// Only where the operator has said that the rule is removed, since a rollout may need them otherwise.
-async fn forget_revisions(api: &Api, rule: &str, namespace: &str) -> cluster::Result<()> {
-    for stored in RecordBook::find_all(api, namespace).await? {
-        let records: Records = book::pages(&stored);
+async fn forget_revisions(api: &Api, rule: &str, books: &[Object]) -> cluster::Result<()> {
+    for stored in books {
+        let records: Records = book::pages(stored);
         let Some(record) = records.get(rule).filter(|record| record.is_removed) else {
             continue;
         };

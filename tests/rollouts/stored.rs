@@ -24,7 +24,9 @@ fn the_last_good_version_survives_a_restart_until_its_file_is_removed() {
     fleet.dir.remove(RULE_FILE);
     operator.wait_log("rule removed");
     t.eventually("the record says so", || {
-        t.operule(&["rollout", "status", "r"]).stdout.contains("has been removed")
+        t.operule(&["rollout", "status", "r"])
+            .stdout
+            .contains("has been removed")
     });
     assert_eq!(fleet.stored().len(), 1);
 }
@@ -96,6 +98,23 @@ fn a_damaged_or_missing_revision_is_reported_and_its_parents_are_left_as_they_ar
         fleet.rollout("resume").success();
         fleet.wait_editions("two two");
     }
+}
+
+#[test]
+fn a_rule_that_is_renamed_during_its_rollout_moves_no_parent_until_it_is_resumed() {
+    let (fleet, _operator) = start(&["a", "b"], CANARY_FIRST, "");
+    let rollout = |command| fleet.t.operule(&["rollout", command, "heir"]).stdout;
+    fleet.save("two", "");
+    fleet.wait_editions("two one");
+    let renamed = fleet.dir.read(RULE_FILE).replace("name: r}", "name: heir}");
+    fleet.dir.write(RULE_FILE, &renamed);
+    fleet.t.eventually("it runs", || !rollout("status").is_empty());
+    fleet.rests_at("two one");
+    assert_has(&rollout("status"), &["paused", "renamed"]);
+
+    fleet.make_ready("a");
+    rollout("resume");
+    fleet.wait_editions("two two");
 }
 
 #[test]

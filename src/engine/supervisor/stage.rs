@@ -143,9 +143,11 @@ impl<'a> Stager<'a> {
         let share = &self.engine.share;
         let announce = |records: &mut Records| {
             for (name, offer) in running {
+                let rule = &offer.revision.rule;
+                let is_in_ledger = entries.get(&**name).is_some_and(|entry| entry.is_rolling_out);
                 let arrival = Arrival {
-                    was_rolling_out: entries.get(&**name).is_some_and(|entry| entry.is_rolling_out),
-                    ..records::arrival(&offer.revision.rule, share)
+                    was_rolling_out: is_in_ledger || may_be_renamed_midway(rule, &before, set),
+                    ..records::arrival(rule, share)
                 };
                 records.entry(name.to_string()).or_default().arrive(arrival);
             }
@@ -276,9 +278,16 @@ fn complaints(records: &Records, set: &RuleSet, refusals: Complaints) -> Complai
     complaints
 }
 
+/// Whether a rule of the same parents has left the files in the middle of its rollout.
+fn may_be_renamed_midway(rule: &Rule, records: &Records, set: &RuleSet) -> bool {
+    let mut gone = records.iter().filter(|(name, _)| !set.known.contains(*name));
+    gone.any(|(_, record)| record.state != Phase::Complete && record.has_parent(&rule.parent))
+}
+
 fn describe_loss(revision: &str, error: &archive::Error) -> String {
     if revision.is_empty() {
-        return "the record of its rollout was lost, so its stable revision is not known".to_owned();
+        let cause = "the record of its rollout was lost, or it may have been renamed during one";
+        return format!("{cause}, so its stable revision is not known");
     }
     format!("the stored revision {revision} {error}")
 }

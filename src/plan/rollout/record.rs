@@ -95,7 +95,7 @@ pub struct Arrival<'a> {
     pub steps: Option<usize>,
     pub scope: Scope,
     pub time: String,
-    /// The ledger says that a rollout was under way, or undone.
+    /// Something other than this record says that a rollout was under way, or undone.
     pub was_rolling_out: bool,
 }
 
@@ -165,7 +165,7 @@ impl Record {
         self.has_parent(parent) && revision != self.stable
     }
 
-    fn has_parent(&self, kind: &Kind) -> bool {
+    pub fn has_parent(&self, kind: &Kind) -> bool {
         let known = self.scope.as_ref().map(|scope| &scope.parent);
         known.is_some_and(|known| known.is(kind.group(), &kind.kind))
     }
