@@ -154,5 +154,6 @@ pub fn staging(record: &Record, target: &Arc<Rule>, earlier: &BTreeMap<String, A
         target: target.clone(),
         superseded: superseded.map(|id| (id.clone(), earlier.get(id).cloned())).collect(),
         is_undone: record.state == Phase::Undone,
+        may_have_leftovers: record.has_given_up_a_revision(),
     }))
 }

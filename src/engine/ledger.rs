@@ -43,6 +43,9 @@ pub struct Entry {
     /// Its parents may be at different revisions, so it matters if its record of rollouts is lost.
     #[serde(rename = "rollingOut", skip_serializing_if = "std::ops::Not::not")]
     pub is_rolling_out: bool,
+    /// The revision that all its parents have, if that one has a policy. This too is for when the record is lost.
+    #[serde(rename = "rolledOut", skip_serializing_if = "Option::is_none")]
+    pub rolled_out: Option<String>,
 }
 
 impl Entry {
@@ -86,6 +89,10 @@ impl Entry {
         }
         self.former_conditions.retain(|kind, _| !current.contains(kind));
         self.conditions = current;
+    }
+
+    pub fn needs_rollout_to(&self, revision: &str) -> bool {
+        self.is_rolling_out || self.rolled_out.as_ref().is_some_and(|last| last != revision)
     }
 
     pub fn add(&mut self, other: Self) {

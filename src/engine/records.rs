@@ -7,7 +7,6 @@ use super::{
     book::{Book, Page, Pages},
 };
 use crate::{
-    object::json,
     plan::rollout::{Arrival, Record, Scope},
     rule::Rule,
 };
@@ -33,7 +32,7 @@ pub fn arrival<'r>(rule: &'r Rule, share: &Share) -> Arrival<'r> {
             namespace: share.namespaces.name().unwrap_or_default().to_owned(),
             selector: share.selector.clone(),
         },
-        time: json::time(Timestamp::now()),
-        was_rolling_out: false,
+        time: Timestamp::now(),
+        is_known_to_be_new: false,
     }
 }

@@ -113,6 +113,7 @@ impl<'a> Supervisor<'a> {
             }
 
             let mut rest = self.time_to_next_wait_end(started);
+            rest = rest.min(self.stager.longest_rest().unwrap_or(LONGEST_REST));
             if self.needs_retry() {
                 rest = rest.min(RETRY.pause(retries));
                 retries = retries.saturating_add(1);
@@ -205,6 +206,8 @@ impl<'a> Supervisor<'a> {
                 entry.add(Entry::of_all(revisions));
                 entry.set_conditions(conditions, Timestamp::now());
                 entry.is_rolling_out = stage.is_some();
+                let rule = &offer.revision.rule;
+                entry.rolled_out = (stage.is_none() && rule.rollout.is_some()).then(|| rule.revision.clone());
             }
         };
         self.ledger.update(edit).await

@@ -60,7 +60,7 @@ pub async fn reconcile(
         } else {
             Mode::Unserved
         },
-        shield: Some(shield(staging, mark.as_ref(), tried.as_ref())),
+        shield: Some(shield(staging, key, mark.as_ref(), tried.as_ref())),
         ..job.options.clone()
     };
     let job = Job {
@@ -127,10 +127,18 @@ async fn mark(
 }
 
 /// A moved parent keeps all that the stable revision would not delete. Any other keeps what the target has a use for,
-/// since it may have been moved before an undo or a restore.
-fn shield(staging: &Staging, mark: Option<&Mark>, tried: Option<&Tried>) -> Shield {
+/// since it may have been moved before an undo or a restore. A leftover cannot be told from an object that the parent's
+/// own edit has dropped, so while there may be any, all that the other revision does not name stays too.
+fn shield(staging: &Staging, parent: &Key, mark: Option<&Mark>, tried: Option<&Tried>) -> Shield {
     let covered = match (mark, tried) {
         (_, None) => Covered::AllBut(BTreeSet::new()),
+        (_, Some(tried)) if staging.may_have_leftovers => {
+            let mut replaced = &tried.deleted & &tried.named;
+            if mark.is_none() || tried.deleted.contains(parent) {
+                replaced.insert(parent.clone());
+            }
+            Covered::AllBut(replaced)
+        }
         (Some(_), Some(tried)) => Covered::AllBut(tried.deleted.clone()),
         (None, Some(tried)) => Covered::Only(&tried.named - &tried.deleted),
     };

@@ -12,6 +12,8 @@ pub struct Staging {
     pub superseded: BTreeMap<String, Option<Arc<Rule>>>,
     /// No mark counts.
     pub is_undone: bool,
+    /// Objects of a revision that was undone or superseded.
+    pub may_have_leftovers: bool,
 }
 
 impl Staging {

@@ -83,6 +83,63 @@ fn a_parents_own_edit_still_deletes_and_what_the_target_made_outlives_an_undo() 
 }
 
 #[test]
+fn what_a_revision_that_was_given_up_made_stays_until_another_is_complete() {
+    let (fleet, _operator) = start(&["a", "b"], ONE_THEN_ASK, "");
+    let t = &fleet.t;
+    let claims = || t.list(CLAIM);
+    let reach_the_canary = |more: &str| {
+        let before = fleet.wait_status("{}")["target"].clone();
+        fleet.save("good", more);
+        t.eventually("it is the target", || fleet.wait_status("{}")["target"] != before);
+        fleet.wait_status("{state: paused}");
+        t.settle();
+    };
+    reach_the_canary(&claim("second", "ReadWriteOnce"));
+    reach_the_canary(&claim("third", "ReadWriteOnce"));
+    assert_eq!(t.names(CLAIM), ["a-second", "a-third"]);
+    assert!(t.writes_since(Mark::START).iter().all(|write| write.verb != "delete"));
+
+    fleet.rollout("resume").success();
+    fleet.wait_status("{state: complete}");
+    t.wait_gone(CLAIM, "a-second");
+    t.wait(CLAIM, "b-third");
+    t.settle();
+    let before = claims();
+    fleet.rollout("undo").success();
+    fleet.rests_at("one one");
+    reach_the_canary("");
+    assert_eq!(claims(), before);
+
+    fleet.rollout("resume").success();
+    t.eventually("they are pruned", || claims().is_empty());
+}
+
+#[test]
+fn a_lost_record_lets_no_revision_past_its_policy() {
+    for is_undone in [false, true] {
+        let (fleet, mut operator) = start(&["a", "b"], ONE_THEN_ASK, &holding_data());
+        let t = &fleet.t;
+        let before = data_of(t, "a");
+        if is_undone {
+            fleet.save("good", "");
+            fleet.wait_status("{state: paused}");
+            fleet.rollout("undo").success();
+        }
+        fleet.rests_at("one one");
+        operator.kill();
+        t.delete("ConfigMap", name(&fleet.records()));
+        fleet.save("good", "");
+        operator.restart();
+        assert_has(&fleet.wait_status("{}")["error"].to_string(), &["was lost"]);
+        fleet.rests_at("one one");
+        assert_eq!(data_of(t, "a"), before);
+
+        fleet.rollout("resume").success();
+        fleet.rests_at("good one");
+    }
+}
+
+#[test]
 fn a_new_default_version_and_name_do_not_reach_a_parent_before_it_is_moved() {
     let rule = |version: &str, schema: &str, size: &str| {
         format!(

@@ -194,3 +194,13 @@ fn a_policy_that_cannot_finish_or_be_read_is_an_error_at_its_line() {
         assert_has(&(checked.stdout + &checked.stderr), &["rules/r.yaml:5", words]);
     }
 }
+
+#[test]
+fn a_step_that_selects_nobody_still_soaks() {
+    let (fleet, _operator) = start(&["a", "b"], "{steps: [{selector: {ring: typo}, soak: 1h}]}", "");
+    fleet.save("good", "");
+    fleet.wait_status("{state: progressing}");
+    fleet.rests_at("one one");
+    fleet.rollout("promote").success();
+    fleet.wait_editions("good good");
+}

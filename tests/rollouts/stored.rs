@@ -125,6 +125,8 @@ fn what_is_deleted_under_a_running_operator_is_put_back() {
     let failed = fleet.wait_status("{state: failed}");
     fleet.t.delete("ConfigMap", name(&fleet.records()));
     fleet.wait_status(json!({"state": "failed", "stable": failed["stable"]}));
+    fleet.t.lose(&fleet.stored());
+    fleet.t.eventually("both are stored", || fleet.stored().len() == 2);
     operator.restart();
     fleet.rollout("undo").success();
     fleet.rests_at("one one");

@@ -6,9 +6,11 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
+    time::Duration,
 };
 
 use jiff::Timestamp;
+use tokio::time::Instant;
 
 use super::{
     Offers,
@@ -21,7 +23,7 @@ use crate::{
         Engine,
         archive::{self, Shelf},
         catalog::{Offer, RuleSet},
-        ledger::Entries,
+        ledger::{Entries, Entry},
         records::{self, Records},
         revision::Revision,
     },
@@ -29,6 +31,9 @@ use crate::{
     plan::rollout::{Arrival, Phase, Record},
     rule::Rule,
 };
+
+/// How often a rollout makes sure that its revisions are still stored. The account may not watch Secrets.
+const BETWEEN_CHECKS: Duration = Duration::from_secs(10);
 
 /// A rollout that is under way, or undone.
 #[derive(Clone)]
@@ -52,6 +57,7 @@ pub struct Stager<'a> {
     /// The stored revisions that are needed and cannot be used, by rule and revision.
     losses: BTreeMap<(String, String), archive::Error>,
     is_first_round: bool,
+    last_check: Instant,
 }
 
 impl<'a> Stager<'a> {
@@ -64,12 +70,17 @@ impl<'a> Stager<'a> {
             stages: Stages::new(),
             losses: BTreeMap::new(),
             is_first_round: true,
+            last_check: Instant::now(),
         }
     }
 
     pub fn needs_retry(&self) -> bool {
         let may_store = self.clerk.denial.is_none() && !self.stock.unstored().is_empty();
         may_store || self.clerk.failure.is_some() || !self.losses.is_empty()
+    }
+
+    pub fn longest_rest(&self) -> Option<Duration> {
+        (!self.stages.is_empty()).then_some(BETWEEN_CHECKS)
     }
 
     pub fn count_errors(&self) -> usize {
@@ -134,6 +145,10 @@ impl<'a> Stager<'a> {
         for offer in running.values() {
             self.stock.hold(&offer.revision);
         }
+        if self.last_check.elapsed() >= BETWEEN_CHECKS {
+            self.last_check = Instant::now();
+            self.stock.doubt(|rule| self.stages.contains_key(rule));
+        }
         if self.clerk.denial.is_none() {
             for (rule, revision) in self.stock.unstored() {
                 self.stock.store(&rule, &revision).await.ok();
@@ -144,9 +159,10 @@ impl<'a> Stager<'a> {
         let announce = |records: &mut Records| {
             for (name, offer) in running {
                 let rule = &offer.revision.rule;
-                let is_in_ledger = entries.get(&**name).is_some_and(|entry| entry.is_rolling_out);
+                let is_news = |entry: &Entry| entry.needs_rollout_to(&rule.revision);
                 let arrival = Arrival {
-                    was_rolling_out: is_in_ledger || may_be_renamed_midway(rule, &before, set),
+                    is_known_to_be_new: entries.get(&**name).is_some_and(is_news)
+                        || may_be_renamed_midway(rule, &before, set),
                     ..records::arrival(rule, share)
                 };
                 records.entry(name.to_string()).or_default().arrive(arrival);

@@ -54,6 +54,13 @@ impl Stock {
         stored
     }
 
+    /// Makes the stored revisions of these rules count as [unstored](Self::unstored).
+    pub fn doubt(&mut self, is_meant: impl Fn(&str) -> bool) {
+        for ((rule, _), held) in &mut self.held {
+            held.stored.take_if(|stored| stored.is_ok() && is_meant(rule));
+        }
+    }
+
     /// The rules and revisions that are not stored, and for which that is worth a try.
     pub fn unstored(&self) -> Vec<(String, String)> {
         let is_due = |held: &Held| match &held.stored {

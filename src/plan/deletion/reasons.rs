@@ -89,7 +89,7 @@ impl fmt::Display for Kept {
                     "the parent sets `{field}`, which the rule has and the cluster's CRD no longer does"
                 )
             }
-            Self::Rollout => f.write_str("it holds data that another revision of the rollout would keep"),
+            Self::Rollout => f.write_str("it holds data that another revision of the rollout may need"),
             Self::PruneDelay(_) => f.write_str("the prune delay is not over"),
             Self::JustRestored(_) => f.write_str("the parent has just been restored, and its inputs may yet be"),
             Self::MayHaveMoved { rule } => write!(

@@ -264,7 +264,7 @@ impl Census {
             return None;
         }
         let current = self.policy.steps.get(step);
-        let soak = current.filter(|_| self.roll.tested_count() > 0).map(|step| step.soak);
+        let soak = current.filter(|_| !self.roll.changes_nobody()).map(|step| step.soak);
         let since = *self.soaking_since.get_or_insert(now);
         let end = after(since, soak.unwrap_or_default()).max(self.in_doubt_until);
         if now < end {

@@ -2,9 +2,10 @@
 
 use std::{collections::BTreeSet, fmt};
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::object::Kind;
+use crate::object::{Kind, json};
 
 /// Beside those that are in use.
 const KEPT_REVISIONS: usize = 10;
@@ -94,9 +95,9 @@ pub struct Arrival<'a> {
     pub revision: &'a str,
     pub steps: Option<usize>,
     pub scope: Scope,
-    pub time: String,
-    /// Something other than this record says that a rollout was under way, or undone.
-    pub was_rolling_out: bool,
+    pub time: Timestamp,
+    /// Something other than this record says that not all parents have this revision.
+    pub is_known_to_be_new: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -160,6 +161,16 @@ impl Record {
         revision == self.stable || revision == self.target || self.superseded.contains(revision)
     }
 
+    /// Whether a revision has come and gone since the stable one, so that objects of neither may be left.
+    pub fn has_given_up_a_revision(&self) -> bool {
+        let mut later = self
+            .history
+            .iter()
+            .rev()
+            .take_while(|entry| entry.revision != self.stable);
+        later.any(|entry| entry.revision != self.target)
+    }
+
     /// Whether a new revision that has a policy would be rolled out, and not reach all parents at once.
     pub fn would_stage(&self, revision: &str, parent: &Kind) -> bool {
         self.has_parent(parent) && revision != self.stable
@@ -181,8 +192,11 @@ impl Record {
 
     fn take_target(&mut self, arrival: &Arrival<'_>) {
         let revision = arrival.revision;
-        // The record was lost, so nobody knows whether the parents have this revision.
-        let is_lost = self.target.is_empty() && arrival.was_rolling_out;
+        let is_lost = self.target.is_empty() && arrival.is_known_to_be_new;
+        if is_lost {
+            // To count from the start would revive the marks of the lost record's rollouts.
+            self.number = arrival.time.as_second().unsigned_abs();
+        }
         let is_staged = arrival.steps.is_some() && (is_lost || self.would_stage(revision, &arrival.scope.parent));
         if !self.has_parent(&arrival.scope.parent) {
             for entry in &mut self.history {
@@ -192,7 +206,7 @@ impl Record {
         self.history.retain(|entry| entry.revision != revision);
         self.history.push(Entry {
             revision: revision.to_owned(),
-            time: arrival.time.clone(),
+            time: json::time(arrival.time),
             was_stable: false,
         });
         let former = std::mem::replace(&mut self.target, revision.to_owned());

@@ -21,8 +21,8 @@ fn arrival(revision: &str, steps: Option<usize>) -> Arrival<'_> {
             namespace: String::new(),
             selector: String::new(),
         },
-        time: String::new(),
-        was_rolling_out: false,
+        time: Timestamp::UNIX_EPOCH,
+        is_known_to_be_new: false,
     }
 }
 

@@ -62,6 +62,7 @@ impl Run {
             target: target.clone(),
             superseded: Default::default(),
             is_undone,
+            may_have_leftovers: false,
         };
         let options = Options {
             staging: Some(Arc::new(staging)),
