@@ -127,3 +127,23 @@ pub fn merged(ledgers: &[Object]) -> Entries {
     }
     all
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_optional_fields_keep_their_stored_names() {
+        let text = include_str!("../../tests/fixtures/pinned/ledger.json");
+        let pinned: serde_json::Value = serde_json::from_str(text).unwrap();
+        let entry = Entry {
+            conditions: ["Ready".to_owned()].into(),
+            former_conditions: [("Synced".to_owned(), 1_700_000_000)].into(),
+            is_rolling_out: true,
+            rolled_out: Some("2b19e3948243".to_owned()),
+            ..Entry::default()
+        };
+        assert_eq!(serde_json::to_value(&entry).unwrap(), pinned);
+        assert_eq!(serde_json::from_value::<Entry>(pinned).unwrap(), entry);
+    }
+}
