@@ -14,7 +14,12 @@ use prometheus_client::{
 };
 
 use super::records::Records;
-use crate::{cluster::Verb, pass::Report, plan::rollout::Phase, rule::Rule};
+use crate::{
+    cluster::Verb,
+    pass::Report,
+    plan::rollout::{Counts, Phase},
+    rule::Rule,
+};
 
 type Labels = Vec<(&'static str, String)>;
 type Times = Family<Labels, Histogram, fn() -> Histogram>;
@@ -197,7 +202,7 @@ impl Metrics {
             let parents = if record.is_under_way() {
                 record.parents
             } else {
-                Default::default()
+                Counts::default()
             };
             for (count, number) in [
                 ("total", parents.total),

@@ -113,7 +113,9 @@ impl<'a> Supervisor<'a> {
             }
 
             let mut rest = self.time_to_next_wait_end(started);
-            rest = rest.min(self.stager.longest_rest().unwrap_or(LONGEST_REST));
+            if !self.stager.stages.is_empty() {
+                rest = rest.min(stage::BETWEEN_CHECKS);
+            }
             if self.needs_retry() {
                 rest = rest.min(RETRY.pause(retries));
                 retries = retries.saturating_add(1);
@@ -199,15 +201,18 @@ impl<'a> Supervisor<'a> {
         let edit = |entries: &mut Entries| {
             for (name, offer) in &self.running {
                 let stage = self.stager.stages.get(name);
-                let mut revisions: Vec<&Rule> = vec![&offer.revision.rule];
+                let rule = &offer.revision.rule;
+                let mut revisions: Vec<&Rule> = vec![rule];
                 revisions.extend(stage.iter().flat_map(|stage| stage.staging.revisions()));
                 let conditions = revisions.iter().flat_map(|rule| rule.condition_types()).collect();
                 let entry = entries.entry(name.to_string()).or_default();
                 entry.add(Entry::of_all(revisions));
                 entry.set_conditions(conditions, Timestamp::now());
                 entry.is_rolling_out = stage.is_some();
-                let rule = &offer.revision.rule;
-                entry.rolled_out = (stage.is_none() && rule.rollout.is_some()).then(|| rule.revision.clone());
+                entry.rolled_out = None;
+                if stage.is_none() && rule.rollout.is_some() {
+                    entry.rolled_out = Some(rule.revision.clone());
+                }
             }
         };
         self.ledger.update(edit).await

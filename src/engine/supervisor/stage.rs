@@ -33,7 +33,7 @@ use crate::{
 };
 
 /// How often a rollout makes sure that its revisions are still stored. The account may not watch Secrets.
-const BETWEEN_CHECKS: Duration = Duration::from_secs(10);
+pub const BETWEEN_CHECKS: Duration = Duration::from_secs(10);
 
 /// A rollout that is under way, or undone.
 #[derive(Clone)]
@@ -79,10 +79,6 @@ impl<'a> Stager<'a> {
         may_store || self.clerk.failure.is_some() || !self.losses.is_empty()
     }
 
-    pub fn longest_rest(&self) -> Option<Duration> {
-        (!self.stages.is_empty()).then_some(BETWEEN_CHECKS)
-    }
-
     pub fn count_errors(&self) -> usize {
         self.losses.len() + usize::from(self.clerk.failure.is_some())
     }
@@ -90,7 +86,10 @@ impl<'a> Stager<'a> {
     /// Adds the last good version of each rule that does not run, and whose files are broken or have changed.
     pub async fn recall(&mut self, set: &RuleSet, running: &mut Offers) {
         for (name, record) in self.clerk.book.last_read() {
-            let Some(scope) = record.scope.as_ref().filter(|_| !record.is_removed) else {
+            if record.is_removed {
+                continue;
+            }
+            let Some(scope) = &record.scope else {
                 continue;
             };
             let is_needed = match set.offers.get(&*name) {

@@ -102,10 +102,10 @@ impl Census {
 
     /// What the parent's next pass may do.
     pub fn grant(&self, parent: &str, record: &Record) -> Option<Grant> {
-        self.roll
-            .get(parent)?
-            .grant()
-            .filter(|_| record.state == Phase::Progressing)
+        if record.state != Phase::Progressing {
+            return None;
+        }
+        self.roll.get(parent)?.grant()
     }
 
     /// The parent is gone.
@@ -264,9 +264,12 @@ impl Census {
             return None;
         }
         let current = self.policy.steps.get(step);
-        let soak = current.filter(|_| !self.roll.changes_nobody()).map(|step| step.soak);
+        let soak = match current {
+            Some(step) if !self.roll.changes_nobody() => step.soak,
+            _ => Duration::ZERO,
+        };
         let since = *self.soaking_since.get_or_insert(now);
-        let end = after(since, soak.unwrap_or_default()).max(self.in_doubt_until);
+        let end = after(since, soak).max(self.in_doubt_until);
         if now < end {
             *wake_at = Some(end);
             return None;
