@@ -6,6 +6,7 @@ pub mod duration;
 pub mod fields;
 pub mod json;
 pub mod marks;
+pub mod nulls;
 pub mod path;
 pub mod quantity;
 pub mod selector;

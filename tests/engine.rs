@@ -21,6 +21,8 @@ mod health;
 mod inputs;
 #[path = "engine/keeping.rs"]
 mod keeping;
+#[path = "engine/nulls.rs"]
+mod nulls;
 #[path = "engine/ownership.rs"]
 mod ownership;
 #[path = "engine/reload.rs"]

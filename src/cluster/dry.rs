@@ -134,9 +134,11 @@ impl DryRun {
         };
         let is_imagined = planned.is_deleted || planned.is_patched || planned.before.is_none();
         match (&write.change, &planned.after) {
-            (Change::Create(body), _) if planned.is_deleted => merged(body),
+            (Change::Create(body), _) if planned.is_deleted => Ok(Some(Object::new(body.clone()))),
             (Change::Create(body), _) => match send(write.change.clone()).await {
-                Err(error) if error.is_gone() && self.plans_namespace(&write.key.namespace) => merged(body),
+                Err(error) if error.is_gone() && self.plans_namespace(&write.key.namespace) => {
+                    Ok(Some(Object::new(body.clone())))
+                }
                 created => created,
             },
             (Change::Apply(body), _) if is_imagined => merged(&json!({"metadata": body["metadata"]})),
@@ -165,10 +167,25 @@ impl DryRun {
                     send(Change::Replace(released)).await
                 }
             }
+            // It follows an apply, of which the server knows nothing.
+            (Change::JsonPatch(patch), Some(current)) if patch[0].get("value") == Some(&Json::Null) => {
+                Ok(Some(with_replacements(current, patch)))
+            }
             (Change::Delete { .. }, _) => Ok(None),
             _ => send(write.change.clone()).await,
         }
     }
+}
+
+/// `object` after a JSON patch that only replaces.
+fn with_replacements(object: &Object, patch: &Json) -> Object {
+    let mut patched = object.to_json();
+    for operation in json::items(patch) {
+        if let Some(value) = patched.pointer_mut(json::text(&operation["path"])) {
+            value.clone_from(&operation["value"]);
+        }
+    }
+    Object::new(patched)
 }
 
 #[async_trait]

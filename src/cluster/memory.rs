@@ -21,6 +21,7 @@ use crate::{
         crd::{self, Crd},
         fields, json,
         marks::{LABEL, MANAGER, Seal},
+        nulls,
     },
     plan::deletion::Propagation,
     schema,
@@ -288,6 +289,7 @@ impl Cluster for InMemory {
                     json::merge_patch(&mut next, &dropped);
                 }
                 json::merge_patch(&mut next, &body);
+                nulls::copy(&body, &mut next);
                 if !write.dry_run {
                     state
                         .applied

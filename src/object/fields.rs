@@ -12,7 +12,10 @@ use std::collections::HashMap;
 use serde_json::{Map, Value as Json, json};
 
 use self::members::{Member, Members};
-use super::json::{entries, is_empty, items, remove, slot};
+use super::{
+    json::{entries, is_empty, items, remove, slot},
+    path::{Location, Step},
+};
 
 pub fn field<'a>(set: &'a Json, name: &str) -> Option<&'a Json> {
     set.get(format!("f:{name}"))
@@ -56,6 +59,10 @@ fn held<'v, 's>(value: &'v Json, set: &'s Json) -> Vec<(&'v Json, &'s str, &'s J
 /// Whether a rendered field has left `ours`. Whoever changes or removes a field takes it out of our set, while
 /// defaults, normalising and webhooks do not; so values are never compared.
 pub fn has_drifted(render: &Json, live: &Json, ours: Option<&Json>, others: &[&Json]) -> bool {
+    if render.is_null() {
+        // A map that someone puts in place of a null leaves the field ours as well.
+        return ours.is_none() || (!live.is_null() && !others.is_empty());
+    }
     if is_empty(render) {
         return ours.is_none() && is_no_longer_empty(render, live, others);
     }
@@ -124,6 +131,37 @@ fn item_has_drifted(render: &Json, live: &Json, member: &Member<'_>, others: &[&
     // The item was found by its key, so those fields are right whoever owns them.
     let fields = entries(render).filter(|(name, _)| member.identity.get(name).is_none());
     any_has_drifted(fields, live, member.set, others)
+}
+
+/// Where `live` has a map and `render`, whose fields are in `ours`, has a null.
+pub fn maps_under_nulls(render: &Json, live: &Json, ours: &Json) -> Vec<Location> {
+    if render.is_null() && live.is_object() {
+        return vec![Location::new()];
+    }
+    let mut found = Vec::new();
+    let mut look_below = |step: Step, render: &Json, live: &Json, ours: &Json| {
+        for mut location in maps_under_nulls(render, live, ours) {
+            location.insert(0, step.clone());
+            found.push(location);
+        }
+    };
+    for (key, value) in entries(render) {
+        if let Some(ours) = field(ours, key) {
+            look_below(Step::Key(key.clone()), value, &live[key], ours);
+        }
+    }
+    if let Json::Array(list) = render {
+        let members = Members::of(ours);
+        let positions = members.positions(items(live));
+        for (item, member) in list.iter().zip(members.pair(list)) {
+            if let Some(member) = member
+                && let Some(&index) = positions.get(member.name).and_then(|positions| positions.first())
+            {
+                look_below(Step::item(index, &live[index]), item, &live[index], member.set);
+            }
+        }
+    }
+    found
 }
 
 /// How many of the render's leaves `set` holds.
@@ -296,7 +334,7 @@ pub fn unchanged(applied: &Json, live: &Json) -> Option<Json> {
         Json::Object(map) if !map.is_empty() => {
             let kept = map
                 .iter()
-                .filter_map(|(key, value)| Some((format!("f:{key}"), unchanged(value, &live[key])?)));
+                .filter_map(|(key, value)| Some((format!("f:{key}"), unchanged(value, live.get(key)?)?)));
             Some(kept.collect()).filter(|set| !is_empty(set))
         }
         _ => (applied == live).then(|| Map::new().into()),

@@ -208,6 +208,16 @@ pub fn clear_siblings<'a>(forbidden: impl Iterator<Item = &'a str>, body: &Json,
     guarded_patch(operations.collect(), live)
 }
 
+/// A JSON patch for the nulls that an apply of `body` has not set. The API server merges a null into a map as if it
+/// were an empty one.
+pub fn set_nulls(body: &Json, applied: &Object) -> Option<Json> {
+    let locations = fields::maps_under_nulls(body, applied, managers::applied_set(applied));
+    let operations = locations
+        .iter()
+        .map(|location| json!({"op": "replace", "path": path::pointer(location), "value": null}));
+    guarded_patch(operations.collect(), applied)
+}
+
 /// A JSON patch of these operations for this very version of `live`, if there are any.
 pub(super) fn guarded_patch(mut operations: Vec<Json>, live: &Object) -> Option<Json> {
     if operations.is_empty() {

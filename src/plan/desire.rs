@@ -6,7 +6,10 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value as Json, json};
 
 use super::{hash::RenderHash, managers, policy::Policy};
-use crate::object::{Key, Kind, Object, fields, json, marks};
+use crate::{
+    object::{Key, Kind, Object, fields, json, marks, nulls},
+    schema,
+};
 
 /// Fields that a body may carry over from another object, and that only the API server sets.
 const SERVER_FIELDS: &[&str] = &[
@@ -153,8 +156,19 @@ pub struct Fault {
     pub message: String,
 }
 
+/// Only a custom kind can store a null, and not in the fields that all kinds share.
+fn settle_nulls(body: &mut Json, kind: &Kind) {
+    let is_builtin = schema::builtin(&kind.api_version, &kind.kind).is_some();
+    for (field, value) in body.as_object_mut().into_iter().flatten() {
+        if is_builtin || matches!(field.as_str(), "apiVersion" | "kind" | "metadata") {
+            nulls::unmark_all(value);
+        }
+    }
+    nulls::keep_marked(body);
+}
+
 fn normalise(body: &mut Json, kind: &Kind, key: &Key) -> Result<(), Fault> {
-    json::drop_nulls(body);
+    settle_nulls(body, kind);
     if body.get("metadata").is_some_and(|metadata| !metadata.is_object()) {
         return Err(Fault {
             path: vec!["metadata"],

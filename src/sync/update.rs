@@ -93,8 +93,11 @@ pub async fn update(
         return replace::try_successor(writer, target, &marks, desire, live).await;
     }
     let was_untracked = live.managed_fields().is_empty();
-    *live = apply(writer, goal, decision, body, live).await?;
+    *live = apply(writer, goal, decision, &body, live).await?;
     writer.memory.wrote(destination, content, writer.now);
+    if let Some(patch) = decide::set_nulls(&body, live) {
+        *live = writer.update(MANAGER, live, Change::JsonPatch(patch)).await?;
+    }
     if was_untracked {
         // Only an apply makes the server list the fields, so only now can the rendered ones be taken.
         take_fields(writer, goal, live).await?;
@@ -165,7 +168,7 @@ async fn apply(
     writer: &mut Writer<'_>,
     goal: Goal<'_>,
     decision: Decision,
-    body: Json,
+    body: &Json,
     live: &Object,
 ) -> Result<Object, Halt> {
     let change = match decide::patch_around_repeats(goal.policy, goal.desired, goal.marks, live) {
@@ -176,7 +179,7 @@ async fn apply(
         Err(Halt::Refused(refusal)) => refusal,
         applied => return applied,
     };
-    let Some(patch) = clear_the_way(goal.policy, &refusal, &body, live) else {
+    let Some(patch) = clear_the_way(goal.policy, &refusal, body, live) else {
         return Err(refusal.into());
     };
     let Ok(mut cleared) = writer.update(MANAGER, live, Change::JsonPatch(patch)).await else {

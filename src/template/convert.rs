@@ -14,7 +14,7 @@ use super::{
     fault,
     flaw::{Flaw, MAX_DEPTH},
 };
-use crate::object::json;
+use crate::object::{json, nulls};
 
 /// The value that drops its key or list item. Read as a list or map, it is empty.
 #[derive(Debug)]
@@ -40,6 +40,24 @@ pub fn omit() -> Value {
 
 pub fn is_omit(value: &Value) -> bool {
     value.downcast_object_ref::<Omit>().is_some()
+}
+
+/// What `keep_nulls` makes of a null that stands alone. Within a list or map, a marked null reads as any other.
+#[derive(Debug)]
+struct KeptNull;
+
+impl Object for KeptNull {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        ObjectRepr::Plain
+    }
+
+    fn is_true(self: &Arc<Self>) -> bool {
+        false
+    }
+}
+
+fn is_kept_null(value: &Value) -> bool {
+    value.downcast_object_ref::<KeptNull>().is_some()
 }
 
 /// A list or map inside a shared document, so that objects are not copied into the engine.
@@ -69,6 +87,7 @@ impl View {
                 (None, Some(unsigned)) => Value::from(unsigned),
                 (None, None) => Value::from(number.as_f64()),
             },
+            Json::String(_) if nulls::is_mark(value) => Value::from(()),
             Json::String(text) => Value::from(text.as_str()),
             _ => Value::from_object(Self {
                 root: root.clone(),
@@ -120,10 +139,13 @@ pub fn from_json(value: Json) -> Value {
 }
 
 pub fn from_shared(root: Arc<Json>) -> Value {
+    if nulls::is_mark(&root) {
+        return Value::from_object(KeptNull);
+    }
     View::wrap(&root, &root, Vec::new)
 }
 
-/// `None` for `omit`.
+/// `None` for `omit`. The nulls that `keep_nulls` has marked are still marks.
 pub fn to_json(value: &Value, budget: &Budget) -> Result<Option<Json>, Flaw> {
     convert(value, budget, 0)
 }
@@ -145,6 +167,7 @@ fn convert(value: &Value, budget: &Budget, depth: usize) -> Result<Option<Json>,
         ValueKind::String => value.as_str().into(),
         ValueKind::Seq | ValueKind::Iterable => convert_list(value, budget, depth)?,
         ValueKind::Map => convert_map(value, budget, depth)?,
+        _ if is_kept_null(value) => nulls::mark(),
         _ => return Err(Flaw::NotData),
     };
     Ok(Some(converted))
@@ -162,14 +185,22 @@ fn convert_map(map: &Value, budget: &Budget, depth: usize) -> Result<Json, Flaw>
     let mut converted = serde_json::Map::new();
     for key in map.try_iter().map_err(unreadable)? {
         let entry = map.get_item(&key).map_err(unreadable)?;
-        let Some(entry) = convert(&entry, budget, depth + 1)? else {
+        let Some(mut entry) = convert(&entry, budget, depth + 1)? else {
             continue;
         };
+        if entry.is_null() && is_marked(map, &key) {
+            entry = nulls::mark();
+        }
         let key = to_text(&key).map_err(|flaw| Flaw::Key(Box::new(flaw)))?;
         budget.write(key.len())?;
         converted.insert(key, entry);
     }
     Ok(converted.into())
+}
+
+fn is_marked(map: &Value, key: &Value) -> bool {
+    let view = map.downcast_object_ref::<View>();
+    view.and_then(|view| step(view.json(), key)).is_some_and(nulls::is_mark)
 }
 
 fn unreadable(error: Error) -> Flaw {
@@ -228,6 +259,7 @@ pub fn to_text(value: &Value) -> Result<String, Flaw> {
         ValueKind::None => Err(Flaw::NotText("null")),
         ValueKind::Seq | ValueKind::Iterable => Err(Flaw::NotText("a list")),
         ValueKind::Map => Err(Flaw::NotText("a map")),
+        _ if is_kept_null(value) => Err(Flaw::NotText("null")),
         _ => Err(Flaw::NotText("not data")),
     }
 }

@@ -24,7 +24,7 @@ use super::{
 };
 use crate::{
     diagnostic::{Diagnostic, Source},
-    object::{duration, json, path::JsonPath, quantity},
+    object::{duration, json, nulls, path::JsonPath, quantity},
     schema::{self, FindingKind},
     yaml,
 };
@@ -33,7 +33,7 @@ const CACHED_REGEXES: usize = 64;
 const LONGEST_LABEL: usize = 63;
 
 /// For suggestions.
-pub const NAMES: &str = "optional required fail merge from_yaml from_json to_yaml to_json b64encode b64decode sha256 \
+pub const NAMES: &str = "optional keep_nulls required fail merge from_yaml from_json to_yaml to_json b64encode b64decode sha256 \
     jsonpath matches regex_replace shell_quote quantity dns_label unique_by condition add_duration reached known_fields \
     lower upper title capitalize replace length count dictsort items reverse trim join split lines default round abs \
     int float attr first last min max sort list string bool batch slice sum indent select reject selectattr rejectattr \
@@ -44,6 +44,7 @@ pub fn register(environment: &mut Environment<'static>) {
         "optional",
         |value: &Value| if is_blank(value) { omit() } else { value.clone() },
     );
+    environment.add_filter("keep_nulls", keep_nulls);
     environment.add_filter("required", required);
     environment.add_filter("fail", fail);
     environment.add_function("fail", fail);
@@ -80,9 +81,24 @@ fn text(value: &Value) -> Result<String, Error> {
 
 /// A filter's input or argument as JSON, in which `omit` is null.
 pub fn data(state: &State<'_, '_>, value: &Value) -> Result<Json, Error> {
+    let mut data = marked_data(state, value)?;
+    nulls::unmark_all(&mut data);
+    Ok(data)
+}
+
+fn marked_data(state: &State<'_, '_>, value: &Value) -> Result<Json, Error> {
     let scope = Scope::of(state)?;
     let data = to_json(value, scope.budget()).map_err(Flaw::in_argument)?;
     Ok(data.unwrap_or_default())
+}
+
+fn keep_nulls(state: &State<'_, '_>, value: &Value) -> Result<Value, Error> {
+    if value.is_undefined() || is_omit(value) {
+        return Ok(value.clone());
+    }
+    let mut data = marked_data(state, value)?;
+    nulls::mark_all(&mut data);
+    Ok(from_json(data))
 }
 
 fn is_blank(value: &Value) -> bool {
@@ -126,8 +142,8 @@ fn merge(state: &State<'_, '_>, maps: Rest<Value>) -> Result<Value, Error> {
     }
     let mut merged = Json::from(serde_json::Map::new());
     for map in maps.iter().filter(|map| !map.is_undefined()) {
-        match data(state, map)? {
-            Json::Null => {}
+        match marked_data(state, map)? {
+            null if null.is_null() || nulls::is_mark(&null) => {}
             map @ Json::Object(_) => deep(&mut merged, map),
             _ => return Err(fault("`merge` takes maps")),
         }

@@ -7,7 +7,6 @@ use std::{
     time::Instant,
 };
 
-use crate::object::json::scalar_text;
 use jiff::Timestamp;
 use minijinja::{
     Environment, ErrorKind, State, Value,
@@ -25,7 +24,10 @@ use super::{
     flaw::Flaw,
     value::{Lets, Shape},
 };
-use crate::diagnostic::Place;
+use crate::{
+    diagnostic::Place,
+    object::{json::scalar_text, nulls},
+};
 
 /// Under this name, which no template can spell, functions find the scope that they were called in.
 const ITSELF: &str = "#scope";
@@ -134,7 +136,8 @@ impl Scope {
         &self.shared.library
     }
 
-    /// What a piece gives, as data. `None` if it is `omit` or empty.
+    /// What a piece gives, as data. `None` if it is `omit` or empty. The nulls that `keep_nulls` has marked are still
+    /// [marks](nulls).
     pub fn json(&self, id: PieceId) -> Result<Option<Json>, Error> {
         Ok(self.run(id)?.into_json()?)
     }
@@ -162,6 +165,7 @@ impl Scope {
         let pair = |(key, value): (String, Json)| serde_json::json!({"key": key, "value": value});
         match to_json(&value, &self.shared.budget).map_err(fail)? {
             None | Some(Json::Null) => Ok(Vec::new()),
+            Some(mark) if nulls::is_mark(&mark) => Ok(Vec::new()),
             Some(Json::Array(items)) => Ok(items.into_iter().map(from_json).collect()),
             Some(Json::Object(map)) => Ok(map.into_iter().map(pair).map(from_json).collect()),
             Some(_) => Err(fail(Flaw::NotCollection)),
@@ -280,13 +284,30 @@ impl Scope {
 impl ValueTemplate {
     /// `None` if it is `omit`.
     pub fn json(&self, scope: &Scope) -> Result<Option<Json>, Error> {
+        let mut value = self.marked_json(scope)?;
+        if let Some(value) = &mut value {
+            nulls::unmark_all(value);
+        }
+        Ok(value)
+    }
+
+    /// The same with nulls as a child gets them: a null entry of a map is dropped, unless `keep_nulls` has marked it.
+    pub(crate) fn json_with_kept_nulls(&self, scope: &Scope) -> Result<Option<Json>, Error> {
+        let mut value = self.marked_json(scope)?;
+        if let Some(value) = &mut value {
+            nulls::keep_marked(value);
+        }
+        Ok(value)
+    }
+
+    fn marked_json(&self, scope: &Scope) -> Result<Option<Json>, Error> {
         match &self.shape {
             Shape::Literal(value) => Ok(Some(value.clone())),
             Shape::Piece(id) => scope.json(*id),
             Shape::List(items) => {
                 let mut list = Vec::new();
                 for item in items {
-                    list.extend(item.json(scope)?);
+                    list.extend(item.marked_json(scope)?);
                 }
                 Ok(Some(list.into()))
             }
@@ -299,7 +320,9 @@ impl ValueTemplate {
         let mut merged = Map::new();
         let mut written = Map::new();
         for (key, template) in entries {
-            let Some(value) = template.json(scope)? else { continue };
+            let Some(value) = template.marked_json(scope)? else {
+                continue;
+            };
             if key.is_merge_key() {
                 match value {
                     Json::Null => {}
@@ -332,7 +355,7 @@ impl ValueTemplate {
     fn value(&self, scope: &Scope) -> Result<Value, Error> {
         match &self.shape {
             Shape::Piece(id) => scope.value(*id),
-            _ => Ok(self.json(scope)?.map_or_else(omit, from_json)),
+            _ => Ok(self.marked_json(scope)?.map_or_else(omit, from_json)),
         }
     }
 }

@@ -4,7 +4,11 @@ use proptest::{collection::vec, prelude::*, sample::select};
 use serde_json::{Value as Json, json};
 
 use super::*;
-use crate::{diagnostic::Source, object::json::scalar_text, testing};
+use crate::{
+    diagnostic::Source,
+    object::{json::scalar_text, nulls},
+    testing,
+};
 
 const FILES: &[(&str, &str)] = &[
     ("box.yaml.j2", "name: {{ c }}\nof: {{ x }}\n"),
@@ -510,4 +514,52 @@ fn an_unreadable_input_fails_whatever_reads_it() {
         );
         assert_eq!(scope.json(id), Err(Error::Unavailable("later".into())), "{expression}");
     }
+}
+
+#[test]
+fn keep_nulls_marks_only_its_own_value_and_no_mark_reaches_text() {
+    let for_child = |text: &str| {
+        let mut body = render(text, json!({"a": null, "b": {"c": null}, "l": [{"d": null}, null]}));
+        nulls::keep_marked(&mut body);
+        body
+    };
+    assert_eq!(
+        for_child("{kept: {{ x | keep_nulls }}, plain: {{ x.b }}, one: {{ none | keep_nulls }}, other: null}"),
+        json!({"kept": {"a": null, "b": {"c": null}, "l": [{"d": null}, null]}, "plain": {}, "one": null})
+    );
+    assert_eq!(
+        for_child("{<<: {{ x.b | keep_nulls | merge({'e': none}) }}, f: {{ (x | keep_nulls).b }} }"),
+        json!({"c": null, "f": {"c": null}})
+    );
+    assert_eq!(for_child("a: {{ x.z | keep_nulls | default(omit) }}"), json!({}));
+    assert_eq!(eval("(x | keep_nulls).n is none"), true);
+    for filter in ["to_json", "tojson", "to_yaml", "sha256"] {
+        assert_eq!(
+            eval(&format!("x | keep_nulls | {filter}")),
+            eval(&format!("x | {filter}"))
+        );
+    }
+    assert!(error("a: b{{ none | keep_nulls }}").contains("is null, where text is needed"));
+}
+
+#[test]
+fn a_value_of_a_rule_gives_its_nulls_plain_or_as_a_child_gets_them() {
+    let source = Source::new(
+        "rule",
+        "{a: '{{ none | keep_nulls }}', b: null, c: '{{ x | keep_nulls }}'}",
+    );
+    let document = crate::yaml::documents(&source).unwrap().remove(0);
+    let mut library = Library::default();
+    let no_files = |_: &str| Err(Diagnostic::new("no such template"));
+    let value = ValueTemplate::compile(&document.value, &document, &[], &mut library, &no_files);
+    let scope = Scope::new(Arc::new(library), Arc::default(), jiff::Timestamp::UNIX_EPOCH);
+    scope.set("x", from_json(json!({"d": null})));
+    assert_eq!(
+        value.json(&scope),
+        Ok(Some(json!({"a": null, "b": null, "c": {"d": null}})))
+    );
+    assert_eq!(
+        value.json_with_kept_nulls(&scope),
+        Ok(Some(json!({"a": null, "c": {"d": null}})))
+    );
 }
