@@ -16,14 +16,22 @@ let:
     app.kubernetes.io/name: "{{ meta.name }}"
   podLabels: "{{ merge(spec.pod.labels, ownLabels) }}"
 
-  jobSize: "{{ children.job.spec.parallelism or 0 }}"
+  sizeIsEnough: "{{ spec.size and spec.size >= (spec.minSize or 0) }}"
+  sizeIsInRange: "{{ sizeIsEnough and spec.size <= (spec.maxSize or spec.size) }}"
+  # A Job that is yet to be adopted is not among the children, but a size that is out of range is corrected from it too.
+  ownsNamedJob: "{{ meta.uid in inputs.namedJob.metadata.ownerReferences | map(attribute='uid') }}"
+  jobSize: "{{ children.job.spec.parallelism or (inputs.namedJob.spec.parallelism if ownsNamedJob else 0) }}"
   # Flux cannot add ranks to a running instance, so their number is fixed at creation and limits every later size.
   ranks: "{{ status.maximumSize or spec.maxSize or jobSize or spec.size or 0 }}"
   largestSize: "{{ [ranks, spec.maxSize or ranks] | min }}"
   # A size that is too small is ignored, and one that is too large is cut to the limit.
-  sizeIsEnough: "{{ spec.size and spec.size >= (spec.minSize or 0) }}"
   wantedSize: "{{ spec.size if sizeIsEnough else jobSize }}"
   size: "{{ [wantedSize, largestSize] | min }}"
+
+  hostlist: "{{ render('minicluster/hostlist.j2') }}"
+  # With bursting, the first rank may be in another cluster. Pod 0 is then one of its workers, and leads nobody.
+  leadIsHere: "{{ hostlist.startswith((meta.name ~ '-0', meta.name ~ '-[0')) }}"
+  leadsWorkers: "{{ leadIsHere and hostlist not in [meta.name ~ '-0', meta.name ~ '-[0]'] }}"
 
   # Ready means that all children have been made, and it then stays true.
   wasReady: "{{ (parent | condition('JobMiniClusterReady')).status == 'True' }}"
@@ -36,12 +44,26 @@ let:
   endedIndexes: >-
     {{ endedPods | jsonpath("$[*].metadata.annotations['batch.kubernetes.io/job-completion-index']") }}
   leadHasEnded: "{{ '0' in endedIndexes }}"
+  leadHasCompleted: "{{ children.job.status.completedIndexes is matches('^0($|[,-])') }}"
+
+  # A lead that fails after its broker has ended cannot be run again. It says so in its termination message.
+  brokerEndedFile: "{{ viewPath }}/flux-operator-broker-ended.txt"
+  failurePrefix: The lead failed for good, with status
+  runnerStatuses: >-
+    {{ inputs.pods | jsonpath('$[*].status.containerStatuses[*]') | selectattr('name', 'eq', meta.name) | list }}
+  leadFailures: >-
+    {{ runnerStatuses | jsonpath('$..terminated.message') | select('startingwith', failurePrefix) | list }}
 
 validate:
   - test: not faults
     message: "{{ faults[:10] | join('; ') }}"
 
 inputs:
+  namedJob:
+    apiVersion: batch/v1
+    kind: Job
+    name: "{{ meta.name }}"
+    when: not sizeIsInRange
   pods:
     apiVersion: v1
     kind: Pod
@@ -49,6 +71,11 @@ inputs:
     selector:
       hpa-selector: "{{ meta.name }}"
       batch.kubernetes.io/controller-uid: "{{ children.job.metadata.uid }}"
+  failingJob:
+    apiVersion: batch/v1
+    kind: Job
+    name: "{{ meta.name }}"
+    when: leadFailures and not finished
 
 # Only the size reaches a child that exists, and a child that the spec no longer asks for stays.
 children:
@@ -116,6 +143,17 @@ patches:
       metadata:
         labels:
           job-index: "{{ item.metadata.annotations['batch.kubernetes.io/job-completion-index'] }}"
+  # A worker reads this annotation from a file. It then stops waiting for the lead, runs its post hook and ends.
+  leadCompleted:
+    target: inputs.pods
+    when: leadHasCompleted and leadIsHere and item.status.phase not in ['Succeeded', 'Failed']
+    merge: {metadata: {annotations: {minicluster.operule.dev/lead-completed: "true"}}}
+  # With no retries left, the Job fails.
+  failJob:
+    target: inputs.failingJob
+    merge:
+      metadata: {annotations: {minicluster.operule.dev/failure: "{{ leadFailures[0] | trim }}"}}
+      spec: {backoffLimit: 0}
 
 status:
   size: "{{ jobSize }}"

@@ -7,11 +7,14 @@ mod minicluster {
     mod bad_input;
     mod certificate;
     mod cluster;
+    mod endings;
     mod life_cycle;
     mod objects;
     mod scratch;
     mod scripts;
     mod shell_text;
     mod takeover;
+    mod upgrade;
     mod upstream;
+    mod view;
 }

@@ -4,7 +4,7 @@ use std::{io::Write, sync::LazyLock};
 
 use serde_json::{Value, json};
 
-use crate::support::{Doc, Operator, Plane, Test, bundle_crds, name, operule, yaml};
+use crate::support::{Doc, Operator, Plane, Test, bundle_crds, name, operule, uid, yaml};
 
 pub const KIND: &str = "MiniCluster";
 
@@ -118,6 +118,18 @@ impl Test {
             .iter()
             .map(|child| format!("{}/{}", child["kind"].as_str().unwrap(), name(child)))
             .collect()
+    }
+
+    /// What must not change of each child.
+    pub fn contents(&self) -> Vec<Value> {
+        self.children()
+            .iter()
+            .map(|child| json!([uid(child), child["spec"], child["data"]]))
+            .collect()
+    }
+
+    pub fn end_pod(&self, job: &str, index: u32, phase: &str) {
+        self.patch_status("Pod", &self.wait_pod(job, index), json!({"phase": phase}));
     }
 
     /// Writes the scale subresource, as `kubectl scale` and autoscalers do.

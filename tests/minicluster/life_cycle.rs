@@ -1,25 +1,13 @@
 //! Resizing, editing and ending a MiniCluster.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
     certificate::key,
     cluster::{KIND, start},
     scratch::Scratch,
 };
-use crate::support::{Test, assert_match, condition, uid};
-
-fn end_pod(t: &Test, job: &str, index: u32, phase: &str) {
-    t.patch_status("Pod", &t.wait_pod(job, index), json!({"phase": phase}));
-}
-
-/// What must not change of each child.
-fn contents(t: &Test) -> Vec<Value> {
-    t.children()
-        .iter()
-        .map(|child| json!([uid(child), child["spec"], child["data"]]))
-        .collect()
-}
+use crate::support::{assert_match, condition, uid};
 
 #[test]
 fn case_05_scaling_resizes_the_job_in_place_and_a_size_out_of_range_is_corrected() {
@@ -87,7 +75,7 @@ fn case_07_edits_reach_a_child_only_when_it_is_created_again() {
     t.launch("demo", "{}");
     t.scale("demo", 1);
     t.wait_size("demo", 1);
-    let (before, config) = (contents(&t), t.get("ConfigMap", "demo-entrypoint"));
+    let (before, config) = (t.contents(), t.get("ConfigMap", "demo-entrypoint"));
     t.patch(
         KIND,
         "demo",
@@ -96,7 +84,7 @@ fn case_07_edits_reach_a_child_only_when_it_is_created_again() {
     let settled = t.settle();
     operator.restart();
     t.assert_silent_since(settled);
-    assert_eq!(contents(&t), before);
+    assert_eq!(t.contents(), before);
 
     t.delete("ConfigMap", "demo-entrypoint");
     let data = &t.wait_replaced(&config)["data"];
@@ -120,7 +108,7 @@ fn a_child_that_is_no_longer_wanted_stays() {
         "demo",
         "{services: [{name: db}], containers: [{runFlux: true}, {name: web, ports: [80]}]}",
     );
-    let before = contents(&t);
+    let before = t.contents();
     t.patch(
         KIND,
         "demo",
@@ -128,7 +116,7 @@ fn a_child_that_is_no_longer_wanted_stays() {
     );
     t.wait("Service", "zone");
     t.settle();
-    assert_eq!(contents(&t)[..before.len()], before);
+    assert_eq!(t.contents()[..before.len()], before);
 }
 
 #[test]
@@ -138,19 +126,19 @@ fn case_19_cleanup_deletes_the_cluster_when_the_lead_ends_and_without_it_all_sta
     let pod = "{apiVersion: v1, kind: Pod, metadata: {name: demo-0a}, spec: {containers: [{name: a, image: a}]}}";
     t.create(pod);
     t.patch_status("Pod", "demo-0a", "phase: Succeeded");
-    end_pod(&t, "demo", 1, "Succeeded");
+    t.end_pod("demo", 1, "Succeeded");
     t.wait_match("Job", "demo", "status: {succeeded: 1}");
     t.settle();
     assert_match(&t.get(KIND, "demo"), "metadata: {deletionTimestamp: null}");
-    end_pod(&t, "demo", 0, "Succeeded");
+    t.end_pod("demo", 0, "Succeeded");
     t.wait_gone(KIND, "demo");
     t.eventually("the children are gone", || {
         t.children().is_empty() && t.names("Pod") == ["demo-0a"]
     });
 
     t.launch("kept", "{}");
-    end_pod(&t, "kept", 0, "Succeeded");
-    end_pod(&t, "kept", 1, "Succeeded");
+    t.end_pod("kept", 0, "Succeeded");
+    t.end_pod("kept", 1, "Succeeded");
     let parent = t.wait_condition(KIND, "kept", "{type: JobFinished, status: 'True'}");
     assert_match(condition(&parent, "JobRunning"), "status: 'False'");
     assert_match(condition(&parent, "JobMiniClusterReady"), "status: 'True'");
@@ -169,7 +157,7 @@ fn cleanup_follows_a_failed_lead_even_while_the_spec_is_invalid() {
     t.launch("demo", "cleanup: true");
     t.patch(KIND, "demo", "spec: {backoffLimit: -1}");
     t.wait_stalled("demo", "backoffLimit");
-    end_pod(&t, "demo", 0, "Failed");
+    t.end_pod("demo", 0, "Failed");
     t.wait_gone(KIND, "demo");
 }
 

@@ -7,11 +7,16 @@ use crate::support::{assert_match, condition, name, operule, uid, yaml};
 
 const BUILT_IN_MOUNTS: &str = "[
     {name: flux-operator-home, mountPath: /home/flux-operator}, {name: flux-view, mountPath: /mnt/flux},
-    {name: demo-entrypoint, mountPath: /flux_operator/, readOnly: true}, {name: spack-software, mountPath: /opt/software}]";
+    {name: demo-entrypoint, mountPath: /flux_operator/, readOnly: true}, {name: spack-software, mountPath: /opt/software},
+    {name: flux-operator-pod, mountPath: /flux_operator_pod, readOnly: true}]";
 
-/// What follows the four built-in volumes or mounts.
+/// What follows the built-in volumes or mounts.
 fn users(list: &Value) -> Value {
-    list.as_array().unwrap()[4..].into()
+    let built_in = yaml(BUILT_IN_MOUNTS);
+    let names = each(&built_in, "name");
+    let all = list.as_array().unwrap().iter().cloned();
+    all.skip_while(|item| names.contains(&item["name"].as_str().unwrap()))
+        .collect()
 }
 
 #[test]
@@ -29,7 +34,7 @@ fn case_01_the_base_case_is_a_config_map_a_headless_service_and_an_indexed_job()
     assert_eq!(keys(&t.entrypoints("demo")), ["curve.cert", "flux-view", "wait-0"]);
     assert_match(
         &t.get("Service", "demo"),
-        "spec: {clusterIP: None, ports: null, selector: {job-name: demo}}",
+        "spec: {clusterIP: None, ports: null, publishNotReadyAddresses: true, selector: {job-name: demo}}",
     );
     let namespace = &t.namespace;
     let job = format!(
@@ -62,7 +67,8 @@ fn case_01_the_base_case_is_a_config_map_a_headless_service_and_an_indexed_job()
             command: [/bin/bash, /flux_operator/flux-init.sh]
             stdin: true
             tty: true
-            volumeMounts: [{name: flux-operator-home}, {name: flux-view}, {name: demo-entrypoint}]
+            volumeMounts: [{name: flux-operator-home}, {name: flux-view}, {name: demo-entrypoint},
+                           {name: spack-software, mountPath: /flux_operator_software}]
         containers:
           - name: demo
             image: ubuntu:noble
@@ -82,7 +88,13 @@ fn case_01_the_base_case_is_a_config_map_a_headless_service_and_an_indexed_job()
               items:
                 - {key: wait-0, path: wait-0.sh, mode: 511}
                 - {key: flux-view, path: flux-init.sh, mode: 511}
-                - {key: curve.cert, path: curve.cert, mode: null}",
+                - {key: curve.cert, path: curve.cert, mode: null}
+          - name: flux-operator-pod
+            downwardAPI:
+              items:
+                - path: lead-completed
+                  fieldRef:
+                    fieldPath: metadata.annotations['minicluster.operule.dev/lead-completed']",
     );
     assert_eq!(pod["containers"][0]["volumeMounts"], yaml(BUILT_IN_MOUNTS));
     for (kind, topology) in [
@@ -183,7 +195,7 @@ fn case_10_sidecars_get_a_script_unless_unwrapped_and_a_service_for_their_ports(
     assert_eq!(t.names("Service"), ["aux", "demo", "web"]);
     assert_match(
         &t.get("Service", "web")["spec"],
-        "{selector: {app.kubernetes.io/name: demo},
+        "{selector: {app.kubernetes.io/name: demo}, publishNotReadyAddresses: true,
           ports: [{name: tcp-80, port: 80, targetPort: 80}, {name: tcp-443, port: 443, targetPort: 443}]}",
     );
     assert_eq!(
@@ -370,7 +382,7 @@ fn every_other_field_reaches_the_job() {
         imagePullSecrets: [{name: apps}, {name: views}]
         initContainers:
           - {name: view, image: v, imagePullPolicy: Always, workingDir: /v, resources: {limits: {cpu: '1'}},
-             securityContext: {runAsUser: 0}, volumeMounts: [{}, {name: view, mountPath: /flux}, {}]}
+             securityContext: {runAsUser: 0}, volumeMounts: [{}, {name: view, mountPath: /flux}, {}, {}]}
         containers:
           - image: ghcr.io/rse-ops/accounting:app-latest
             imagePullPolicy: Always

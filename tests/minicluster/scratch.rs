@@ -2,33 +2,49 @@
 
 use std::{
     fs,
-    os::unix::fs::{PermissionsExt, symlink},
+    os::unix::{
+        fs::{PermissionsExt, symlink},
+        process::CommandExt,
+    },
     path::PathBuf,
-    process::{Command, Stdio},
+    process::{Child, Command, Stdio},
     sync::LazyLock,
 };
 
 use regex::Regex;
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::support::{Output, repository};
+use crate::support::{eventually, repository};
 
 /// All that the scripts find on `PATH`, beside the stand-ins.
 const PROGRAMS: &[&str] = &[
-    "bash", "cat", "chmod", "chown", "cp", "id", "ln", "mkdir", "mktemp", "mv", "rm", "touch",
+    "bash", "cat", "chmod", "chown", "cp", "id", "ln", "mkdir", "mktemp", "mv", "readlink", "rm", "tee", "touch",
 ];
 
 /// The start of each absolute path that is not part of another path or of a URL.
 static ABSOLUTE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"(?m)(^|[\s=>(]["']?|':|\}:)(/[a-z][a-z_/]*)"#).unwrap());
+    LazyLock::new(|| Regex::new(r#"(?m)(^|[\s=>(]["']?|':|\}:|_set-)(/[a-z][a-z_/]*)"#).unwrap());
 
 pub const CONFIG: &str = "/mnt/flux/config";
+pub const COMPLETE: &str = "/mnt/flux/flux-operator-complete.txt";
+pub const LEAD_COMPLETED: &str = "/flux_operator_pod/lead-completed";
+pub const TERMINATION_LOG: &str = "/dev/termination-log";
+/// The init container's own `/opt/software`, which the other containers do not see.
+pub const IMAGE_SOFTWARE: &str = "/opt/image/software";
+pub const IMAGE_VIEW: &str = "/opt/views/._view/a1b2";
 
 pub struct Scratch {
     root: TempDir,
     /// The data of the entrypoint ConfigMap.
     data: Value,
+}
+
+/// A script that has been started. Whatever it leaves behind is killed, as it is when a container ends.
+pub struct Container<'a> {
+    pod: &'a Scratch,
+    bash: Child,
 }
 
 /// One run of a script. Paths read as they would in the pod.
@@ -45,6 +61,22 @@ impl Scratch {
     /// A pod whose init container has run.
     #[track_caller]
     pub fn new(data: Value) -> Scratch {
+        let pod = Scratch::before_init(data);
+        symlink(pod.path("/opt/software"), pod.path("/flux_operator_software")).unwrap();
+        pod.write(LEAD_COMPLETED, "");
+        pod.init().success();
+        pod
+    }
+
+    /// The same for a Job that the original operator or release 0.1 made, which has fewer mounts.
+    #[track_caller]
+    pub fn of_older_job(data: Value) -> Scratch {
+        let pod = Scratch::before_init(data);
+        pod.init().success();
+        pod
+    }
+
+    fn before_init(data: Value) -> Scratch {
         let pod = Scratch {
             root: tempfile::Builder::new().prefix("operule-pod-").tempdir().unwrap(),
             data,
@@ -54,26 +86,32 @@ impl Scratch {
         }
         pod.install("hostname", "/bin/hostname");
         pod.install("sleep", "/bin/sleep");
-        pod.install("flux", "/opt/views/._view/a1b2/bin/flux");
+        pod.install("flux", &format!("{IMAGE_VIEW}/bin/flux"));
         for file in [
             "bin/python",
             "bin/python3",
             "bin/python3.12",
             "lib/python3.12/site-packages/flux.py",
         ] {
-            pod.write(&format!("/opt/views/._view/a1b2/{file}"), "");
+            pod.write(&format!("{IMAGE_VIEW}/{file}"), "");
         }
-        pod.write("/opt/software/linux/libflux.so", "");
+        pod.write(&format!("{IMAGE_SOFTWARE}/linux/libflux.so"), "library");
+        fs::create_dir(pod.path("/opt/software")).unwrap();
+        pod.write(TERMINATION_LOG, "");
         pod.write("/flux_operator/curve.cert", pod.data["curve.cert"].as_str().unwrap());
         pod.write("/work/input.txt", "");
         pod.write("/tmp/.keep", "");
-        let init = pod.init();
-        assert_eq!((init.code, &*init.stderr), (0, ""));
         pod
     }
 
+    /// Gives the pod the scripts of a ConfigMap that was made again.
+    pub fn remount(&mut self, data: Value) {
+        self.data = data;
+    }
+
     pub fn init(&self) -> Run {
-        self.run("flux-view", "demo-0", &[])
+        let script = self.data["flux-view"].as_str().unwrap();
+        self.shell(&script.replace("/opt/software", IMAGE_SOFTWARE), &[])
     }
 
     #[track_caller]
@@ -88,7 +126,11 @@ impl Scratch {
 
     /// Runs the script under this key of the ConfigMap, in `/work` on the pod named `host`.
     pub fn run(&self, key: &str, host: &str, environment: &[(&str, &str)]) -> Run {
-        self.shell(
+        self.start(key, host, environment).wait()
+    }
+
+    pub fn start(&self, key: &str, host: &str, environment: &[(&str, &str)]) -> Container<'_> {
+        self.start_shell(
             self.data[key].as_str().unwrap(),
             &[&[("POD_NAME", host)], environment].concat(),
         )
@@ -96,11 +138,15 @@ impl Scratch {
 
     /// Runs shell text, after moving every absolute path in it under the root.
     pub fn shell(&self, script: &str, environment: &[(&str, &str)]) -> Run {
+        self.start_shell(script, environment).wait()
+    }
+
+    fn start_shell(&self, script: &str, environment: &[(&str, &str)]) -> Container<'_> {
         let script = ABSOLUTE.replace_all(script, |found: &regex::Captures<'_>| match &found[2] {
             "/dev/null" => found[0].to_owned(),
             path => format!("{}{}", &found[1], self.path(path).display()),
         });
-        for top in ["/opt/", "/mnt/", "/tmp/", "/home/", "/flux_operator/"] {
+        for top in ["/opt/", "/mnt/", "/tmp/", "/home/", "/flux_operator/", "/dev/term"] {
             let unmoved = script.replace(&format!("{}/", self.root.path().display()), "");
             assert!(
                 !unmoved.contains(top),
@@ -119,14 +165,13 @@ impl Scratch {
         bash.env("PATH", self.path("/bin"))
             .env("CALLS", self.path("/calls"))
             .env("TMPDIR", self.path("/tmp"));
-        let output = Output::of(bash.envs(environment.iter().copied()));
-        let call = |call: &str| call.split_terminator('\0').map(str::to_owned).collect();
-        let calls = self.read("/calls").split_terminator("\x1e\0").map(call).collect();
-        Run {
-            code: output.code,
-            stdout: self.as_in_pod(&output.stdout),
-            stderr: self.as_in_pod(&output.stderr),
-            calls,
+        bash.envs(environment.iter().copied())
+            .stdout(fs::File::create(self.path("/stdout")).unwrap())
+            .stderr(fs::File::create(self.path("/stderr")).unwrap())
+            .process_group(0);
+        Container {
+            pod: self,
+            bash: bash.spawn().unwrap(),
         }
     }
 
@@ -172,6 +217,40 @@ impl Scratch {
 
     fn as_in_pod(&self, text: &str) -> String {
         text.replace(self.root.path().to_str().unwrap(), "")
+    }
+}
+
+impl Container<'_> {
+    #[track_caller]
+    pub fn wait_output(&self, text: &str) {
+        eventually(text, || self.pod.read("/stdout").contains(text));
+    }
+
+    /// Signals the first process alone, as the kubelet does.
+    pub fn terminate(&self) {
+        kill_process(Pid::from_child(&self.bash), Signal::TERM).unwrap();
+    }
+
+    #[track_caller]
+    pub fn wait(mut self) -> Run {
+        eventually("the script ends", || self.bash.try_wait().unwrap().is_some());
+        let status = self.bash.wait().unwrap();
+        let call = |call: &str| call.split_terminator('\0').map(str::to_owned).collect();
+        Run {
+            code: status
+                .code()
+                .expect("a container's first process never dies of a signal"),
+            stdout: self.pod.read("/stdout"),
+            stderr: self.pod.read("/stderr"),
+            calls: self.pod.read("/calls").split_terminator("\x1e\0").map(call).collect(),
+        }
+    }
+}
+
+impl Drop for Container<'_> {
+    fn drop(&mut self) {
+        kill_process_group(Pid::from_child(&self.bash), Signal::KILL).ok();
+        self.bash.wait().ok();
     }
 }
 

@@ -6,11 +6,9 @@ use serde_json::json;
 
 use super::{
     cluster::{rendered, start},
-    scratch::{CONFIG, Scratch},
+    scratch::{COMPLETE, CONFIG, Scratch},
 };
 use crate::support::{Test, assert_match, yaml};
-
-const COMPLETE: &str = "/mnt/flux/flux-operator-complete.txt";
 
 /// The broker's options in the base case.
 const OPTIONS: &str = "-Scron.directory=/mnt/flux/config/etc/flux/system/cron.d -Stbon.fanout=256 \
@@ -93,10 +91,14 @@ fn case_14_a_batch_submits_each_line_unless_it_is_raw() {
     let submit = "flux batch -n1 --flags waitable ./flux-job.batch && flux job wait --all";
     assert_eq!(pod.lead().words_after("-Slog-stderr-mode=local"), ["sh", "-c", submit]);
     let batch = "#!/bin/bash
+failed=0
+trap 'failed=1' ERR
 flux submit --flags waitable --error=/tmp/fluxout/job-0.err --output=/tmp/fluxout/job-0.out a
 flux submit --flags waitable --error=/tmp/fluxout/job-2.err --output=/tmp/fluxout/job-2.out b
 flux queue idle
 flux jobs -a
+flux job wait --all
+exit $failed
 ";
     assert_eq!(pod.read("/work/flux-job.batch"), batch);
     assert_ne!(pod.mode("/work/flux-job.batch") & 0o100, 0);
@@ -313,7 +315,7 @@ fn the_init_script_copies_the_view_and_may_run_twice() {
     let pod = Scratch::new(rendered("flux: {scheduler: {queuePolicy: easy}}"));
     assert!(pod.init().success().stdout.contains("default_port = 8050"));
     assert_match(&pod.broker_config(), "sched-fluxion-qmanager: {queue-policy: easy}");
-    for path in ["etc/flux/system/cron.d", "etc/curve", "var/lib/flux", "run/flux"] {
+    for path in ["etc/flux/system/cron.d", "etc/curve", "var/lib", "run"] {
         assert!(pod.path(&format!("{CONFIG}/{path}")).is_dir(), "{path}");
     }
     for path in ["view/bin/flux", "software/linux/libflux.so", "flux-operator-done.txt"] {
@@ -333,9 +335,8 @@ fn view_setup_gives_hooks_and_visitors_their_environment() {
         "flux": {"environment": {"B": "$viewbin and \"more\"", "A": "it's"}},
         "containers": [{"command": "a", "commands": {"post": show}}],
     })));
-    fs::remove_dir_all(pod.path("/opt/software/linux")).unwrap();
     let wanted = "output of flux\n/bin:/mnt/flux/view/bin old:/mnt/flux/view/lib/python3.12/site-packages \
-        /home/flux-operator flux-operator /mnt/flux/view/etc/flux/rc1.d /mnt/flux/view/bin/flux \
+        /home/flux-operator flux-operator /mnt/flux/view/etc/flux /mnt/flux/view/bin/flux \
         /mnt/flux/view/bin/python3.12 /mnt/flux/software\n";
     // The second run finds the links of the first, as a restarted container does.
     for _ in 0..2 {
@@ -404,6 +405,7 @@ fn a_sidecar_waits_for_the_socket_or_the_end_unless_told_not_to() {
     let socket = format!("{CONFIG}/run/flux/local");
     for awaited in [&*socket, COMPLETE] {
         let pod = Scratch::new(rendered(containers));
+        fs::create_dir(pod.path(&format!("{CONFIG}/run/flux"))).unwrap();
         let run = pod
             .run("start-1", "demo-0", &[("APPEARS", pod.path(awaited).to_str().unwrap())])
             .success();

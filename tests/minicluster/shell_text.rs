@@ -129,6 +129,61 @@ fn a_command_that_the_shell_cannot_read_stops_the_script_with_advice() {
 }
 
 #[test]
+fn flags_and_the_submit_command_lose_their_quotes_and_are_expanded() {
+    let flux = json!({
+        "optionFlags": "-o \"cpu-affinity=per-task\"\n--cwd=$workdir --queue=$LATE\n",
+        "submitCommand": "flux \"run\" \\\n  --job-name='a b' --env=$LATE\n",
+    });
+    let container = json!({"command": "app", "commands": {"brokerPre": "LATE=late"}});
+    let mut fields = json!({"flux": flux, "containers": [container]});
+    let flags = "-n1 -o cpu-affinity=per-task --cwd=/work --queue=late";
+    assert_eq!(
+        Scratch::new(rendered(&fields)).lead().words_after("run").join("|"),
+        format!(
+            "--job-name=a b|--env=late|{}|--quiet|--watch|app",
+            flags.replace(' ', "|")
+        )
+    );
+
+    fields["containers"][0]["batch"] = true.into();
+    let lead = Scratch::new(rendered(&fields)).lead();
+    let submit = &lead.words_after("-c")[0];
+    assert!(submit.contains(flags) && !submit.contains('\n'), "{submit}");
+}
+
+#[test]
+fn the_paths_of_logs_and_python_are_expanded_and_stay_one_word() {
+    for (path, wanted) in [
+        ("$BASE/out", "/work/out"),
+        ("\"${BASE}\"/'a b'", "/work/a b"),
+        ("$BASE/a b", "/work/a b"),
+        ("~/out", "/work/home/out"),
+    ] {
+        let commands = json!({"init": "BASE=/work HOME=/work/home", "post": "echo \"$FLUX_OUTPUT_DIR|$PYTHONPATH\""});
+        let pod = Scratch::new(rendered(json!({
+            "logging": {"quiet": true, "strict": true},
+            "flux": {"container": {"pythonPath": path}},
+            "containers": [{"logs": path, "commands": commands}],
+        })));
+        assert_eq!(pod.lead().stdout, format!("output of flux\n{wanted}|:{wanted}\n"));
+        assert!(pod.path(wanted).is_dir());
+    }
+}
+
+#[test]
+fn an_odd_quote_in_flags_or_a_path_stops_the_script_and_names_the_field() {
+    for (fields, field) in [
+        (json!({"flux": {"optionFlags": "-o \"a"}}), "flux.optionFlags"),
+        (json!({"flux": {"submitCommand": "flux 'run"}}), "flux.submitCommand"),
+        (json!({"flux": {"container": {"pythonPath": "it's"}}}), "pythonPath"),
+        (json!({"containers": [{"logs": "it's"}]}), "logs"),
+    ] {
+        let lead = Scratch::new(rendered(fields)).run("wait-0", "demo-0", &[]);
+        assert!(lead.code == 2 && lead.stderr.contains(field), "{lead:?}");
+    }
+}
+
+#[test]
 fn batch_lines_are_expanded_when_the_file_is_written() {
     let command = "echo $WHO \\$LATER \\\"a  b\\\" 'c d'\n  \necho \"e f\"\n";
     let pod = runner(json!({"batch": true, "logs": "/tmp/my logs", "command": command, "commands": {"pre": "WHO=me"}}));
@@ -136,7 +191,10 @@ fn batch_lines_are_expanded_when_the_file_is_written() {
     let batch = pod
         .shell(". /mnt/flux/flux-view.sh; ./flux-job.batch", &[("LATER", "later")])
         .success();
-    assert_eq!(batch.steps(), ["flux submit", "flux submit", "flux queue", "flux jobs"]);
+    assert_eq!(
+        batch.steps(),
+        ["flux submit", "flux submit", "flux queue", "flux jobs", "flux job"]
+    );
     assert_eq!(
         batch.calls[0][5..],
         ["--output=/tmp/my logs/job-0.out", "echo", "me", "later", "a  b", "c d"]
@@ -194,11 +252,11 @@ fn odd_names() -> Value {
         "logging": {"strict": true},
         "archive": {"path": ODD},
         "flux": {
-            "container": {"mountPath": format!("/mnt/{ODD}"), "pythonPath": ODD},
-            "connectTimeout": ODD, "topology": ODD, "wrap": ODD, "optionFlags": ODD, "submitCommand": ODD,
+            "container": {"mountPath": format!("/mnt/{ODD}")},
+            "connectTimeout": ODD, "topology": ODD, "wrap": ODD,
             "scheduler": {"queuePolicy": ODD}, "bursting": {"hostlist": ODD},
         },
-        "containers": [{"command": "x", "logs": format!("/tmp/{ODD}")}],
+        "containers": [{"command": "x"}],
     })
 }
 
@@ -212,8 +270,7 @@ fn names_and_paths_stay_text() {
         assert!(lead.calls[1].contains(&format!("{option}={ODD}")), "{option}: {lead:?}");
     }
     assert!(lead.calls[1].contains(&format!("-Srundir=/mnt/{ODD}/config/run/flux")));
-    assert!(lead.workload().ends_with(&format!("{ODD} -n1 {ODD} --quiet --watch x")));
-    assert!(pod.path(&format!("/tmp/{ODD}")).is_dir() && !pod.path("/work/oops").exists());
+    assert!(!pod.path("/work/oops").exists());
     assert!(!pod.path("/mnt/flux").exists());
 
     let config: Value = toml::from_str(&pod.read(&format!("/mnt/{ODD}/config/etc/flux/config/broker.toml"))).unwrap();
@@ -252,6 +309,7 @@ fn shellcheck_finds_nothing_in_the_scripts() {
                 "logging": {"quiet": on, "strict": on, "timed": on, "debug": on, "zeromq": on},
                 "flux": {
                     "container": {"disable": on}, "completeWorkers": on, "noWaitSocket": on, "wrap": "strace,-tt",
+                    "optionFlags": if on { "-o \"a=$HOME\"" } else { "" }, "submitCommand": if on { "flux \"run\"" } else { "" },
                     "environment": {"A": "$HOME"}, "brokerConfig": if on { "[access]" } else { "" },
                 },
                 "containers": [runner, {"name": "a", "command": "id", "commands": hooks}, {"name": "b", "commands": {"script": "id"}}],

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::cluster::{KIND, PLANE, manifest};
-use crate::support::{assert_match, condition, name, uid, yaml_documents};
+use crate::support::{Test, assert_match, condition, name, uid, yaml, yaml_documents};
 
 /// Children as a typed client makes them. They differ from a fresh render as the original's may: other scripts, maps in
 /// another order, and a pull secret twice.
@@ -64,9 +64,10 @@ const SPEC: &str = "
       - {image: 'ubuntu:noble', runFlux: true, environment: {A: a, B: b}, imagePullSecret: registry}
       - {name: web, image: nginx, noWrapEntrypoint: true, ports: [80], imagePullSecret: registry}";
 
-#[test]
-fn the_originals_objects_are_adopted_unchanged_and_can_be_resized() {
-    let t = PLANE.test();
+const SINCE: &str = "2026-01-01T00:00:00Z";
+
+/// A MiniCluster of two pods as the original runs it. Gives the children, the Job last.
+fn run_original(t: &Test) -> Vec<Value> {
     let parent = t.create(manifest("demo", SPEC));
     let owner = json!({
         "apiVersion": parent["apiVersion"], "kind": KIND, "name": "demo", "uid": uid(&parent),
@@ -77,7 +78,6 @@ fn the_originals_objects_are_adopted_unchanged_and_can_be_resized() {
         t.create_as("manager", child)
     };
     let originals: Vec<Value> = yaml_documents(CHILDREN).into_iter().map(create).collect();
-    let since = "2026-01-01T00:00:00Z";
     let conditions = [
         "JobRequested",
         "JobWaitingForResources",
@@ -87,12 +87,19 @@ fn the_originals_objects_are_adopted_unchanged_and_can_be_resized() {
     ]
     .map(|kind| {
         let status = if kind == "JobMiniClusterReady" { "True" } else { "False" };
-        json!({"type": kind, "reason": kind, "message": kind, "status": status, "lastTransitionTime": since})
+        json!({"type": kind, "reason": kind, "message": kind, "status": status, "lastTransitionTime": SINCE})
     });
     let status =
         json!({"size": 0, "maximumSize": 4, "selector": "hpa-selector=demo", "jobid": "", "conditions": conditions});
     t.patch_status(KIND, "demo", status);
     t.eventually("the Job has its pods", || t.list("Pod").len() == 3);
+    originals
+}
+
+#[test]
+fn the_originals_objects_are_adopted_unchanged_and_can_be_resized() {
+    let t = PLANE.test();
+    let originals = run_original(&t);
     let pods = t.names("Pod");
 
     let mut operator = t.run(&["--rule", "minicluster"]);
@@ -114,7 +121,7 @@ fn the_originals_objects_are_adopted_unchanged_and_can_be_resized() {
     let parent = t.get(KIND, "demo");
     assert_match(
         condition(&parent, "JobMiniClusterReady"),
-        json!({"status": "True", "lastTransitionTime": since}),
+        json!({"status": "True", "lastTransitionTime": SINCE}),
     );
     assert_eq!(condition(&parent, "Stalled"), &Value::Null);
 
@@ -130,4 +137,32 @@ fn the_originals_objects_are_adopted_unchanged_and_can_be_resized() {
     let settled = t.settle();
     operator.restart();
     t.assert_silent_since(settled);
+}
+
+#[test]
+fn a_size_that_the_original_ignored_is_corrected_once_the_job_is_adopted() {
+    for (spec, size) in [("size: 9", 4), ("size: 0", 2), ("{size: 1, minSize: 2}", 2)] {
+        let t = PLANE.test();
+        let job = run_original(&t).pop().unwrap();
+        let pods = t.names("Pod");
+        t.patch(KIND, "demo", json!({"spec": yaml(spec)}));
+        let _operator = t.run(&["--rule", "minicluster"]);
+        let parent = t.wait_size("demo", size);
+        assert_eq!(condition(&parent, "Stalled"), &Value::Null, "{spec}");
+        let adopted = t.get("Job", "demo");
+        assert_eq!(uid(&adopted), uid(&job));
+        assert_eq!(adopted["spec"]["template"], job["spec"]["template"]);
+        assert!(pods.iter().all(|pod| t.find("Pod", pod).is_some()));
+    }
+}
+
+#[test]
+fn someone_elses_job_does_not_excuse_a_size_out_of_range() {
+    let t = PLANE.test();
+    let job = t.create(yaml_documents(CHILDREN).pop().unwrap());
+    t.create(manifest("demo", "{size: 9, maxSize: 4}"));
+    let _operator = t.run(&["--rule", "minicluster"]);
+    assert_match(&t.wait_stalled("demo", "maxSize"), "spec: {size: 9}");
+    assert_eq!(t.get("Job", "demo")["spec"], job["spec"]);
+    assert!(t.children().is_empty());
 }
