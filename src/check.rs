@@ -13,10 +13,11 @@ mod renders;
 mod schemas;
 #[cfg(test)]
 mod tests;
+pub mod unknown;
 
 use std::collections::{BTreeSet, HashSet};
 
-use self::schemas::Schemas;
+use self::{schemas::Schemas, unknown::Allowed};
 use crate::{
     diagnostic::{self, Diagnostic},
     directory::{Directory, Loader},
@@ -44,6 +45,10 @@ impl Findings {
 }
 
 pub fn run(loader: &Loader, directory: &Directory) -> Findings {
+    run_allowing(loader, directory, Allowed::default())
+}
+
+pub fn run_allowing(loader: &Loader, directory: &Directory, allowed: Allowed<'_>) -> Findings {
     let mut findings = Findings::default();
     findings.errors.extend(directory.errors().cloned());
     findings.errors.extend(directory.schemas.errors.iter().cloned());
@@ -59,7 +64,7 @@ pub fn run(loader: &Loader, directory: &Directory) -> Findings {
         findings.errors.extend(errors);
     }
 
-    let mut schemas = Schemas::new(directory);
+    let mut schemas = Schemas::new(directory, allowed);
     for object in &objects {
         let kind = Kind::new(
             json::text(&object.value["apiVersion"]),

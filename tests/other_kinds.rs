@@ -5,6 +5,8 @@ mod support;
 
 #[path = "other_kinds/conditions.rs"]
 mod conditions;
+#[path = "other_kinds/newer.rs"]
+mod newer;
 #[path = "other_kinds/offline.rs"]
 mod offline;
 #[path = "other_kinds/schemas.rs"]

@@ -181,7 +181,7 @@ impl Checker<'_, '_> {
                 self.check_name(rule, child, key);
             }
             if let Some(rendered) = &report.rendered {
-                self.check_body(child, &rendered.body, &rendered.scope, parent);
+                self.check_body(render, child, &rendered.body, &rendered.scope, parent);
                 self.check_lists(child, &rendered.body, &rendered.scope, parent);
                 self.check_fights(child, &rendered.body, &rendered.scope, &autoscalers);
                 self.findings
@@ -218,7 +218,7 @@ impl Checker<'_, '_> {
         }
     }
 
-    fn check_body(&mut self, child: &Child, body: &Json, scope: &Scope, parent: Parent) {
+    fn check_body(&mut self, render: &Render<'_>, child: &Child, body: &Json, scope: &Scope, parent: Parent) {
         let Some(template) = child.body else { return };
         let Some(schema) = self.schemas.of(&child.kind) else {
             return;
@@ -228,6 +228,9 @@ impl Checker<'_, '_> {
         let mut admission = schema::admit(&object, None, &schema);
         if parent == Parent::MadeUp {
             admission.refusals.retain(Finding::is_about_shape);
+            admission
+                .refusals
+                .retain(|finding| !is_recent_field_of(&render.report.parent, finding));
             admission.unchecked.clear();
         }
         let place = |finding: &Finding| {
@@ -237,9 +240,18 @@ impl Checker<'_, '_> {
                 path => error.about(format_args!("{} `{}`", child.kind.kind, path.join("."))),
             }
         };
-        let Findings { errors, warnings, .. } = self.findings;
-        errors.extend(admission.refusals.iter().take(MAX_FINDINGS).map(place));
-        warnings.extend(admission.unchecked.iter().take(MAX_FINDINGS).map(place));
+        for finding in admission.refusals.iter().take(MAX_FINDINGS) {
+            match finding.unknown_name() {
+                Some(field) => self
+                    .schemas
+                    .allowed
+                    .report_field(&child.kind, field, place(finding), self.findings),
+                None => self.findings.errors.push(place(finding)),
+            }
+        }
+        self.findings
+            .warnings
+            .extend(admission.unchecked.iter().take(MAX_FINDINGS).map(place));
     }
 
     fn check_lists(&mut self, child: &Child, body: &Json, scope: &Scope, parent: Parent) {
@@ -359,6 +371,18 @@ fn with_string_data(kind: &Kind, body: &Json) -> Json {
         body["stringData"] = data;
     }
     body
+}
+
+/// A made-up parent has every field of the newest Kubernetes types, and may hand them to a child whose schema is older.
+fn is_recent_field_of(parent: &Json, finding: &Finding) -> bool {
+    finding
+        .unknown_name()
+        .is_some_and(|name| schema::is_recent_field(name) && has_key(parent, name))
+}
+
+fn has_key(value: &Json, name: &str) -> bool {
+    json::entries(value).any(|(key, inner)| key == name || has_key(inner, name))
+        || json::items(value).iter().any(|item| has_key(item, name))
 }
 
 fn is_undefined_in_spec(error: &Diagnostic) -> bool {

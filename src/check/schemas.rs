@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use serde_json::Value as Json;
 
-use super::Findings;
+use super::{Findings, unknown::Allowed};
 use crate::{
     diagnostic::{Diagnostic, Place, did_you_mean},
     directory::Directory,
@@ -14,17 +14,19 @@ use crate::{
         json,
     },
     rule::{Child, Rule},
-    schema,
+    schema::{self, Release},
 };
 
 pub struct Schemas<'a> {
+    pub allowed: Allowed<'a>,
     directory: &'a Directory,
     known: HashMap<Kind, Option<Arc<Json>>>,
 }
 
 impl<'a> Schemas<'a> {
-    pub fn new(directory: &'a Directory) -> Self {
+    pub fn new(directory: &'a Directory, allowed: Allowed<'a>) -> Self {
         Self {
+            allowed,
             directory,
             known: HashMap::new(),
         }
@@ -60,7 +62,7 @@ impl<'a> Schemas<'a> {
         {
             let path: Vec<&str> = read.path.iter().map(String::as_str).collect();
             let place = || rule.library.locate(read.piece, &read.range);
-            findings.errors.extend(self.unknown_field(&read.kind, &path, place));
+            self.check_field(&read.kind, &path, place, findings);
         }
         self.check_kind(&rule.parent, &document.place(&["parent", "kind"]), findings);
         for input in &rule.inputs {
@@ -76,15 +78,11 @@ impl<'a> Schemas<'a> {
         let status_fields = rule.status.as_ref().and_then(|status| status.fields());
         for (name, _) in status_fields.unwrap_or_default() {
             let path = ["status", name];
-            findings
-                .errors
-                .extend(self.unknown_field(&rule.parent, &path, || document.key_place(&path)));
+            self.check_field(&rule.parent, &path, || document.key_place(&path), findings);
         }
         if document.value.get("conditions").is_some() && !rule.condition_types().is_empty() {
             let place = || document.key_place(&["conditions"]);
-            findings
-                .errors
-                .extend(self.unknown_field(&rule.parent, &["status", "conditions"], place));
+            self.check_field(&rule.parent, &["status", "conditions"], place, findings);
         }
     }
 
@@ -117,7 +115,7 @@ impl<'a> Schemas<'a> {
                 let plain = json::text(path).split(['[', '*']).next().unwrap_or_default();
                 let steps: Vec<&str> = plain.split('.').skip(1).take_while(|step| !step.is_empty()).collect();
                 let place = || document.place(&["children", &child.id, field, &index.to_string()]);
-                findings.errors.extend(self.unknown_field(&child.kind, &steps, place));
+                self.check_field(&child.kind, &steps, place, findings);
             }
         }
     }
@@ -127,18 +125,24 @@ impl<'a> Schemas<'a> {
             return;
         }
         let error = place.error(format!("there is no kind {kind}"));
-        if let Some(meant) = schema::suggest_builtin(&kind.api_version, &kind.kind) {
-            findings.errors.push(error.help(did_you_mean(&meant)));
+        let is_preview = kind.version().contains("alpha") || kind.version().contains("beta");
+        if let Some(meant) = schema::suggest_builtin(&kind.api_version, &kind.kind)
+            && !(is_preview && meant.is_recent())
+        {
+            let error = error.help(did_you_mean(&meant.to_string()));
+            self.allowed.report_kind(kind, error, findings);
             return;
         }
         findings.unchecked.insert(kind.clone());
         if schema::is_builtin_group(kind.group()) {
-            let error =
-                error.help("it is not among the stable kinds of Kubernetes 1.33, so its fields are not checked");
-            if kind.version().contains("alpha") || kind.version().contains("beta") {
+            let newest = Release::NEWEST;
+            let error = error.help(format!(
+                "it is not among the stable kinds of Kubernetes {newest}, so its fields are not checked"
+            ));
+            if is_preview {
                 findings.warnings.push(error);
             } else {
-                findings.errors.push(error);
+                self.allowed.report_kind(kind, error, findings);
             }
             return;
         }
@@ -157,16 +161,21 @@ impl<'a> Schemas<'a> {
         }
     }
 
-    fn unknown_field(&mut self, kind: &Kind, path: &[&str], place: impl FnOnce() -> Place) -> Option<Diagnostic> {
+    fn check_field(&mut self, kind: &Kind, path: &[&str], place: impl FnOnce() -> Place, findings: &mut Findings) {
         if matches!(path, [] | ["metadata" | "apiVersion" | "kind", ..]) {
-            return None;
+            return;
         }
-        let schema = self.of(kind)?;
-        let finding = schema::check_path(&schema, path).err()?;
-        let error = place().error(format!("{} has no field `{}`", kind.kind, path.join(".")));
-        Some(Diagnostic {
-            help: finding.help,
-            ..error
-        })
+        let Some(schema) = self.of(kind) else { return };
+        let Err(finding) = schema::check_path(&schema, path) else {
+            return;
+        };
+        let error = Diagnostic {
+            help: finding.help.clone(),
+            ..place().error(format!("{} has no field `{}`", kind.kind, path.join(".")))
+        };
+        match finding.unknown_name() {
+            Some(field) => self.allowed.report_field(kind, field, error, findings),
+            None => findings.errors.push(error),
+        }
     }
 }

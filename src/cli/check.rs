@@ -10,9 +10,12 @@ use super::{
     output::{self, TextOrJson, count, print},
 };
 use crate::{
-    check::{self, Findings},
+    check::{
+        self, Findings,
+        unknown::{self, Allowed},
+    },
     diagnostic::Diagnostic,
-    directory::Loader,
+    directory::{Directory, Loader},
 };
 
 #[derive(Args)]
@@ -20,9 +23,24 @@ pub struct Check {
     /// Also fail on a change that breaks what was valid under the rules in this directory
     #[arg(long, value_name = "DIR")]
     against: Option<PathBuf>,
+    #[command(flatten)]
+    checks: CheckArgs,
     /// The form of the findings
     #[arg(short, long, value_enum, default_value_t)]
     output: TextOrJson,
+}
+
+#[derive(Args)]
+pub struct CheckArgs {
+    /// Only warn of this built-in kind or field, which a newer cluster has; alone, of all; repeatable
+    #[arg(long, value_name = "KIND[.FIELD]", num_args = 0..=1, default_missing_value = unknown::ANY)]
+    allow_unknown: Vec<String>,
+}
+
+impl CheckArgs {
+    pub fn run(&self, loader: &Loader, directory: &Directory) -> Findings {
+        check::run_allowing(loader, directory, Allowed(&self.allow_unknown))
+    }
 }
 
 impl Check {
@@ -49,7 +67,7 @@ impl Check {
     /// Also returns the number of rules.
     fn find(&self, loader: &Loader) -> Result<(usize, Findings), Failure> {
         let directory = super::load(loader)?;
-        let mut findings = check::run(loader, &directory);
+        let mut findings = self.checks.run(loader, &directory);
         if let Some(root) = &self.against {
             let (earlier_loader, earlier) = super::load_earlier(loader, root)?;
             findings = findings.against(&directory, &earlier_loader, &earlier);

@@ -7,10 +7,10 @@ use regex::Regex;
 
 use super::{
     Failure, Outcome,
+    check::CheckArgs,
     output::{self, Format},
 };
 use crate::{
-    check,
     deploy::Installation,
     diagnostic::Diagnostic,
     directory::{Directory, Loader},
@@ -39,6 +39,8 @@ pub struct Manifests {
     /// The rules that run now: fail on a change that breaks what they allow, and keep the rights that they need
     #[arg(long, value_name = "DIR")]
     against: Option<PathBuf>,
+    #[command(flatten)]
+    checks: CheckArgs,
     /// Leave out the CRDs
     #[arg(long)]
     no_crds: bool,
@@ -104,7 +106,7 @@ fn parse_selector(text: &str) -> Result<String, String> {
 impl Manifests {
     pub fn execute(self, loader: &Loader) -> Outcome {
         let directory = super::load(loader)?;
-        let mut findings = check::run(loader, &directory);
+        let mut findings = self.checks.run(loader, &directory);
         let mut earlier = Directory::default();
         if let Some(root) = &self.against {
             let (earlier_loader, loaded) = super::load_earlier(loader, root)?;

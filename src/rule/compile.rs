@@ -142,10 +142,15 @@ fn revision(rule: &Rule) -> String {
         .sources()
         .map(|source| (&source.name, &source.text))
         .collect();
-    let schemas: Vec<&Json> = rule.schemas.values().collect();
+    // The fields that Kubernetes adds to an embedded type are no change of the rule.
+    let schemas: Vec<Json> = rule.schemas.values().map(crate::schema::at_baseline).collect();
     let mut content = serde_json::json!([rule.document.value, order, templates, *rule.params, schemas]);
     if let Json::Array(parts) = &mut content {
-        parts.extend(rule.histories.values().map(|history| serde_json::json!(**history)));
+        for history in rule.histories.values() {
+            let mut part = serde_json::json!(**history);
+            part["current"] = crate::schema::at_baseline(&history.current);
+            parts.push(part);
+        }
     }
     json::sha256(content.to_string().as_bytes())[..12].to_owned()
 }

@@ -8,9 +8,11 @@ const HEAD: &str = "apiVersion: operule.dev/v1\nkind: Rule\nmetadata: {name: r}\
 const MAP: &str = "apiVersion: v1, kind: ConfigMap, inline: '{}'";
 
 fn load(rest: &str, settings: &[&str]) -> Result<Rule, Vec<String>> {
-    let document = yaml::documents(&Source::new("r.yaml", format!("{HEAD}{rest}")))
-        .unwrap()
-        .remove(0);
+    load_text(&format!("{HEAD}{rest}"), settings)
+}
+
+fn load_text(text: &str, settings: &[&str]) -> Result<Rule, Vec<String>> {
+    let document = yaml::documents(&Source::new("r.yaml", text)).unwrap().remove(0);
     let settings: Vec<Setting> = settings.iter().map(|setting| setting.parse().unwrap()).collect();
     let templates = &|name: &str| {
         let text = match name {
@@ -231,4 +233,13 @@ fn a_rule_ten_times_as_large_takes_about_ten_times_as_long_to_compile() {
     };
     let growth = seconds(2000) / seconds(200);
     assert!(growth < 50.0, "{growth}");
+}
+
+/// The revision is the one that this rule has with the schemas of Kubernetes 1.33.
+#[test]
+fn the_fields_that_kubernetes_adds_to_a_type_do_not_change_the_revision() {
+    let head = HEAD.replace("image: string", "pod: core/v1.PodTemplateSpec");
+    let rule = load_text(&head, &[]).unwrap();
+    assert!(rule.crd.unwrap().to_string().contains("hostnameOverride"));
+    assert_eq!(rule.revision, "e344c3614355");
 }

@@ -1,18 +1,29 @@
 //! The stable kinds that every API server has.
 
+use std::{
+    collections::HashMap,
+    fmt,
+    sync::{Arc, LazyLock},
+};
+
 use k8s_openapi::{
     ClusterResourceScope, NamespaceResourceScope, Resource,
     api::{
         admissionregistration, apps, authentication, authorization, autoscaling, batch, certificates, coordination,
-        core, discovery, events, flowcontrol, networking, node, policy, rbac, scheduling, storage,
+        core, discovery, events, flowcontrol, networking, node, policy, rbac, resource, scheduling, storage,
+        storagemigration,
     },
     apiextensions_apiserver::pkg::apis::apiextensions,
     kube_aggregator::pkg::apis::apiregistration,
 };
+use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde_json::Value;
 
-use super::kubernetes::{Host, MakeSchema, structural};
+use super::{
+    kubernetes::{Host, MakeSchema, structural},
+    releases::{self, Release},
+};
 use crate::diagnostic::nearest;
 
 /// A built-in kind.
@@ -44,6 +55,28 @@ impl Builtin {
     pub fn schema(&self) -> Value {
         (self.make_schema)(Host::BuiltinKind)
     }
+
+    /// The same without the fields that came after `release`. It is made once.
+    pub fn schema_as_of(&self, release: Release) -> Arc<Value> {
+        type Made = HashMap<(String, Release), Arc<Value>>;
+        static MADE: LazyLock<Mutex<Made>> = LazyLock::new(Mutex::default);
+        let make = || Arc::new(releases::as_of(release, Host::BuiltinKind, self.schema()));
+        MADE.lock()
+            .entry((self.to_string(), release))
+            .or_insert_with(make)
+            .clone()
+    }
+
+    /// Whether it became stable after the baseline, so that supported clusters serve it only as alpha or beta.
+    pub fn is_recent(&self) -> bool {
+        RECENT_KINDS.contains(&self.kind) || RECENT_GROUPS.contains(&self.group)
+    }
+}
+
+impl fmt::Display for Builtin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.api_version, self.kind)
+    }
 }
 
 trait Scope {
@@ -63,14 +96,14 @@ macro_rules! kinds {
 }
 
 /// Of two kinds of one name, the first is the one suggested.
-const KINDS: &[Builtin] = kinds! {
+pub(super) const KINDS: &[Builtin] = kinds! {
     core/v1: [
         Binding ComponentStatus ConfigMap Endpoints Event LimitRange Namespace Node PersistentVolume
         PersistentVolumeClaim Pod PodTemplate ReplicationController ResourceQuota Secret Service ServiceAccount
     ]
     admissionregistration/v1: [
-        MutatingWebhookConfiguration ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding
-        ValidatingWebhookConfiguration
+        MutatingAdmissionPolicy MutatingAdmissionPolicyBinding MutatingWebhookConfiguration ValidatingAdmissionPolicy
+        ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration
     ]
     apiextensions/v1: [CustomResourceDefinition]
     apiregistration/v1: [APIService]
@@ -80,7 +113,7 @@ const KINDS: &[Builtin] = kinds! {
     autoscaling/v2: [HorizontalPodAutoscaler]
     autoscaling/v1: [HorizontalPodAutoscaler]
     batch/v1: [CronJob Job]
-    certificates/v1: [CertificateSigningRequest]
+    certificates/v1: [CertificateSigningRequest ClusterTrustBundle PodCertificateRequest]
     coordination/v1: [Lease]
     discovery/v1: [EndpointSlice]
     events/v1: [Event]
@@ -89,9 +122,20 @@ const KINDS: &[Builtin] = kinds! {
     node/v1: [RuntimeClass]
     policy/v1: [PodDisruptionBudget]
     rbac/v1: [ClusterRole ClusterRoleBinding Role RoleBinding]
+    resource/v1: [DeviceClass DeviceTaintRule ResourceClaim ResourceClaimTemplate ResourceSlice]
     scheduling/v1: [PriorityClass]
-    storage/v1: [CSIDriver CSINode CSIStorageCapacity StorageClass VolumeAttachment]
+    storage/v1: [CSIDriver CSINode CSIStorageCapacity StorageClass VolumeAttachment VolumeAttributesClass]
+    storagemigration/v1: [StorageVersionMigration]
 };
+
+const RECENT_GROUPS: &[&str] = &["resource.k8s.io", "storagemigration.k8s.io"];
+const RECENT_KINDS: &[&str] = &[
+    "ClusterTrustBundle",
+    "MutatingAdmissionPolicy",
+    "MutatingAdmissionPolicyBinding",
+    "PodCertificateRequest",
+    "VolumeAttributesClass",
+];
 
 /// Looks up a stable built-in kind.
 pub fn builtin(api_version: &str, kind: &str) -> Option<Builtin> {
@@ -106,9 +150,8 @@ pub fn is_builtin_group(group: &str) -> bool {
     KINDS.iter().any(|known| known.group == group)
 }
 
-/// The built-in kind that was probably meant, as `apps/v1 Deployment`. A custom group may reuse any kind's name,
-/// so it gets no suggestion.
-pub fn suggest_builtin(api_version: &str, kind: &str) -> Option<String> {
+/// The built-in kind that was probably meant. A custom group may reuse any kind's name, so it gets no suggestion.
+pub fn suggest_builtin(api_version: &str, kind: &str) -> Option<Builtin> {
     if builtin(api_version, kind).is_some() {
         return None;
     }
@@ -125,7 +168,7 @@ pub fn suggest_builtin(api_version: &str, kind: &str) -> Option<String> {
     if is_custom {
         return None;
     }
-    Some(format!("{} {}", meant.api_version, meant.kind))
+    Some(*meant)
 }
 
 #[cfg(test)]
@@ -184,7 +227,9 @@ mod tests {
             ("v1", "Website", None),
         ] {
             assert_eq!(
-                suggest_builtin(api_version, kind).as_deref(),
+                suggest_builtin(api_version, kind)
+                    .map(|meant| meant.to_string())
+                    .as_deref(),
                 meant,
                 "{api_version} {kind}"
             );

@@ -90,6 +90,14 @@ impl Finding {
         self.kind != FindingKind::Invalid
     }
 
+    /// The field that the schema lacks, if that is what is wrong.
+    pub fn unknown_name(&self) -> Option<&str> {
+        match self.kind {
+            FindingKind::UnknownField | FindingKind::MisspeltField => self.path.last().map(String::as_str),
+            _ => None,
+        }
+    }
+
     /// The same finding, where what was checked is a part of something larger.
     pub fn within(mut self, outer: &[&str]) -> Self {
         self.path.splice(0..0, outer.iter().map(|step| (*step).to_owned()));

@@ -70,6 +70,35 @@ const TYPES: &[&[(&str, MakeSchema)]] = types! {
 /// Fields that the published schemas call required, though the API server does without them.
 const NOT_REQUIRED: &[(&str, &str)] = &[("RoleRef", "apiGroup"), ("NetworkPolicySpec", "podSelector")];
 
+/// Fields that 1.33 did not call required. A child without one passed `check` then, so it is left to the API server.
+const LATELY_REQUIRED: &[(&str, &str)] = &[
+    ("ControllerRevision", "data"),
+    ("CronJob", "spec"),
+    ("DaemonSet", "spec"),
+    ("Deployment", "spec"),
+    ("FlowSchema", "spec"),
+    ("FlowSchemaCondition", "type"),
+    ("HorizontalPodAutoscaler", "spec"),
+    ("IPAddress", "spec"),
+    ("LimitedPriorityLevelConfiguration", "limitResponse"),
+    ("PriorityLevelConfiguration", "spec"),
+    ("PriorityLevelConfigurationCondition", "type"),
+    ("ReplicaSet", "spec"),
+    ("StatefulSet", "spec"),
+    ("TokenReviewSpec", "token"),
+    ("ValidatingAdmissionPolicyBinding", "spec"),
+    ("ValidatingAdmissionPolicyBindingSpec", "policyName"),
+    ("ValidatingAdmissionPolicyBindingSpec", "validationActions"),
+];
+
+/// Types whose `status` and `type` were required in 1.33. They stay so in a custom resource, as templates count on them.
+const CONDITIONS: &[&str] = &[
+    "DaemonSetCondition",
+    "DeploymentCondition",
+    "PodFailurePolicyOnPodConditionsPattern",
+    "StatefulSetCondition",
+];
+
 /// The Kubernetes types that a short schema may name, such as `core/v1.EnvVar`.
 pub fn type_names() -> Vec<&'static str> {
     TYPES.iter().copied().flatten().map(|(name, _)| *name).collect()
@@ -144,14 +173,22 @@ impl<'a> Inliner<'a> {
         } else if kind == "object" && source.get("additionalProperties").is_none() {
             schema[PRESERVE_UNKNOWN] = json!(true);
         }
-        let owner = self.open.last().map_or("", |name| short_name(name));
-        let required: Vec<_> = super::node::required(source)
-            .filter(|field| *field != "metadata" && !NOT_REQUIRED.contains(&(owner, field)))
-            .collect();
+        let required = self.required(source);
         if !required.is_empty() {
             schema["required"] = json!(required);
         }
         schema
+    }
+
+    fn required(&self, source: &'a Value) -> Vec<&'a str> {
+        let owner = self.open.last().map_or("", |name| short_name(name));
+        if self.host == Host::CustomResource && CONDITIONS.contains(&owner) && source.get("properties").is_some() {
+            return vec!["status", "type"];
+        }
+        let is_waived = |field| NOT_REQUIRED.contains(&(owner, field)) || LATELY_REQUIRED.contains(&(owner, field));
+        super::node::required(source)
+            .filter(|field| *field != "metadata" && !is_waived(*field))
+            .collect()
     }
 
     fn definition(&mut self, name: &'a str) -> Value {

@@ -88,7 +88,10 @@ impl ShortSchema {
         let (history, mut root) = renames::derive(current, &notes)?;
         immutable::forbid_removal(&mut root);
         validations::complete_defaults(&mut root);
-        if is_too_deep(&root) || root.to_string().len() * (1 + self.also_serves.len()) > LARGEST_SCHEMA {
+        let exceeds_limits =
+            |root: &Value| is_too_deep(root) || root.to_string().len() * (1 + self.also_serves.len()) > LARGEST_SCHEMA;
+        // What Kubernetes adds to its types must not push a schema over the limit, which leaves room for that.
+        if exceeds_limits(&root) && exceeds_limits(&super::at_baseline(&root)) {
             return Err(vec![too_large()]);
         }
         let stored = json!({

@@ -25,7 +25,7 @@ use super::{
 use crate::{
     diagnostic::{Diagnostic, Source},
     object::{duration, json, nulls, path::JsonPath, quantity},
-    schema::{self, FindingKind},
+    schema::{self, FindingKind, Release},
     yaml,
 };
 
@@ -351,12 +351,26 @@ fn add_duration(time: &Value, span: &Value) -> Result<String, Error> {
     sum.map(json::time).map_err(|_| fault("the time is out of range"))
 }
 
-/// Drops the fields that a built-in kind lacks and refuses values of the wrong type, as a typed client would.
-fn known_fields(state: &State<'_, '_>, object: &Value, api_version: &str, kind: &str) -> Result<Value, Error> {
+/// Drops the fields that a built-in kind lacks and refuses values of the wrong type, as a typed client would. The
+/// template chooses the release of Kubernetes, so that no upgrade of Operule changes a render.
+fn known_fields(
+    state: &State<'_, '_>,
+    object: &Value,
+    api_version: &str,
+    kind: &str,
+    named: Kwargs,
+) -> Result<Value, Error> {
+    let release = match named.get::<Option<&str>>("kubernetes")? {
+        Some(text) => text
+            .parse()
+            .map_err(|error: String| fault(format!("`kubernetes`: {error}")))?,
+        None => Release::BASELINE,
+    };
+    named.assert_all_used()?;
     let builtin = schema::builtin(api_version, kind).ok_or_else(|| fault("not a built-in kind"))?;
     let mut object = data(state, object)?;
     state.consume_fuel(10_000)?;
-    let shape = builtin.schema();
+    let shape = builtin.schema_as_of(release);
     schema::prune(&mut object, &shape);
     let findings = schema::validate_structure(&object, &shape);
     match findings.iter().find(|finding| finding.kind == FindingKind::WrongType) {

@@ -468,6 +468,20 @@ fn filters_do_what_the_manual_says() {
 }
 
 #[test]
+fn known_fields_keeps_to_the_release_that_the_template_names() {
+    let pod = "{'spec': {'hostname': 'a', 'hostnameOverride': 'b', 'schedulingGroup': {} } }";
+    let kept = |arguments: &str| eval(&format!("({pod} | known_fields('v1', 'Pod'{arguments})).spec | list"));
+    assert_eq!(kept(""), json!(["hostname"]));
+    assert_eq!(kept(", kubernetes='1.35'"), json!(["hostname", "hostnameOverride"]));
+    assert_eq!(
+        kept(", kubernetes='1.37'"),
+        json!(["hostname", "hostnameOverride", "schedulingGroup"])
+    );
+    let message = error("{{ {} | known_fields('v1', 'Pod', kubernetes='1.99') }}");
+    assert!(message.contains(r#"from "1.33" to "1.37""#), "{message}");
+}
+
+#[test]
 fn known_fields_refuses_wrong_types_and_leaves_other_checks_to_the_api_server() {
     let message = error("{{ {'spec': {'containers': [{'ports': 'none'}]}} | known_fields('v1', 'Pod') }}");
     assert!(
