@@ -100,7 +100,7 @@ pub fn run_allowing(loader: &Loader, directory: &Directory, allowed: Allowed<'_>
 
 /// kro's `${schema.spec.field}`, once for each file that has it.
 fn foreign_syntax(rule: &Rule) -> impl Iterator<Item = Diagnostic> {
-    let sources = rule.library.sources().chain([&rule.document.source]);
+    let sources = rule.library.template_sources().chain([&rule.document.source]);
     sources.filter_map(|source| {
         let at = source.text.find("${schema.")?;
         let warning = source

@@ -32,7 +32,11 @@ pub use self::{
     subscribers::{Signal, Signals, Subscription, Task, Urgency},
 };
 use crate::{
-    object::{Key, Kind, Object, Resource, selector::Selector},
+    object::{
+        Key, Kind, Object, Resource,
+        request::{Format, Headers},
+        selector::Selector,
+    },
     plan::deletion::Deletion,
 };
 
@@ -115,6 +119,8 @@ pub struct Selection<'a> {
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Poll {
     pub url: String,
+    pub headers: Headers,
+    pub format: Format,
     pub every: Duration,
     pub timeout: Duration,
     /// Whose it is, so that a new parent never sees a reply that was given to an old one.

@@ -2,7 +2,7 @@
 //!
 //! A driver asks in the rule's order, and answers from whatever world it has:
 //!
-//! 1. [`Eval::give_served`], [`Eval::query`] and [`Eval::give`] for each input, then [`Eval::passes_when`] and [`Eval::validate`];
+//! 1. [`Eval::give_served`], [`Eval::queries`] and [`Eval::give`] for each input, then [`Eval::passes_when`] and [`Eval::validate`];
 //! 2. [`Eval::expand`] and [`Eval::observe`] for each child;
 //! 3. the late inputs, [`Eval::patch`], [`Eval::status`] and [`Eval::is_due_for_deletion`].
 //!
@@ -17,6 +17,7 @@ mod inputs;
 mod item;
 mod names;
 mod status;
+mod validate;
 mod view;
 
 use jiff::Timestamp;
@@ -104,14 +105,8 @@ impl<'r> Eval<'r> {
 
     /// The message of the first test of `validate` that fails, or why one cannot be made.
     fn failed_test(&self) -> Option<Result<String, Error>> {
-        self.rule
-            .validate
-            .iter()
-            .find_map(|check| match self.scope.is_true(check.test) {
-                Ok(true) => None,
-                Ok(false) => Some(check.message.text(&self.scope).map(Option::unwrap_or_default)),
-                Err(error) => Some(Err(error)),
-            })
+        let mut checks = self.rule.validate.iter();
+        checks.find_map(|check| validate::failure(check, &self.scope).transpose())
     }
 
     /// Why the parent does not pass `validate`, without reporting that.

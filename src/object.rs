@@ -9,6 +9,7 @@ pub mod marks;
 pub mod nulls;
 pub mod path;
 pub mod quantity;
+pub mod request;
 pub mod selector;
 
 use std::{fmt, ops::Deref, sync::Arc};

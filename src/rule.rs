@@ -32,6 +32,7 @@ use crate::{
     object::{
         Kind,
         marks::{Keep, Seal},
+        request::Format,
     },
     plan::{policy::Policy, prune::Heir},
     schema::History,
@@ -95,6 +96,7 @@ pub struct Reads {
 }
 
 pub struct Check {
+    pub each: Option<PieceId>,
     pub test: PieceId,
     pub message: ValueTemplate,
 }
@@ -102,6 +104,9 @@ pub struct Check {
 pub struct Input {
     pub id: String,
     pub when: Option<PieceId>,
+    /// Its `when` reads `item`, so it is asked for each.
+    pub when_reads_item: bool,
+    pub each: Option<PieceId>,
     pub source: InputSource,
     /// It names `children` or `outcome`, so it is read after them.
     pub is_late: bool,
@@ -122,6 +127,8 @@ pub enum InputSource {
     },
     Http {
         url: PieceId,
+        headers: Option<ValueTemplate>,
+        format: Format,
         every: Option<ValueTemplate>,
         timeout: Option<ValueTemplate>,
     },

@@ -11,6 +11,7 @@ mod budget;
 mod convert;
 mod custom;
 mod environment;
+mod file;
 mod fill;
 mod filters;
 mod flaw;

@@ -13,8 +13,12 @@ mod creation;
 mod deletion;
 #[path = "engine/drift.rs"]
 mod drift;
+#[path = "engine/each.rs"]
+mod each;
 #[path = "engine/endings.rs"]
 mod endings;
+#[path = "engine/files.rs"]
+mod files;
 #[path = "engine/health.rs"]
 mod health;
 #[path = "engine/inputs.rs"]
@@ -25,6 +29,8 @@ mod keeping;
 mod nulls;
 #[path = "engine/ownership.rs"]
 mod ownership;
+#[path = "engine/polls.rs"]
+mod polls;
 #[path = "engine/reload.rs"]
 mod reload;
 #[path = "engine/restore.rs"]

@@ -17,6 +17,7 @@ use super::{
     watches::{Fed, Shared},
 };
 
+const USER_AGENT: &str = concat!("operule/", env!("CARGO_PKG_VERSION"));
 const MAX_REPLY_BYTES: usize = 1 << 20;
 /// For each rule, so that one whose servers hang holds up no other.
 const MAX_AT_ONCE: usize = 64;
@@ -64,6 +65,8 @@ fn describe(error: reqwest::Error) -> String {
 fn build(configure: impl FnOnce(ClientBuilder) -> ClientBuilder) -> Result<Client, String> {
     configure(
         Client::builder()
+            .user_agent(USER_AGENT)
+            // A redirect could take the headers to another host.
             .redirect(Policy::none())
             .no_proxy()
             .pool_max_idle_per_host(0),
@@ -120,8 +123,11 @@ impl Fetcher {
         } else {
             self.secure.get_or_init(|| build(|client| client)).clone()?
         };
-        let request = client.get(url).header(HOST, authority).timeout(poll.timeout);
-        let mut reply = request.send().await.map_err(describe)?;
+        let request = client
+            .get(url)
+            .headers(poll.headers.iter().collect())
+            .header(HOST, authority);
+        let mut reply = request.timeout(poll.timeout).send().await.map_err(describe)?;
         if !reply.status().is_success() {
             return Err(format!("answered {}", reply.status()));
         }
@@ -132,7 +138,7 @@ impl Fetcher {
                 return Err("the reply is larger than 1 MiB".to_owned());
             }
         }
-        serde_json::from_slice(&body).map_err(|cause| format!("the reply is not JSON: {cause}"))
+        poll.format.read(&body)
     }
 }
 

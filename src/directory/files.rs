@@ -33,20 +33,16 @@ pub fn is_data(file: &str) -> bool {
 impl Snapshot {
     /// Reads a directory, or the ConfigMaps that it was packed into.
     pub fn read(root: &Path) -> Result<Self, Diagnostic> {
-        let is_wanted = |file: &str| {
-            if file.starts_with("templates/") {
-                file.ends_with(".j2")
-            } else {
-                is_data(file)
-            }
-        };
+        let is_wanted = |file: &str| file.starts_with("templates/") || is_data(file);
         let rules = root.join("rules");
         match rules.metadata() {
             Ok(metadata) if metadata.is_dir() => {
                 let files = FOLDERS
                     .iter()
                     .flat_map(|folder| read_folder(root, Path::new(folder), is_wanted));
-                return Ok(Self(files.collect()));
+                let mut files = files.collect();
+                refuse_outside_links(root, &mut files);
+                return Ok(Self(files));
             }
             Err(cause)
                 if rules.is_symlink() || !matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
@@ -96,13 +92,32 @@ impl Snapshot {
             }
             known.extend(file.strip_prefix("templates/"));
         }
-        let error = Diagnostic::new(format!(
-            "there is no template `{name}` among the *.j2 files of templates/"
-        ));
+        let error = Diagnostic::new(if name.ends_with(".j2") {
+            format!("there is no template `{name}` among the *.j2 files of templates/")
+        } else {
+            format!("there is no file `{name}` in templates/")
+        });
         let same_file = known
             .iter()
             .find(|known| known.rsplit('/').next() == name.rsplit('/').next());
         Err(error.suggest(same_file.unwrap_or(&name), &known))
+    }
+}
+
+/// `file` could otherwise copy whatever a link leads to into a child. A template may be a link to anywhere.
+fn refuse_outside_links(root: &Path, files: &mut BTreeMap<String, Contents>) {
+    let folder = root.join("templates").canonicalize().unwrap_or_default();
+    for (name, contents) in files {
+        let is_plain_file = name.starts_with("templates/") && !name.ends_with(".j2") && contents.is_ok();
+        let is_inside = || {
+            root.join(name)
+                .canonicalize()
+                .is_ok_and(|path| path.starts_with(&folder))
+        };
+        if is_plain_file && !is_inside() {
+            let error = Diagnostic::new(format!("{name} is a link that leads out of templates/"));
+            *contents = Err(error.help("copy the file into templates/"));
+        }
     }
 }
 

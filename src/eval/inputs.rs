@@ -1,12 +1,20 @@
 //! What each input asks for, and the answers as templates see them.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use serde_json::Value as Json;
 
 use super::{Eval, KindScope, names, view};
 use crate::{
-    object::{Key, Kind, Object, duration, json, selector::Selector},
+    object::{
+        Key, Kind, Object, duration, json,
+        request::{Format, Headers},
+        selector::Selector,
+    },
     rule::{Input, InputSource, Rule},
     template::{Error, Scope, Value, ValueTemplate, from_shared},
 };
@@ -15,6 +23,9 @@ use crate::{
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(50);
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(30);
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
+/// Items of one input's `each`. A parent's author often chooses them, and every one costs requests and memory.
+const MOST_READS: usize = 1_000;
+const MOST_POLLS: usize = 100;
 const ALL_NAMESPACES: &str = "*";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,6 +50,8 @@ pub enum Query<'r> {
     },
     Http {
         url: String,
+        headers: Headers,
+        format: Format,
         every: Duration,
         timeout: Duration,
     },
@@ -50,6 +63,41 @@ pub enum Answer {
     Object(Object),
     List(Vec<Object>),
     Reply(Arc<Json>),
+    /// For the items of an `each`.
+    Each(Vec<Answer>),
+}
+
+impl Answer {
+    /// From the answers to all the queries of `input`.
+    pub fn of(input: &Input, mut answers: Vec<Self>) -> Self {
+        if input.each.is_some() {
+            return Self::Each(answers);
+        }
+        answers.pop().unwrap_or(Self::Nothing)
+    }
+
+    /// As templates see it. Its objects are added to `objects`.
+    fn show(self, rule: &Rule, objects: &mut Vec<Object>) -> Value {
+        match self {
+            Self::Nothing => Value::UNDEFINED,
+            Self::Reply(reply) => from_shared(reply),
+            Self::Object(object) => {
+                objects.push(object);
+                view::show(rule, objects.last())
+            }
+            Self::List(mut list) => {
+                list.sort_by(|a, b| (a.name(), a.namespace()).cmp(&(b.name(), b.namespace())));
+                let shown: Vec<Value> = list.iter().map(|object| view::show(rule, Some(object))).collect();
+                objects.extend(list);
+                shown.into()
+            }
+            Self::Each(answers) => {
+                let found = answers.into_iter().filter(|answer| !matches!(answer, Self::Nothing));
+                let shown: Vec<Value> = found.map(|answer| answer.show(rule, objects)).collect();
+                shown.into()
+            }
+        }
+    }
 }
 
 pub(super) struct Inputs {
@@ -84,15 +132,51 @@ impl<'r> Eval<'r> {
     }
 
     pub fn wants(&self, input: &Input) -> Result<bool, Error> {
-        input.when.map_or(Ok(true), |when| self.scope.is_true(when))
+        match input.when {
+            Some(when) if !input.when_reads_item => self.scope.is_true(when),
+            _ => Ok(true),
+        }
     }
 
-    /// `kind_scope` is that of the input's kind, if it has one.
-    pub fn query(&self, input: &'r Input, kind_scope: KindScope) -> Result<Query<'r>, Error> {
+    /// One for each item of the input's `each`, or else just one. `kind_scope` is that of its kind, if it has one.
+    pub fn queries(&mut self, input: &'r Input, kind_scope: KindScope) -> Result<Vec<Query<'r>>, Error> {
+        let mut queries = Vec::new();
+        for scope in self.scopes_of(input)? {
+            let query = self.query(input, kind_scope, &scope)?;
+            if let Query::Http { headers, .. } = &query {
+                for secret in headers.secrets() {
+                    self.faults.notice_text(secret);
+                }
+            }
+            queries.push(query);
+        }
+        Ok(queries)
+    }
+
+    fn scopes_of(&self, input: &Input) -> Result<Vec<Scope>, Error> {
+        let Some(each) = input.each else {
+            return Ok(vec![self.scope.clone()]);
+        };
+        let mut scopes = Vec::new();
+        for item in self.scope.items(each)? {
+            let scope = self.scope.with("item", item);
+            if input.when.map_or(Ok(true), |when| scope.is_true(when))? {
+                scopes.push(scope);
+            }
+        }
+        let limit = if input.kind().is_some() { MOST_READS } else { MOST_POLLS };
+        if scopes.len() > limit {
+            let message = format!("`each` gives {} items, and this input may have {limit}", scopes.len());
+            return Err(self.rule.library.place(each).error(message).into());
+        }
+        Ok(scopes)
+    }
+
+    fn query(&self, input: &'r Input, kind_scope: KindScope, scope: &Scope) -> Result<Query<'r>, Error> {
         match &input.source {
             InputSource::Object { kind, name, .. } => {
-                let name = names::name(Some(name), &self.parent, &self.scope)?;
-                let namespace = self.input_namespace(input, kind, kind_scope)?;
+                let name = names::name(Some(name), &self.parent, scope)?;
+                let namespace = self.input_namespace(input, kind, kind_scope, scope)?;
                 Ok(Query::Object {
                     kind,
                     key: kind.key(&namespace, &name),
@@ -104,9 +188,9 @@ impl<'r> Eval<'r> {
                 fixed_labels,
                 ..
             } => {
-                let selector = template.json(&self.scope)?.unwrap_or_default();
+                let selector = template.json(scope)?.unwrap_or_default();
                 let selector = Selector::parse(&selector).map_err(|cause| template.place.error(cause))?;
-                let namespace = self.input_namespace(input, kind, kind_scope)?;
+                let namespace = self.input_namespace(input, kind, kind_scope, scope)?;
                 let is_one = kind_scope == KindScope::Namespaced && namespace != ALL_NAMESPACES;
                 Ok(Query::List {
                     kind,
@@ -115,40 +199,33 @@ impl<'r> Eval<'r> {
                     fixed_labels,
                 })
             }
-            InputSource::Http { url, every, timeout } => Ok(Query::Http {
-                url: json::text(&self.scope.json(*url)?.unwrap_or_default())
-                    .trim()
-                    .to_owned(),
-                every: self
-                    .duration(every.as_ref())?
+            InputSource::Http {
+                url,
+                headers,
+                format,
+                every,
+                timeout,
+            } => Ok(Query::Http {
+                url: json::text(&scope.json(*url)?.unwrap_or_default()).trim().to_owned(),
+                headers: headers_of(headers.as_ref(), scope)?,
+                format: *format,
+                every: duration_of(every.as_ref(), scope)?
                     .unwrap_or(DEFAULT_INTERVAL)
                     .max(SHORTEST_INTERVAL),
-                timeout: self.duration(timeout.as_ref())?.unwrap_or(DEFAULT_TIMEOUT),
+                timeout: duration_of(timeout.as_ref(), scope)?.unwrap_or(DEFAULT_TIMEOUT),
             }),
         }
     }
 
     /// An error fails whatever reads the input.
     pub fn give(&mut self, input: &Input, answer: Result<Answer, Error>) {
-        let rule = self.rule;
         let mut objects = Vec::new();
-        let value = answer.map(|answer| match answer {
-            Answer::Nothing => Value::UNDEFINED,
-            Answer::Reply(reply) => from_shared(reply),
-            Answer::Object(object) => {
-                objects = vec![object];
-                view::show(rule, objects.first())
-            }
-            Answer::List(list) => {
-                objects = list;
-                objects.sort_by(|a, b| (a.name(), a.namespace()).cmp(&(b.name(), b.namespace())));
-                objects
-                    .iter()
-                    .map(|object| view::show(rule, Some(object)))
-                    .collect::<Vec<_>>()
-                    .into()
-            }
-        });
+        let value = answer.map(|answer| answer.show(self.rule, &mut objects));
+        if input.each.is_some() {
+            // Two items may find one object, which is still to be patched or superseded only once.
+            let mut seen = HashSet::new();
+            objects.retain(|object| seen.insert(object.key()));
+        }
         for object in &objects {
             self.faults.notice(object);
         }
@@ -166,7 +243,13 @@ impl<'r> Eval<'r> {
         Ok(self.inputs.objects.get(id).map_or(&[], Vec::as_slice))
     }
 
-    fn input_namespace(&self, input: &Input, kind: &Kind, kind_scope: KindScope) -> Result<String, Error> {
+    fn input_namespace(
+        &self,
+        input: &Input,
+        kind: &Kind,
+        kind_scope: KindScope,
+        scope: &Scope,
+    ) -> Result<String, Error> {
         let template = input.namespace();
         let is_written_as_all = template
             .and_then(ValueTemplate::literal)
@@ -175,7 +258,7 @@ impl<'r> Eval<'r> {
             return Ok(String::new());
         }
         let place = || self.rule.document.key_place(&["inputs", &input.id]);
-        let namespace = names::namespace(template, kind, kind_scope, &self.parent, &self.scope, place)?;
+        let namespace = names::namespace(template, kind, kind_scope, &self.parent, scope, place)?;
         // A parent's author must not be able to turn "this namespace" into "all".
         if let Some(template) = template
             && namespace == ALL_NAMESPACES
@@ -188,14 +271,22 @@ impl<'r> Eval<'r> {
         }
         Ok(namespace)
     }
+}
 
-    fn duration(&self, template: Option<&ValueTemplate>) -> Result<Option<Duration>, Error> {
-        let Some(template) = template else { return Ok(None) };
-        let Some(text) = template.text(&self.scope)? else {
-            return Ok(None);
-        };
-        Ok(Some(
-            duration::parse(&text).map_err(|cause| template.place.error(cause))?,
-        ))
-    }
+fn duration_of(template: Option<&ValueTemplate>, scope: &Scope) -> Result<Option<Duration>, Error> {
+    let Some(template) = template else { return Ok(None) };
+    let Some(text) = template.text(scope)? else {
+        return Ok(None);
+    };
+    Ok(Some(
+        duration::parse(&text).map_err(|cause| template.place.error(cause))?,
+    ))
+}
+
+fn headers_of(template: Option<&ValueTemplate>, scope: &Scope) -> Result<Headers, Error> {
+    let Some(template) = template else {
+        return Ok(Headers::default());
+    };
+    let map = template.json(scope)?.unwrap_or_default();
+    Ok(Headers::parse(&map).map_err(|cause| template.place.error(cause))?)
 }

@@ -147,23 +147,32 @@ impl<'a> Renderer<'a> {
     fn read_inputs(&mut self, phase: Phase) {
         for input in phase.inputs(self.rule) {
             let answer = self.answer(input);
-            self.lacks_an_input |= match &answer {
-                Ok(Answer::Nothing) => self.eval.wants(input) == Ok(true),
-                Ok(Answer::List(objects)) => objects.is_empty(),
-                _ => false,
-            };
             self.eval.give(input, answer);
         }
     }
 
-    fn answer(&self, input: &'a Input) -> Result<Answer, Error> {
+    fn answer(&mut self, input: &'a Input) -> Result<Answer, Error> {
         if !self.eval.wants(input)? {
             return Ok(Answer::Nothing);
         }
         let kind_scope = input
             .kind()
             .map_or(KindScope::Cluster, |kind| KindScope::from(&self.cluster.describe(kind)));
-        match self.eval.query(input, kind_scope)? {
+        let mut answers = Vec::new();
+        for query in self.eval.queries(input, kind_scope)? {
+            let answer = self.ask(input, query)?;
+            self.lacks_an_input |= match &answer {
+                Answer::Nothing => true,
+                Answer::List(objects) => objects.is_empty(),
+                _ => false,
+            };
+            answers.push(answer);
+        }
+        Ok(Answer::of(input, answers))
+    }
+
+    fn ask(&self, input: &Input, query: Query<'_>) -> Result<Answer, Error> {
+        match query {
             Query::Object { key, .. } => Ok(self.cluster.get(&key).map_or(Answer::Nothing, Answer::Object)),
             Query::List {
                 kind,

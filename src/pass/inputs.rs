@@ -39,8 +39,16 @@ async fn answer<'a>(pass: &mut Pass<'a>, input: &'a Input) -> Result<Answer, Una
         Some(kind) => KindScope::from(&cluster.resource(kind).await?),
         None => KindScope::Cluster,
     };
-    let query = pass.eval.query(input, kind_scope)?;
-    pass.reads.read(cluster, query, &pass.writer.parent).await
+    let mut answers = Vec::new();
+    for query in pass.eval.queries(input, kind_scope)? {
+        match pass.reads.read(cluster, query, &pass.writer.parent).await {
+            // The other polls must start too, so that none waits for the one before it.
+            answer @ (Ok(_) | Err(Unanswered::NoReply(_))) => answers.push(answer),
+            Err(cause) => return Err(cause),
+        }
+    }
+    // A list that lacked an item would have that item's children pruned.
+    Ok(Answer::of(input, answers.into_iter().collect::<Result<_, _>>()?))
 }
 
 /// The error for whatever reads the input.

@@ -103,10 +103,18 @@ async fn ask(cluster: &dyn Cluster, query: &Query<'_>, parent: &Object) -> Resul
             };
             Answer::List(cluster.select(selection).await?)
         }
-        Query::Http { url, every, timeout } => {
+        Query::Http {
+            url,
+            headers,
+            format,
+            every,
+            timeout,
+        } => {
             let parent_uid = parent.uid().to_owned();
             let poll = Poll {
                 url: url.clone(),
+                headers: headers.clone(),
+                format: *format,
                 every: *every,
                 timeout: *timeout,
                 parent_uid,
@@ -120,7 +128,7 @@ fn objects_of(answer: &Answer) -> &[Object] {
     match answer {
         Answer::Object(object) => std::slice::from_ref(object),
         Answer::List(objects) => objects,
-        Answer::Nothing | Answer::Reply(_) => &[],
+        Answer::Nothing | Answer::Reply(_) | Answer::Each(_) => &[],
     }
 }
 

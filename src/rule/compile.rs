@@ -342,6 +342,7 @@ impl Compiler<'_> {
         for (index, check) in written.iter().enumerate() {
             let index = index.to_string();
             checks.push(Check {
+                each: self.optional_expr(check.each.as_ref(), &["validate", &index, "each"]),
                 test: self.expr(&check.test, &["validate", &index, "test"]),
                 message: self.value(&check.message, &["validate", &index, "message"]),
             });

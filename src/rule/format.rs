@@ -8,6 +8,7 @@ use serde::{Deserialize, Deserializer, de};
 use serde_json::{Map, Value as Json};
 
 use crate::{
+    object::request::Format,
     plan::{
         policy::{Foreign, Update},
         rollout::OnFailure,
@@ -167,6 +168,8 @@ pub struct Param {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Check {
+    /// Expression. A list or a map: the test is made for each `item`, and every one that fails is reported.
+    pub each: Option<Expr>,
     /// Expression that must be true.
     pub test: Expr,
     /// Value. Becomes `problem` when the test fails.
@@ -176,8 +179,10 @@ pub struct Check {
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Input {
-    /// Expression. While it is false the input is not read, and is undefined.
+    /// Expression. While it is false the input is not read, and is undefined. One that uses `item` leaves items out.
     pub when: Option<Expr>,
+    /// Expression. A list or a map: the input is read for each `item`, and is the list of the results.
+    pub each: Option<Expr>,
     /// Of the objects to read. Fixed text.
     pub api_version: Option<String>,
     /// Of the objects to read. Fixed text.
@@ -188,8 +193,12 @@ pub struct Input {
     pub selector: Option<Json>,
     /// Value. By default the parent's; with a selector, `"*"` is all.
     pub namespace: Option<Json>,
-    /// A URL to poll. The input is the JSON of the last good reply.
+    /// A URL to poll. The input is the last good reply.
     pub http: Option<String>,
+    /// Value. A map of the headers to send. Their values are never logged.
+    pub headers: Option<Json>,
+    /// How the reply is read; `json` by default.
+    pub format: Option<Format>,
     /// Value. The time between polls; `30s` by default.
     pub every: Option<Json>,
     /// Value. The time that one poll may take; `5s` by default.

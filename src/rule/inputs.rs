@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 
 use super::{Input, InputSource, Patch, compile::Compiler, format};
 use crate::{
-    object::{duration, json, selector},
+    object::{duration, json, request::Headers, selector},
     template::{Mode, ValueTemplate},
 };
 
@@ -19,7 +19,7 @@ impl Compiler<'_> {
         let mut inputs = Inputs::new();
         for (id, input) in self.by_id("inputs", written) {
             let Some(source) = self.source(id, input) else {
-                let forms = "give {apiVersion, kind, name}, {apiVersion, kind, selector} or {http, every, timeout}";
+                let forms = "give {apiVersion, kind, name}, {apiVersion, kind, selector} or {http, headers, format, every, timeout}";
                 self.error(
                     &["inputs", id],
                     format!("the input `{id}` has none of the three forms"),
@@ -28,11 +28,14 @@ impl Compiler<'_> {
                 continue;
             };
             let when = self.optional_expr(input.when.as_ref(), &["inputs", id, "when"]);
+            let each = self.optional_expr(input.each.as_ref(), &["inputs", id, "each"]);
             inputs.insert(
                 format!("inputs.{id}"),
                 Input {
                     id: id.to_owned(),
                     when,
+                    when_reads_item: false,
+                    each,
                     source,
                     is_late: false,
                 },
@@ -52,10 +55,11 @@ impl Compiler<'_> {
             (Some(api_version), Some(kind)) => Some(self.kind(api_version, kind, &["inputs", id])),
             _ => None,
         };
-        let has_times = every.is_some() || timeout.is_some();
+        let headers = self.headers(input.headers.as_ref(), &at("headers"));
+        let is_for_http = every.is_some() || timeout.is_some() || headers.is_some() || input.format.is_some();
         match (&input.http, kind, name, selector) {
-            (None, Some(kind), Some(name), None) if !has_times => Some(InputSource::Object { kind, name, namespace }),
-            (None, Some(kind), None, Some(selector)) if !has_times => Some(InputSource::List {
+            (None, Some(kind), Some(name), None) if !is_for_http => Some(InputSource::Object { kind, name, namespace }),
+            (None, Some(kind), None, Some(selector)) if !is_for_http => Some(InputSource::List {
                 kind,
                 fixed_labels: fixed_labels(&selector),
                 selector,
@@ -64,10 +68,30 @@ impl Compiler<'_> {
             (Some(url), None, None, None) if namespace.is_none() => {
                 let place = self.document.place(&at("http"));
                 let url = self.library.add(url, place, Mode::Url, self.context.templates);
-                Some(InputSource::Http { url, every, timeout })
+                Some(InputSource::Http {
+                    url,
+                    headers,
+                    format: input.format.unwrap_or_default(),
+                    every,
+                    timeout,
+                })
             }
             _ => None,
         }
+    }
+
+    fn headers(&mut self, value: Option<&Json>, path: &[&str]) -> Option<ValueTemplate> {
+        let value = value?;
+        if !value.is_object() && !json::text(value).contains("{{") {
+            self.error(path, "`headers` must be a map", "write it like {Accept: text/plain}");
+        }
+        for (name, _) in json::entries(value).filter(|(name, _)| *name != "<<" && !name.contains('{')) {
+            if let Err(cause) = Headers::parse_name(name) {
+                let place = self.document.key_place(&[path, &[name]].concat());
+                self.errors.push(place.error(cause));
+            }
+        }
+        Some(self.value(value, path))
     }
 
     fn duration(&mut self, value: Option<&Json>, path: &[&str]) -> Option<ValueTemplate> {

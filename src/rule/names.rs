@@ -61,6 +61,7 @@ fn pieces<'a>(values: impl IntoIterator<Item = &'a Option<ValueTemplate>>) -> im
     values.into_iter().flatten().flat_map(ValueTemplate::pieces)
 }
 
+/// Without its `each`.
 fn input_pieces(input: &Input) -> Vec<PieceId> {
     let own: Vec<PieceId> = match &input.source {
         InputSource::Object {
@@ -71,9 +72,20 @@ fn input_pieces(input: &Input) -> Vec<PieceId> {
             namespace,
             ..
         } => pieces([namespace]).chain(which.pieces()).collect(),
-        InputSource::Http { url, every, timeout } => pieces([every, timeout]).chain([*url]).collect(),
+        InputSource::Http {
+            url,
+            headers,
+            every,
+            timeout,
+            ..
+        } => pieces([headers, every, timeout]).chain([*url]).collect(),
     };
     own.into_iter().chain(input.when).collect()
+}
+
+/// The names that an `each` brings into scope, if there is one.
+fn locals_of(each: Option<PieceId>) -> &'static [&'static str] {
+    if each.is_some() { &["item"] } else { &[] }
 }
 
 /// Returns the faults, and notes in `rule` what the names imply.
@@ -91,6 +103,11 @@ pub fn check(rule: &mut Rule, finalizer: Option<&ValueTemplate>) -> Vec<Diagnost
         .iter()
         .map(|input| checker.late_inputs.contains(input.id.as_str()))
         .collect();
+    let when_reads_item: Vec<bool> = rule
+        .inputs
+        .iter()
+        .map(|input| input.each.is_some() && checker.reads(input.when, "item"))
+        .collect();
     let reads = Reads {
         inputs_in_when: checker.reads(rule.when, "inputs"),
         own_writes: checker.reads_own_writes,
@@ -104,6 +121,9 @@ pub fn check(rule: &mut Rule, finalizer: Option<&ValueTemplate>) -> Vec<Diagnost
     }
     for (input, is_late) in rule.inputs.iter_mut().zip(is_late) {
         input.is_late = is_late;
+    }
+    for (input, when_reads_item) in rule.inputs.iter_mut().zip(when_reads_item) {
+        input.when_reads_item = when_reads_item;
     }
     rule.reads = reads;
     rule.fields_read = fields_read;
@@ -146,10 +166,11 @@ impl<'a> Checker<'a> {
             self.check_input(input, position);
         }
         for check in &rule.validate {
+            self.check(check.each, Moment::Turn(0), &[]);
             self.check(
                 check.message.pieces().into_iter().chain([check.test]),
                 Moment::Turn(0),
-                &[],
+                locals_of(check.each),
             );
         }
         self.check(rule.when, Moment::Turn(0), &[]);
@@ -192,7 +213,8 @@ impl<'a> Checker<'a> {
 
     fn check_input(&mut self, input: &'a Input, position: usize) {
         let uses = self.uses.reachable(input_pieces(input));
-        for used in &uses {
+        let uses_in_each = self.uses.reachable(input.each);
+        for used in uses.iter().chain(&uses_in_each) {
             let is_late = match (used.reference.name(), used.reference.step(1)) {
                 ("children" | "outcome", _) => true,
                 ("inputs", Some(other)) => {
@@ -208,7 +230,8 @@ impl<'a> Checker<'a> {
                 self.late_inputs.insert(&input.id);
             }
         }
-        self.check_uses(&uses, Moment::End, &[]);
+        self.check_uses(&uses_in_each, Moment::End, &[]);
+        self.check_uses(&uses, Moment::End, locals_of(input.each));
     }
 
     fn check_child(&mut self, child: &'a Child, moment: Moment) {
@@ -274,7 +297,9 @@ impl<'a> Checker<'a> {
             "children" | "outcome" => self.check_child_use(used, moment),
             _ if IN_CHILD.contains(&name) => {
                 let error = self.error(used, format!("`{name}` is not in scope here"));
-                Err(error.help("`item`, `live` and `generated` belong to a child, and a `let` does not see them"))
+                Err(error.help(
+                    "`item` needs an `each`, `live` and `generated` belong to a child, and a `let` does not see them",
+                ))
             }
             _ => {
                 let built_in = EVERYWHERE.iter().chain(locals).copied();
@@ -396,9 +421,10 @@ impl<'a> Checker<'a> {
     }
 
     fn kind_of_single_input(&self, id: &str) -> Option<&'a Kind> {
-        match &self.rule.inputs[*self.inputs.get(id)?].source {
-            InputSource::Object { kind, .. } => Some(kind),
-            InputSource::List { .. } | InputSource::Http { .. } => None,
+        let input = &self.rule.inputs[*self.inputs.get(id)?];
+        match &input.source {
+            InputSource::Object { kind, .. } if input.each.is_none() => Some(kind),
+            _ => None,
         }
     }
 }

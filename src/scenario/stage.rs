@@ -24,6 +24,7 @@ use crate::{
         crd::Crd,
         json,
         marks::{LABEL, Seal},
+        request::Format,
     },
 };
 
@@ -297,11 +298,11 @@ impl Cluster for Stage {
     async fn poll(&self, poll: Poll) -> std::result::Result<Arc<Json>, String> {
         let mut state = self.state.lock();
         state.asked_urls.insert(poll.url.clone());
-        state
-            .replies
-            .get(&poll.url)
-            .cloned()
-            .ok_or_else(|| format!("the scenario gives no reply for {}", poll.url))
+        match state.replies.get(&poll.url) {
+            Some(reply) if poll.format == Format::Text && !reply.is_string() => Ok(Arc::new(reply.to_string().into())),
+            Some(reply) => Ok(reply.clone()),
+            None => Err(format!("the scenario gives no reply for {}", poll.url)),
+        }
     }
 
     async fn write(&self, write: Write<'_>) -> Result<Option<Object>> {

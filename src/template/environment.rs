@@ -3,7 +3,9 @@
 use minijinja::{AutoEscape, Environment, UndefinedBehavior, syntax::SyntaxConfig};
 use serde_json::Value as Json;
 
-use super::{Library, attributes, budget, convert, custom, fill, filters, library::INTERNAL, scope, served, strict};
+use super::{
+    Library, attributes, budget, convert, custom, file, fill, filters, library::INTERNAL, scope, served, strict,
+};
 
 impl Default for Library {
     fn default() -> Self {
@@ -50,6 +52,7 @@ impl Library {
         name: &str,
         function: impl Fn(&[Json]) -> Result<Json, String> + Send + Sync + 'static,
     ) {
+        self.has_own_file |= name == file::NAME;
         self.has_own_served |= name == served::NAME;
         self.environment
             .add_function(name.to_owned(), custom::adapt(name, function));

@@ -8,7 +8,7 @@ use std::{
 
 use minijinja::Environment;
 
-use super::{Link, Mode, Usage, origin::Origin, piece::Piece};
+use super::{Link, Mode, Usage, file::PlainFile, origin::Origin, piece::Piece};
 use crate::{
     diagnostic::{Diagnostic, Place, Source},
     object::{Kind, path::JsonPath},
@@ -29,6 +29,8 @@ pub struct Library {
     pub(super) environment: Environment<'static>,
     pieces: Vec<Piece>,
     files: HashMap<String, PieceId>,
+    /// Those that `file` names.
+    pub(super) plain_files: BTreeMap<String, PlainFile>,
     /// For suggestions.
     pub(super) filter_names: Vec<String>,
     /// A `let` named `params` hides the parameters behind something that a parent may set.
@@ -36,6 +38,7 @@ pub struct Library {
     pub(super) served_kinds: BTreeMap<Kind, Place>,
     /// A hook has taken the name of that function.
     pub(super) has_own_served: bool,
+    pub(super) has_own_file: bool,
     /// Faults of the pieces added so far. A library with any must not run.
     pub errors: Vec<Diagnostic>,
 }
@@ -46,10 +49,12 @@ impl Library {
             environment,
             pieces: Vec::new(),
             files: HashMap::new(),
+            plain_files: BTreeMap::new(),
             filter_names,
             params_are_shadowed: false,
             served_kinds: BTreeMap::new(),
             has_own_served: false,
+            has_own_file: false,
             errors: Vec::new(),
         }
     }
@@ -102,8 +107,14 @@ impl Library {
         self.environment.globals().map(|(name, _)| name)
     }
 
-    /// The template files in use.
+    /// The files of `templates/` in use, each once.
     pub fn sources(&self) -> impl Iterator<Item = &Arc<Source>> {
+        let plain = self.plain_files.iter().filter(|(name, _)| self.file(name).is_none());
+        self.template_sources().chain(plain.map(|(_, file)| &file.source))
+    }
+
+    /// Those of them that are rendered.
+    pub fn template_sources(&self) -> impl Iterator<Item = &Arc<Source>> {
         self.pieces
             .iter()
             .filter(|piece| self.files.contains_key(&piece.name))
@@ -138,7 +149,7 @@ impl Library {
         if let Some(id) = self.file(name) {
             return id;
         }
-        let source = files(name).unwrap_or_else(|mut error| {
+        let source = read_template(name, files).unwrap_or_else(|mut error| {
             error.place.get_or_insert_with(|| place.clone());
             self.errors.push(error);
             Source::new(name, "")
@@ -169,6 +180,7 @@ impl Library {
         }
         self.check_names(&piece);
         self.note_served_kinds(&piece);
+        self.add_plain_files(&piece, files);
         let dependencies = piece.usage.dependencies.clone();
         self.pieces.push(piece);
         if file.is_some() {
@@ -210,6 +222,24 @@ impl Library {
             }
         }
     }
+}
+
+fn read_template(name: &str, files: Files<'_>) -> Result<Arc<Source>, Diagnostic> {
+    if name.ends_with(".j2") {
+        return files(name);
+    }
+    let error = Diagnostic::new(format!(
+        "there is no template `{name}` among the *.j2 files of templates/"
+    ));
+    Err(match files(name) {
+        Ok(_) => error.help(format!(
+            "add .j2 to the file's name or, for its text as it is, write file({name:?})"
+        )),
+        Err(missing) => Diagnostic {
+            help: missing.help,
+            ..error
+        },
+    })
 }
 
 /// For suggestions.

@@ -174,7 +174,7 @@ fn check_text(origin: &Origin, mode: Mode) -> Result<(), Diagnostic> {
         let error = origin
             .locate(&(at..at))
             .error(format!("a line with a tag may have {MAX_LINE_BYTES} bytes"));
-        return Err(error.help("put the long text in a template of its own, and `render` that"));
+        return Err(error.help("put the long text in a file of its own, and insert that with `file`"));
     }
     Ok(())
 }

@@ -53,6 +53,8 @@ pub struct Usage {
     pub json_paths: Vec<(String, Range<usize>)>,
     /// The arguments of each call of `served`; `None` for one that is no literal string.
     pub served_calls: Vec<(Vec<Option<String>>, Range<usize>)>,
+    /// The same for `file`.
+    pub file_calls: Vec<(Vec<Option<String>>, Range<usize>)>,
     /// Each `a ~ b`, inner ones first.
     pub concatenations: Vec<Range<usize>>,
     /// Bodies of macros and `set` blocks, whose output is a string.
@@ -120,6 +122,14 @@ fn placed_literal(expr: &Expr<'_>) -> Option<(String, Range<usize>)> {
 
 fn literal(expr: &Expr<'_>) -> Option<String> {
     expr.as_const()?.as_str().map(str::to_owned)
+}
+
+fn literals(args: &[CallArg<'_>]) -> Vec<Option<String>> {
+    let text = |arg: &CallArg<'_>| match arg {
+        CallArg::Pos(expr) => literal(expr),
+        _ => None,
+    };
+    args.iter().map(text).collect()
 }
 
 fn positional<'e, 'a>(args: &'e [CallArg<'a>]) -> Option<&'e Expr<'a>> {
@@ -291,22 +301,24 @@ impl<'a> Walker<'a> {
             callee => self.expr(callee),
         }
         self.arguments(&call.args);
-        if matches!(&call.expr, Expr::Var(var) if var.id == "served" && !self.locals.contains(var.id)) {
-            let arguments = call.args.iter().map(|arg| match arg {
-                CallArg::Pos(expr) => literal(expr),
-                _ => None,
-            });
-            self.usage.served_calls.push((arguments.collect(), bytes(span)));
-        }
-        if matches!(&call.expr, Expr::Var(var) if var.id == "render" && !self.locals.contains(var.id)) {
-            let named = call.args.iter().filter_map(|arg| match arg {
-                CallArg::Kwarg(name, _) => Some((*name).to_owned()),
-                _ => None,
-            });
-            match positional(&call.args) {
-                Some(name) => self.depend(name, named.collect(), Link::Call),
-                None => self.usage.computed_names.push(bytes(span)),
+        let function = match &call.expr {
+            Expr::Var(var) if !self.locals.contains(var.id) => var.id,
+            _ => return,
+        };
+        match function {
+            "served" => self.usage.served_calls.push((literals(&call.args), bytes(span))),
+            "file" => self.usage.file_calls.push((literals(&call.args), bytes(span))),
+            "render" => {
+                let named = call.args.iter().filter_map(|arg| match arg {
+                    CallArg::Kwarg(name, _) => Some((*name).to_owned()),
+                    _ => None,
+                });
+                match positional(&call.args) {
+                    Some(name) => self.depend(name, named.collect(), Link::Call),
+                    None => self.usage.computed_names.push(bytes(span)),
+                }
             }
+            _ => {}
         }
     }
 
