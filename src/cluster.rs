@@ -17,6 +17,7 @@ pub mod served;
 pub mod store;
 mod stored;
 mod subscribers;
+pub mod terminating;
 mod watch;
 pub mod watches;
 

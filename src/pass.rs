@@ -84,6 +84,9 @@ async fn serve(pass: &mut Pass<'_>) -> Result<(), Halt> {
     if pass.job.options.mode == Mode::Unserved {
         return pass.skip(Skip::RevisionMissing);
     }
+    if !rule.selects(pass.parent()) {
+        return pass.skip(Skip::NotSelected);
+    }
     if is_paused(pass.parent()) {
         pass.skip(Skip::Paused)?;
         return conclude::say_paused(pass).await;

@@ -30,9 +30,10 @@ pub use self::{
 use crate::{
     hooks::Generator,
     object::{
-        Kind,
+        Kind, Object,
         marks::{Keep, Seal},
         request::Format,
+        selector::Selector,
     },
     plan::{policy::Policy, prune::Heir},
     schema::History,
@@ -47,6 +48,8 @@ pub struct Rule {
     pub revision: String,
     pub library: Arc<Library>,
     pub parent: Kind,
+    /// Which objects of that kind it serves.
+    pub selector: Selector,
     /// The CRD that `parent.schema` defines.
     pub crd: Option<Json>,
     /// The schemas that the directory gives for the kinds of its parent, inputs and children.
@@ -218,6 +221,10 @@ impl Rule {
     /// The rule file's path within the directory.
     pub fn file(&self) -> &str {
         &self.document.source.name
+    }
+
+    pub fn selects(&self, parent: &Object) -> bool {
+        self.selector.matches(parent)
     }
 
     /// The old and removed fields of its parent's kind, if there are any.

@@ -37,6 +37,8 @@ mod reload;
 mod restore;
 #[path = "engine/revisions.rs"]
 mod revisions;
+#[path = "engine/selector.rs"]
+mod selector;
 #[path = "engine/status.rs"]
 mod status;
 #[path = "engine/successors.rs"]

@@ -9,6 +9,8 @@ mod commands;
 mod data;
 #[path = "rollouts/guide.rs"]
 mod guide;
+#[path = "rollouts/selector.rs"]
+mod selector;
 #[path = "rollouts/steps.rs"]
 mod steps;
 #[path = "rollouts/stored.rs"]

@@ -27,6 +27,10 @@ pub fn warnings(rules: &[Arc<Rule>]) -> Vec<Diagnostic> {
     }
     let mut warnings = Vec::new();
     for rule in rules {
+        // Its children are its parents only if they are given the labels for that.
+        if rule.selector.required_keys().next().is_some() {
+            continue;
+        }
         let parent = group_kind(&rule.parent);
         let mut circles = HashMap::new();
         for child in &rule.children {

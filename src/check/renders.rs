@@ -61,7 +61,8 @@ pub fn check(directory: &Directory, objects: &[Document], schemas: &mut Schemas<
         checker.check_optional_fields(rule);
         // A parent with every field set also reaches the branches that no example does.
         if let Some(parent) = checker.made_up_parent(rule) {
-            let has_example = examples.iter().any(|render| render.rule.name == rule.name);
+            let is_its = |render: &Render<'_>| render.rule.name == rule.name && rule.selects(&render.report.parent);
+            let has_example = examples.iter().any(is_its);
             let inputs = objects
                 .iter()
                 .filter(|object| object.value["kind"] != *rule.parent.kind)
@@ -88,6 +89,7 @@ impl Checker<'_, '_> {
         json::remove(&mut value, &["status"]);
         json::merge_patch(&mut value, &json!(rule.parent));
         value["metadata"] = json!({"name": MADE_UP, "labels": {"sample": "sample"}});
+        json::merge_patch(&mut value["metadata"]["labels"], &json!(rule.selector.sample_labels()));
         Some(Document {
             value,
             ..rule.document.clone()

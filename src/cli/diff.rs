@@ -80,7 +80,10 @@ impl Diff {
         let mut plans = Vec::new();
         for rule in &directory.rules {
             let mut plan = Plan::of(rule);
-            let parents = match api.list(&rule.parent, &namespace, &selector).await {
+            let parents = match api
+                .list(&rule.parent, &namespace, &rule.selector.text_within(&selector))
+                .await
+            {
                 Err(error) if error.is_not_installed() => continue,
                 listed => listed?,
             };

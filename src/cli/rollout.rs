@@ -199,9 +199,10 @@ impl Found {
             Some(())
         };
         let namespaces = scope.namespace.as_str().into();
+        let selector = scope.parent_selector.as_ref().unwrap_or(&scope.selector);
         if self
             .api
-            .list_each(&scope.parent, &namespaces, &scope.selector, count)
+            .list_each(&scope.parent, &namespaces, selector, count)
             .await
             .is_err()
         {

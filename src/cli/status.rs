@@ -124,7 +124,11 @@ impl Status {
         if self.namespace.is_some() && !api.resource(&rule.parent).await?.namespaced {
             return Ok(());
         }
-        let parents = api.list(&rule.parent, namespace, &scope.selector).await?;
+        let staging = deployed.stagings.get(&rule.name);
+        let selector = staging.map_or_else(|| rule.selector.clone(), |staging| staging.selector());
+        let parents = api
+            .list(&rule.parent, namespace, &selector.text_within(&scope.selector))
+            .await?;
         let preview = self.preview.open(connected, &api, directory, namespace, None).await?;
         for parent in parents {
             let Some(report) = preview.report(deployed, rule, &parent).await else {
@@ -132,7 +136,7 @@ impl Status {
             };
             let state = report.summary();
             *status.counts.entry(state).or_default() += 1;
-            if state != "ready" && report.skipped != Some(Skip::FailsWhen) {
+            if state != "ready" && !matches!(report.skipped, Some(Skip::NotSelected | Skip::FailsWhen)) {
                 status.unready.push(Unready {
                     parent: parent.key(),
                     state,

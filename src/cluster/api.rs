@@ -225,11 +225,25 @@ impl Api {
         kind: &Kind,
         namespaces: &Namespaces,
         selector: &str,
+        each: impl FnMut(&str) -> Option<()>,
+    ) -> Result<String> {
+        self.list_each_as(JSON, kind, namespaces, selector, each).await
+    }
+
+    /// The same, in the media type `accept`.
+    pub(super) async fn list_each_as(
+        &self,
+        accept: &str,
+        kind: &Kind,
+        namespaces: &Namespaces,
+        selector: &str,
         mut each: impl FnMut(&str) -> Option<()>,
     ) -> Result<String> {
         let mut token = String::new();
         loop {
-            let metadata = self.list_page(kind, namespaces, selector, &token, &mut each).await?;
+            let metadata = self
+                .list_page(accept, kind, namespaces, selector, &token, &mut each)
+                .await?;
             token = json::text(&metadata["continue"]).to_owned();
             if token.is_empty() {
                 return Ok(json::text(&metadata["resourceVersion"]).to_owned());
@@ -240,6 +254,7 @@ impl Api {
     /// The same for one page, whose `metadata` it returns. `token` is empty for the first.
     pub async fn list_page(
         &self,
+        accept: &str,
         kind: &Kind,
         namespaces: &Namespaces,
         selector: &str,
@@ -249,7 +264,7 @@ impl Api {
         let resource = self.resource(kind).await?;
         let query = [("labelSelector", selector), ("limit", PAGE), ("continue", token)];
         let url = url(&resource, namespaces.segment(), "", "", &query);
-        let mut reply = self.open(Method::GET, &url, JSON, None).await?;
+        let mut reply = self.open(Method::GET, &url, accept, None).await?;
         let mut page = PageReader::default();
         while let Some(chunk) = reply.chunk(DEADLINE).await? {
             page.read(&chunk, |item| each(&encoded::with_kind(item, kind)))?;

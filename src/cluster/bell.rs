@@ -2,7 +2,12 @@
 
 use tokio::sync::Notify;
 
-use super::{ApiError, encoded::Encoded, subscribers::qualified, watch::Sink};
+use super::{
+    ApiError,
+    encoded::Encoded,
+    subscribers::qualified,
+    watch::{Detail, Sink},
+};
 use crate::object::Key;
 
 pub struct Bell {
@@ -25,7 +30,7 @@ impl Bell {
 }
 
 impl Sink for Bell {
-    const KEEPS_OBJECTS: bool = false;
+    const DETAIL: Detail = Detail::Changes;
 
     fn end_list(&self, _: u64) {
         self.rung.notify_one();

@@ -66,6 +66,10 @@ impl Metadata<'_> {
         self.deletion_timestamp.is_some() && self.finalizers.iter().flatten().any(|name| name == "orphan")
     }
 
+    pub fn awaits_finalizer(&self) -> bool {
+        self.deletion_timestamp.is_some() && self.finalizers.iter().flatten().next().is_some()
+    }
+
     pub fn labels(&self) -> HashMap<String, String> {
         text_map(self.labels)
     }

@@ -12,10 +12,11 @@ use super::{
     encoded::Encoded,
     polls::Polls,
     served::Served,
-    store::{self, Health, Role},
+    store::{self, Health, Role, Store},
     subscribers::{OnDrop, qualified},
+    terminating::Terminating,
     watch::{Query, until_listed},
-    watches::{Watched, Watches},
+    watches::{Fed, Watched, Watches},
 };
 use crate::object::{Key, Kind, Object, Resource, json, marks::LABEL};
 
@@ -32,7 +33,21 @@ pub struct Connection {
 #[derive(Clone)]
 pub struct RuleStores {
     pub parents: Watched,
+    /// For a rule with a selector and a finalizer.
+    pub terminating: Option<Arc<Fed<Terminating>>>,
     pub children: Vec<Watched>,
+}
+
+impl RuleStores {
+    pub fn terminating(&self) -> Option<&Store> {
+        self.terminating.as_ref().map(|terminating| &terminating.0)
+    }
+
+    /// Those that tell of parents.
+    pub fn of_parents(&self) -> impl Iterator<Item = &Store> {
+        let parents: &Store = &self.parents;
+        std::iter::once(parents).chain(self.terminating())
+    }
 }
 
 pub struct Live<'a> {
@@ -260,9 +275,8 @@ impl Cluster for Live<'_> {
     }
 
     fn was_being_orphaned(&self, parent: &Object) -> bool {
-        self.stores
-            .parents
-            .was_being_orphaned(&qualified(parent.namespace(), parent.name()))
+        let name = qualified(parent.namespace(), parent.name());
+        self.stores.of_parents().any(|store| store.was_being_orphaned(&name))
     }
 
     async fn read(&self, kind: &Kind, key: &Key) -> Result<Option<Object>> {

@@ -15,7 +15,7 @@ use super::{
     api::Api,
     encoded::{Encoded, Metadata},
     subscribers::{OnDrop, Subscribers, qualified},
-    watch::{Health, Sink, until_listed},
+    watch::{Detail, Health, Sink, until_listed},
 };
 use crate::object::{Key, Kind, Object};
 
@@ -139,7 +139,7 @@ impl Names {
 }
 
 impl Sink for Names {
-    const KEEPS_OBJECTS: bool = false;
+    const DETAIL: Detail = Detail::Changes;
 
     fn end_list(&self, _: u64) {
         self.start_over(Health::Ready);

@@ -36,7 +36,7 @@ use super::{
     encoded::Encoded,
     stored::Packer,
     subscribers::{Subscribers, qualified},
-    watch::{Query, Sink},
+    watch::{Detail, Query, Sink},
 };
 use crate::object::Object;
 
@@ -289,7 +289,7 @@ impl Store {
 }
 
 impl Sink for Store {
-    const KEEPS_OBJECTS: bool = true;
+    const DETAIL: Detail = Detail::Objects;
 
     fn begin_list(&self) {
         let mut contents = self.contents.lock();

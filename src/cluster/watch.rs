@@ -80,10 +80,18 @@ pub async fn until_listed(health: &watch::Sender<Health>, kind: &Kind) -> Result
     }
 }
 
+/// How much a sink is told.
+#[derive(PartialEq)]
+pub enum Detail {
+    Objects,
+    Metadata,
+    /// Metadata, and only from now on.
+    Changes,
+}
+
 /// What a watch feeds.
 pub trait Sink: Send + Sync + 'static {
-    /// Whether it keeps the objects. If not, it gets only their metadata, and only from now on.
-    const KEEPS_OBJECTS: bool;
+    const DETAIL: Detail;
 
     fn begin_list(&self) {}
     fn listed(&self, _object: &Encoded<'_>) {}
@@ -210,7 +218,7 @@ impl<S: Sink> Watch<S> {
 
     /// Returns the version to watch from.
     async fn list(&self, resource: &Resource) -> Result<String> {
-        if !S::KEEPS_OBJECTS {
+        if S::DETAIL == Detail::Changes {
             return self.current_version(resource).await;
         }
         let Query {
@@ -222,9 +230,14 @@ impl<S: Sink> Watch<S> {
             self.sink.listed(&Encoded::new(text)?);
             Some(())
         };
+        let accept = if S::DETAIL == Detail::Objects {
+            JSON
+        } else {
+            METADATA_LIST
+        };
         self.sink.begin_list();
         tokio::select! {
-            listed = self.api.list_each(kind, namespaces, selector, take) => listed,
+            listed = self.api.list_each_as(accept, kind, namespaces, selector, take) => listed,
             Some(cause) = self.why_list_hangs(resource) => Err(cause),
         }
     }
@@ -256,7 +269,7 @@ impl<S: Sink> Watch<S> {
             ("resourceVersion", from),
         ];
         let url = api::url(resource, self.query.namespaces.segment(), "", "", &query);
-        let accept = if S::KEEPS_OBJECTS { JSON } else { METADATA };
+        let accept = if S::DETAIL == Detail::Objects { JSON } else { METADATA };
         self.api.open(Method::GET, &url, accept, None).await
     }
 

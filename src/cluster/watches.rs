@@ -21,6 +21,7 @@ use super::{
     bell::Bell,
     names::Names,
     store::{Role, Store},
+    terminating::Terminating,
     watch::{self, Sink},
 };
 use crate::object::{Key, Kind};
@@ -108,6 +109,7 @@ pub struct Watches {
     patience: Duration,
     stores: Shared<(Query, Role), Fed<Store>>,
     names: Shared<Query, Fed<Names>>,
+    terminating: Shared<Query, Fed<Terminating>>,
     allowances: Mutex<HashMap<(Arc<str>, Kind), Allowance>>,
 }
 
@@ -119,6 +121,7 @@ impl Watches {
             patience,
             stores: Shared::default(),
             names: Shared::default(),
+            terminating: Shared::default(),
             allowances: Mutex::default(),
         }
     }
@@ -132,6 +135,14 @@ impl Watches {
     pub fn store(&self, query: Query, role: Role) -> Watched {
         self.stores.get((query, role), |(query, role)| {
             self.start(query, Store::new(query.clone(), role.clone(), self.signals.clone()))
+        })
+    }
+
+    /// Its signals are those of a store of parents.
+    pub fn terminating(&self, query: Query) -> Arc<Fed<Terminating>> {
+        self.terminating.get(query, |query| {
+            let store = Store::new(query.clone(), Role::Parents, self.signals.clone());
+            self.start(query, Terminating(store))
         })
     }
 

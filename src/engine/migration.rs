@@ -170,7 +170,18 @@ impl<'a> Migration<'a> {
                 done += 1;
                 Some(())
             };
-            let page = match self.api.list_page(&self.kind, &Namespaces::All, "", &token, look).await {
+            let page = match self
+                .api
+                .list_page(
+                    crate::cluster::api::JSON,
+                    &self.kind,
+                    &Namespaces::All,
+                    "",
+                    &token,
+                    look,
+                )
+                .await
+            {
                 Ok(page) => page,
                 // The rest of a newer list will do, since whatever was written meanwhile is in the stored version.
                 Err(ApiError { resume: Some(next), .. }) if *next != *token => {

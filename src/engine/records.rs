@@ -31,6 +31,7 @@ pub fn arrival<'r>(rule: &'r Rule, share: &Share) -> Arrival<'r> {
             parent: rule.parent.clone(),
             namespace: share.namespaces.name().unwrap_or_default().to_owned(),
             selector: share.selector.clone(),
+            parent_selector: (!rule.selector.is_empty()).then(|| rule.selector.text_within(&share.selector)),
         },
         time: Timestamp::now(),
         is_known_to_be_new: false,

@@ -3,6 +3,7 @@
 //! **Guarantee.** A rule's passes run only while its watches have listed. Whenever it starts, changes or regains sight
 //! of a kind, every parent that it knows of gets a pass, so no signal that came meanwhile is needed.
 
+mod lookup;
 mod offload;
 mod publish;
 mod record;
@@ -33,7 +34,11 @@ use super::{
     supervisor::{Binding, Obstacle},
 };
 use crate::{
-    cluster::{ApiError, Signal, Task, Urgency, live::Connection, store::Health},
+    cluster::{
+        ApiError, Signal, Task, Urgency,
+        live::Connection,
+        store::{Health, Store},
+    },
     pass::Mode,
 };
 
@@ -190,7 +195,7 @@ impl<'a> Scheduler<'a> {
                 version,
             } => {
                 for (rule, running) in &self.rules {
-                    if running.binding.stores.parents.id == store {
+                    if running.binding.stores.of_parents().any(|its| its.id == store) {
                         self.queue.push(
                             Task {
                                 rule: rule.clone(),
@@ -296,6 +301,7 @@ impl<'a> Scheduler<'a> {
         if let (Some(running), Some(stage)) = (self.rules.get_mut(rule), &binding.stage) {
             running.rollout = Rollout::of(stage, parents.clone(), self.take_ups);
         }
+        parents.extend(binding.stores.terminating().into_iter().flat_map(Store::names));
         parents.extend(binding.stores.children.iter().flat_map(|store| store.parents_of(rule)));
         parents.extend(
             self.records

@@ -25,6 +25,8 @@ pub const ANNOTATIONS: [&str; 5] = [SEAL, HASH, FIELDS, DEPTH, GENERATED];
 pub const PAUSED: &str = "operule.dev/paused";
 /// On a parent whose children are to stay, for a pass that comes after a crash.
 pub const ORPHANING: &str = "operule.dev/orphaning";
+/// On a terminating parent that its rule no longer selects: the rule's name, for a pass after its children have gone.
+pub const SERVED_BY: &str = "operule.dev/served-by";
 /// On a parent whose children hold data: its namespace, name and UID. A restore keeps the note and changes the UID.
 pub const ORIGINAL: &str = "operule.dev/original";
 

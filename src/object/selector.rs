@@ -56,6 +56,62 @@ impl Selector {
             && self.expressions.iter().all(|expression| expression.matches(object))
     }
 
+    /// The same as [`Selector::parse`], for one that the API server is to be given.
+    pub fn parse_for_server(value: &Json) -> Result<Self, String> {
+        let selector = Self::parse(value)?;
+        let sets = || {
+            selector
+                .expressions
+                .iter()
+                .filter_map(|expression| expression.values.as_ref())
+        };
+        if sets().any(BTreeSet::is_empty) {
+            return Err("`In` and `NotIn` need a list of `values`".into());
+        }
+        let mut values = selector.labels.values().chain(sets().flatten());
+        if let Some(value) = values.find(|value| !is_label_value(value)) {
+            return Err(format!("{value:?} is not a label's value"));
+        }
+        Ok(selector)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.labels.is_empty() && self.expressions.is_empty()
+    }
+
+    /// Selects all that any of `selectors` does, by asking only for what all of them ask for.
+    pub fn covering<'a>(selectors: impl IntoIterator<Item = &'a Self>) -> Self {
+        let mut selectors = selectors.into_iter();
+        let mut common = selectors.next().cloned().unwrap_or_default();
+        for other in selectors {
+            common.labels.retain(|key, value| other.labels.get(key) == Some(value));
+            common
+                .expressions
+                .retain(|expression| other.expressions.contains(expression));
+        }
+        common
+    }
+
+    /// As the API server takes it, after the terms of `outer`, which is in that form already.
+    pub fn text_within(&self, outer: &str) -> String {
+        let mut terms = vec![outer.to_owned()];
+        terms.extend(self.labels.iter().map(|(key, value)| format!("{key}={value}")));
+        terms.extend(self.expressions.iter().map(Expression::text));
+        terms.retain(|term| !term.is_empty());
+        terms.join(",")
+    }
+
+    /// Labels that it matches, unless it contradicts itself.
+    pub fn sample_labels(&self) -> BTreeMap<String, String> {
+        let mut labels = self.labels.clone();
+        for expression in self.expressions.iter().filter(|expression| !expression.negated) {
+            let value = expression.values.iter().flatten().next();
+            let value = value.map_or("sample", String::as_str).to_owned();
+            labels.entry(expression.key.clone()).or_insert(value);
+        }
+        labels
+    }
+
     /// The label keys that every match has.
     pub fn required_keys(&self) -> impl Iterator<Item = &str> {
         let tested = self
@@ -83,6 +139,18 @@ impl Expression {
         }
         let key = label_key(json::text(&value["key"]))?;
         Ok(Self { key, values, negated })
+    }
+
+    fn text(&self) -> String {
+        let key = &self.key;
+        let Some(values) = &self.values else {
+            return if self.negated { format!("!{key}") } else { key.clone() };
+        };
+        let operator = if self.negated { "notin" } else { "in" };
+        format!(
+            "{key} {operator} ({})",
+            Vec::from_iter(values.iter().cloned()).join(",")
+        )
     }
 
     fn matches(&self, object: &Object) -> bool {
@@ -133,6 +201,24 @@ mod tests {
         assert!(matches(json!({})) && matches(json!({"a": 1})) && matches(json!({"matchLabels": {"b": "x"}})));
         assert!(matches(test("b", "In")) && matches(test("c", "NotIn")) && matches(test("c", "DoesNotExist")));
         assert!(!matches(json!({"a": "2"})) && !matches(test("a", "In")) && !matches(test("c", "Exists")));
+    }
+
+    #[test]
+    fn the_text_has_every_term_and_a_cover_only_the_shared_ones() {
+        let tests = json!([
+            {"key": "c", "operator": "In", "values": ["y", "x"]},
+            {"key": "d", "operator": "NotIn", "values": ["x"]},
+            {"key": "e", "operator": "Exists"},
+            {"key": "f", "operator": "DoesNotExist"},
+        ]);
+        let one = Selector::parse(&json!({"matchLabels": {"a": "1", "b": ""}, "matchExpressions": tests})).unwrap();
+        assert_eq!(one.text_within("z"), "z,a=1,b=,c in (x,y),d notin (x),e,!f");
+        assert!(one.matches(&Object::new(json!({"metadata": {"labels": one.sample_labels()}}))));
+
+        let other = json!({"matchLabels": {"a": "1", "b": "2"}, "matchExpressions": [tests[3]]});
+        let other = Selector::parse(&other).unwrap();
+        assert_eq!(Selector::covering([&one, &other]).text_within(""), "a=1,!f");
+        assert!(Selector::covering([&one, &Selector::default()]).is_empty());
     }
 
     #[test]

@@ -117,6 +117,10 @@ impl<'a> Renderer<'a> {
             rendering.skipped = Some(Skip::Terminating);
             return;
         }
+        if !self.rule.selects(&rendering.parent) {
+            rendering.skipped = Some(Skip::NotSelected);
+            return;
+        }
         self.read_inputs(Phase::BeforeChildren);
         match self.eval.passes_when() {
             Ok(true) => {}

@@ -74,7 +74,7 @@ impl Job<'_> {
     }
 
     /// The finalizers that are or were this rule's.
-    pub(super) fn finalizers(&self) -> Vec<String> {
+    pub fn finalizers(&self) -> Vec<String> {
         let named = self
             .rule
             .finalizer

@@ -89,6 +89,7 @@ pub enum Skip {
     RuleRemoved,
     RevisionMissing,
     Paused,
+    NotSelected,
     FailsWhen,
     Terminating,
 }
@@ -99,6 +100,7 @@ impl fmt::Display for Skip {
             Self::RuleRemoved => "its rule was removed",
             Self::RevisionMissing => "the stored revision that serves it cannot be read",
             Self::Paused => "it is paused",
+            Self::NotSelected => "its labels do not match the rule's `parent.selector`",
             Self::FailsWhen => "it fails the rule's `when`",
             Self::Terminating => "it is being deleted",
         })

@@ -32,6 +32,9 @@ pub async fn reconcile(
         let rule = staging.stable.as_deref().unwrap_or(job.rule);
         return super::reconcile_as(Job { rule, ..job }, key, None, memory).await;
     };
+    if !parent.is_terminating() && !staging.revisions().any(|rule| rule.selects(&parent)) {
+        return super::reconcile_as(job, key, Some(parent), memory).await;
+    }
     let is_excused = parent.is_terminating() || is_paused(&parent);
     let mut writes = Vec::new();
     let mut not_marked = None;
@@ -179,7 +182,13 @@ fn health(report: &Report) -> Option<Health> {
         Some(_) => Some(Health::Failed(cause)),
         None if report.next.again || report.next.retry => None,
         // Nothing of it is known to be wrong, so to move it takes budget.
-        None if matches!(report.skipped, Some(Skip::FailsWhen | Skip::RevisionMissing)) => Some(Health::Ready),
+        None if matches!(
+            report.skipped,
+            Some(Skip::NotSelected | Skip::FailsWhen | Skip::RevisionMissing)
+        ) =>
+        {
+            Some(Health::Ready)
+        }
         None if report.summary() == "ready" => Some(Health::Ready),
         None => Some(Health::Pending(cause)),
     }

@@ -2,7 +2,11 @@
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
-use crate::{object::Object, plan::rollout::Mark, rule::Rule};
+use crate::{
+    object::{Object, selector::Selector},
+    plan::rollout::Mark,
+    rule::Rule,
+};
 
 /// A revision is `None` if it is stored and cannot be read.
 pub struct Staging {
@@ -54,6 +58,11 @@ impl Staging {
 
     pub fn revisions(&self) -> impl Iterator<Item = &Rule> {
         self.earlier().chain([&self.target]).map(|rule| &**rule)
+    }
+
+    /// Selects the parents of every revision, and perhaps more.
+    pub fn selector(&self) -> Selector {
+        Selector::covering(self.revisions().map(|rule| &rule.selector))
     }
 
     /// Whether any revision could delete something that holds data.

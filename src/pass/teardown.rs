@@ -38,6 +38,13 @@ pub async fn run(pass: &mut Pass<'_>) -> Result<(), Halt> {
     let is_ours = |sealed: &&Sealed| *sealed.seal.rule == *rule.name || inherited.contains(&&sealed.seal.rule);
     let ours: Vec<Sealed> = pass.family.own.iter().filter(is_ours).cloned().collect();
 
+    if !rule.selects(pass.parent()) && !shows_our_work(pass, &inherited) {
+        if ours.is_empty() {
+            return pass.skip(Skip::NotSelected);
+        }
+        // Its children are the only sign, and they are about to go.
+        pass.writer.note_served().await?;
+    }
     if teardown::is_orphaning(pass.parent(), &pass.family.own) || pass.job.cluster.was_being_orphaned(pass.parent()) {
         cut_loose(pass, &ours).await?;
     } else if !remove_children(pass, &ours).await {
@@ -56,6 +63,19 @@ pub async fn run(pass: &mut Pass<'_>) -> Result<(), Halt> {
         }
     }
     pass.writer.remove_finalizers(&finalizers).await
+}
+
+/// Whether the parent itself shows that this rule has served it. A finalizer that the rule names does not: on a parent
+/// that it never selected, that one is a predecessor's or another rule's.
+fn shows_our_work(pass: &Pass<'_>, inherited: &[&String]) -> bool {
+    let parent = pass.parent();
+    let shows = |rule: &str| {
+        let manager = marks::rule_manager(rule);
+        parent.finalizers().any(|given| given == default_finalizer(rule))
+            || parent.managed_fields().iter().any(|entry| entry["manager"] == manager)
+            || parent.annotation(marks::SERVED_BY) == Some(rule)
+    };
+    shows(&pass.job.rule.name) || inherited.iter().any(|name| shows(name))
 }
 
 /// The former names of this rule that no one else sees off, and whose objects it knows.
@@ -96,7 +116,7 @@ async fn remove_children(pass: &mut Pass<'_>, ours: &[Sealed]) -> bool {
     inputs::read(pass, Phase::BeforeChildren).await;
     // Otherwise deleting a parent would reach what `when` and `validate` keep its author from.
     let refusal = pass.eval.refusal();
-    let is_admitted = refusal.is_none() && pass.eval.passes_when() == Ok(true);
+    let is_admitted = rule.selects(pass.parent()) && refusal.is_none() && pass.eval.passes_when() == Ok(true);
     let adoption = if is_admitted {
         Adoption::AsTheRuleSays
     } else {

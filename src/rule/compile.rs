@@ -13,7 +13,10 @@ use super::{Case, Check, Reads, Rule, Setting, format, names, neighbours, params
 use crate::{
     diagnostic::{self, Diagnostic, Source},
     hooks::Generators,
-    object::{Kind, crd, json, selector},
+    object::{
+        Kind, crd, json,
+        selector::{self, Selector},
+    },
     schema::{History, ShortDefinition, ShortSchema},
     template::{self, Lets, Library, PieceId, Scope, ValueTemplate, from_shared},
     yaml::Document,
@@ -57,6 +60,7 @@ pub fn compile(document: &Document, context: &Context<'_>, drafts: &mut Vec<Rule
         return Err(compiler.errors);
     };
     let finalizer = compiler.optional_value(written.finalizer.as_ref(), &["finalizer"]);
+    let selector = compiler.optional_value(written.parent.selector.as_ref(), &["parent", "selector"]);
     let mut rule = compiler.rule(&written);
     rule.schemas = schemas(&rule, context.crds);
     rule.histories = histories(&rule, context.histories);
@@ -68,7 +72,12 @@ pub fn compile(document: &Document, context: &Context<'_>, drafts: &mut Vec<Rule
 
     let mut errors = compiler.errors;
     errors.extend(rule.library.errors.iter().cloned());
-    errors.extend(names::check(&mut rule, finalizer.as_ref()));
+    errors.extend(names::check(&mut rule, finalizer.as_ref(), selector.as_ref()));
+    if errors.is_empty()
+        && let Some(selector) = selector
+    {
+        rule.selector = parent_selector(&rule, &selector).map_err(|error| vec![error])?;
+    }
     if errors.is_empty()
         && let Some(finalizer) = finalizer
     {
@@ -155,14 +164,21 @@ fn revision(rule: &Rule) -> String {
     json::sha256(content.to_string().as_bytes())[..12].to_owned()
 }
 
-fn finalizer_name(rule: &Rule, template: &ValueTemplate) -> Result<Option<String>, Diagnostic> {
+/// Of a template that reads only the parameters.
+fn value_at_load(rule: &Rule, template: &ValueTemplate) -> Result<Json, Diagnostic> {
     let scope = Scope::new(rule.library.clone(), rule.lets.clone(), jiff::Timestamp::UNIX_EPOCH);
     scope.set("params", from_shared(rule.params.clone()));
-    match template
-        .json(&scope)
-        .map_err(template::Error::into_diagnostic)?
-        .unwrap_or_default()
-    {
+    let value = template.json(&scope).map_err(template::Error::into_diagnostic)?;
+    Ok(value.unwrap_or_default())
+}
+
+fn parent_selector(rule: &Rule, template: &ValueTemplate) -> Result<Selector, Diagnostic> {
+    let help = "write it like {app: web}, or with `matchLabels` and `matchExpressions`";
+    Selector::parse_for_server(&value_at_load(rule, template)?).map_err(|cause| template.place.error(cause).help(help))
+}
+
+fn finalizer_name(rule: &Rule, template: &ValueTemplate) -> Result<Option<String>, Diagnostic> {
+    match value_at_load(rule, template)? {
         Json::Null => Ok(None),
         Json::String(name) if name.is_empty() => Ok(None),
         Json::String(name) if selector::is_qualified_name(&name) && name.contains(['.', '/']) => Ok(Some(name)),
@@ -262,7 +278,7 @@ impl Compiler<'_> {
         }
     }
 
-    /// All but what follows from the whole: its schemas, revision and finalizer, and what it reads.
+    /// All but what follows from the whole: its schemas, revision, selector and finalizer, and what it reads.
     fn rule(&mut self, written: &format::Rule) -> Rule {
         let name = &written.metadata.name;
         if !selector::is_qualified_name(name) || name.contains(|c: char| c.is_ascii_uppercase() || "._/".contains(c)) {
@@ -286,6 +302,7 @@ impl Compiler<'_> {
             document: self.document.clone(),
             revision: String::new(),
             parent: self.kind(&written.parent.api_version, &written.parent.kind, &["parent"]),
+            selector: Selector::default(),
             crd: self.crd(&written.parent),
             schemas: BTreeMap::new(),
             histories: BTreeMap::new(),

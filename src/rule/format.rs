@@ -149,6 +149,8 @@ pub struct Parent {
     pub api_version: String,
     /// Any kind, custom or built in. If it is not installed yet, the rule waits.
     pub kind: String,
+    /// Value, of `params` only. Only objects with these labels are watched and served: a LabelSelector or a plain map.
+    pub selector: Option<Json>,
     /// Defines the kind's CRD. Without it, the CRD comes from `crds/` or the cluster.
     pub schema: Option<ShortSchema>,
 }

@@ -37,7 +37,8 @@ const IN_CHILD: &[&str] = &["item", "live", "generated"];
 /// When in a pass a template runs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Moment {
-    Load,
+    /// For what is named here.
+    Load(&'static str),
     /// After this many children have had their turn.
     Turn(usize),
     End,
@@ -89,9 +90,16 @@ fn locals_of(each: Option<PieceId>) -> &'static [&'static str] {
 }
 
 /// Returns the faults, and notes in `rule` what the names imply.
-pub fn check(rule: &mut Rule, finalizer: Option<&ValueTemplate>) -> Vec<Diagnostic> {
+pub fn check(rule: &mut Rule, finalizer: Option<&ValueTemplate>, selector: Option<&ValueTemplate>) -> Vec<Diagnostic> {
     let mut checker = Checker::new(rule);
-    checker.check_all(finalizer);
+    checker.check_all();
+    for (value, subject) in [(finalizer, "a finalizer's name"), (selector, "`parent.selector`")] {
+        checker.check(
+            value.into_iter().flat_map(ValueTemplate::pieces),
+            Moment::Load(subject),
+            &[],
+        );
+    }
 
     let when_reads_live: Vec<bool> = rule
         .children
@@ -159,7 +167,7 @@ impl<'a> Checker<'a> {
             .error(message)
     }
 
-    fn check_all(&mut self, finalizer: Option<&ValueTemplate>) {
+    fn check_all(&mut self) {
         let rule = self.rule;
         self.check_lets();
         for (position, input) in rule.inputs.iter().enumerate() {
@@ -192,9 +200,6 @@ impl<'a> Checker<'a> {
             );
         }
         self.check(pieces([&rule.status]).chain(rule.delete_when), Moment::End, &[]);
-        if let Some(finalizer) = finalizer {
-            self.check(finalizer.pieces(), Moment::Load, &[]);
-        }
     }
 
     fn check_lets(&mut self) {
@@ -282,9 +287,13 @@ impl<'a> Checker<'a> {
         if locals.contains(&name) || rule.library.globals().any(|global| global == name) {
             return Ok(());
         }
+        if let Moment::Load(subject) = moment
+            && name != "params"
+        {
+            return Err(self.error(used, format!("{subject} can use only `params`")));
+        }
         match name {
             "params" => self.check_entry(used, "params", "parameter"),
-            _ if moment == Moment::Load => Err(self.error(used, "a finalizer's name can use only `params`")),
             "meta" => match used.reference.step(1) {
                 Some(field) if !META.contains(&field) => Err(self
                     .error(used, format!("metadata has no field `{field}`"))

@@ -90,6 +90,11 @@ impl Writer<'_> {
         Ok(())
     }
 
+    pub async fn note_served(&mut self) -> Result<(), Halt> {
+        let note = json!({"metadata": {"annotations": {marks::SERVED_BY: self.rule}}});
+        self.merge_into_parent(note).await
+    }
+
     /// Comes before the parent gets a child that holds data: see [`restore`].
     pub(super) async fn note_original(&mut self) -> Result<(), Halt> {
         if self.restore_wait.is_zero() || restore::original_uid(&self.parent).is_some() {

@@ -69,7 +69,8 @@ impl Examples {
         });
         let mut parents = Vec::new();
         for document in documents {
-            let key = Object::new(document.value.clone()).key();
+            let object = Object::new(document.value.clone());
+            let key = object.key();
             if self.refused.get(&key).or(self.applied.get(&key)) == Some(&document.value) {
                 continue;
             }
@@ -78,7 +79,10 @@ impl Examples {
             match applied {
                 Ok(stored) => {
                     self.applied.insert(key, document.value.clone());
-                    let rules = set.rules.iter().filter(|rule| stored.is_of(&rule.parent));
+                    let rules = set
+                        .rules
+                        .iter()
+                        .filter(|rule| stored.is_of(&rule.parent) && rule.selects(&object));
                     parents.extend(rules.map(|rule| Task {
                         rule: rule.name.clone(),
                         parent: format!("{}/{}", stored.namespace, stored.name).into(),

@@ -36,6 +36,15 @@ impl Watches {
             };
             checks.push(check.boxed());
         }
+        for (query, terminating) in self.terminating.entries() {
+            let check = async move {
+                let listed = self.list(&query).await;
+                let store = &terminating.0;
+                let is_current = agrees(&store.health(), listed, |listed| holds_terminating(store, listed));
+                if is_current { None } else { Some(query.kind) }
+            };
+            checks.push(check.boxed());
+        }
         let lagging = join_all(checks).await;
         lagging.into_iter().flatten().next()
     }
@@ -70,4 +79,12 @@ fn holds(store: &Store, listed: &Listed) -> bool {
         && listed
             .iter()
             .all(|(name, object)| store.get(name).as_ref() == Some(object))
+}
+
+fn holds_terminating(store: &Store, listed: &Listed) -> bool {
+    let is_current = |name: &str| store.revision(name) == listed.get(name).map(Object::revision);
+    let mut waiting = listed
+        .iter()
+        .filter(|(_, object)| object.is_terminating() && object.finalizers().next().is_some());
+    waiting.all(|(name, _)| is_current(name)) && store.names().iter().all(|name| is_current(name))
 }

@@ -13,7 +13,7 @@ use crate::{
         events::{Recorder, Subject},
     },
     object::{Key, json::fingerprint},
-    pass::{Reconciled, Report},
+    pass::{Reconciled, Report, Skip},
     plan::deletion::{Cause, Kept},
     sync::Written,
 };
@@ -60,6 +60,11 @@ impl<'a> Publisher<'a> {
         let report = reconciled.report.as_ref();
         let metrics = &self.engine.metrics;
         metrics.passed(&task.rule, report, finished.took, published.summary);
+        if report.is_some_and(|report| report.skipped == Some(Skip::NotSelected))
+            && published.summary.is_some_and(|summary| summary != "skipped")
+        {
+            tracing::info!(rule = %task.rule, parent = %task, "no longer selected; its children stay");
+        }
         published.summary = report.map(Report::summary);
         metrics.orphans_changed(&task.rule, published.orphans, reconciled.leftovers.orphans.len());
         published.orphans = reconciled.leftovers.orphans.len();

@@ -10,15 +10,18 @@ use async_trait::async_trait;
 use futures::FutureExt;
 use jiff::Timestamp;
 
-use super::rollout::{Sighting, Ticket};
+use super::{
+    lookup,
+    rollout::{Sighting, Ticket},
+};
 use crate::{
     cluster::{
-        Subscription, Task,
+        ApiError, Subscription, Task,
         live::{Connection, Live},
     },
     engine::supervisor::Binding,
     object::{Key, Kind, Object},
-    pass::{self, Job, Reconciled},
+    pass::{self, Job, Reconciled, Report, Skip},
     sync::Memory,
 };
 
@@ -52,8 +55,10 @@ impl Finished {
 
     pub fn take_sighting(&mut self) -> Sighting {
         let has_crashed = self.failure.is_some() && self.reconciled.leftovers.failure.is_none();
+        let is_unselected = |report: &Report| report.skipped == Some(Skip::NotSelected) && !report.next.again;
         match self.reconciled.standing.take() {
             Some(standing) => Sighting::At(standing),
+            None if self.reconciled.report.as_ref().is_some_and(is_unselected) => Sighting::Gone,
             None if self.reconciled.report.is_some() => Sighting::Unsettled,
             None if has_crashed => Sighting::Crashed,
             None => Sighting::Gone,
@@ -79,20 +84,21 @@ pub async fn run(
     let (namespace, name) = task.namespace_and_name();
     let key = binding.rule.parent.key(namespace, name);
     let pass = async {
-        let parent = binding.stores.parents.get(&task.parent);
-        match &harness {
+        let parent = lookup::parent(&binding, job, &task, &key).await?;
+        Ok::<_, ApiError>(match &harness {
             Some(harness) => harness.reconcile(job, &key, parent, &mut memory).await,
             None => pass::reconcile(job, &key, parent, &mut memory).await,
-        }
+        })
     };
 
     // A bug that one parent hits must not take the others down.
     let (reconciled, failure) = match AssertUnwindSafe(pass).catch_unwind().await {
-        Ok(reconciled) => {
+        Ok(Ok(reconciled)) => {
             let refusal = reconciled.leftovers.failure.as_ref();
             let failure = refusal.map(|error| format!("cannot delete what a parent left behind: {error}"));
             (reconciled, failure)
         }
+        Ok(Err(error)) => (Reconciled::default(), Some(format!("cannot read the parent: {error}"))),
         Err(_) => (
             Reconciled::default(),
             Some("a bug in Operule or in a hook; please report it".to_owned()),

@@ -32,6 +32,7 @@ use crate::{
         Kind,
         crd::Crd,
         marks::{LABEL, Seal},
+        selector::Selector,
     },
     pass::{Mode, Options},
     plan::conditions,
@@ -42,6 +43,8 @@ use crate::{
 #[derive(Clone)]
 pub struct Binding {
     pub rule: Arc<Rule>,
+    /// What its watch of parents is filtered by. During a rollout it covers all revisions.
+    pub selector: Selector,
     pub stores: RuleStores,
     /// The kinds that have left the rule. Their stores are the last of `stores.children`.
     pub departed: Vec<ChildKind>,
@@ -79,11 +82,14 @@ impl Binding {
         }
         // A kind of child that cannot be listed holds up only the parents that want it.
         let is_listing = |store: &Watched| store.health() == Health::Listing;
-        match self.stores.parents.health() {
-            Health::Failed(error) => Some(Obstacle::Failed(error)),
-            Health::Listing => Some(Obstacle::Listing),
-            Health::Ready => self.stores.children.iter().any(is_listing).then_some(Obstacle::Listing),
+        for store in self.stores.of_parents() {
+            match store.health() {
+                Health::Failed(error) => return Some(Obstacle::Failed(error)),
+                Health::Listing => return Some(Obstacle::Listing),
+                Health::Ready => {}
+            }
         }
+        self.stores.children.iter().any(is_listing).then_some(Obstacle::Listing)
     }
 
     /// Whether each parent has the same revision in both.
@@ -294,8 +300,20 @@ impl<'a> Binder<'a> {
             None => Entry::of(rule).children,
         };
         let departed: Vec<ChildKind> = entry.children.difference(&current).cloned().collect();
+        let selector = stage.map_or_else(|| rule.selector.clone(), |stage| stage.staging.selector());
+        let former_names = former_names(rule, &entry, &shared.removed_rules, entries);
+        let has_finalizers = |entry: &Entry| !entry.finalizers.is_empty();
+        let may_block_deletion = has_finalizers(&entry)
+            || has_finalizers(&Entry::of(rule))
+            || former_names
+                .iter()
+                .filter_map(|name| entries.get(name))
+                .any(has_finalizers);
+        let watches = &self.connection.watches;
         let stores = RuleStores {
-            parents: self.watch_parents(rule),
+            parents: watches.store(self.parents_query(rule, &selector), Role::Parents),
+            terminating: (may_block_deletion && !selector.is_empty())
+                .then(|| watches.terminating(self.parents_query(rule, &Selector::default()))),
             children: current
                 .iter()
                 .chain(&departed)
@@ -304,7 +322,7 @@ impl<'a> Binder<'a> {
         };
         let options = Options {
             mode: if tenure.is_retired { Mode::Retired } else { Mode::Normal },
-            former_names: former_names(rule, &entry, &shared.removed_rules, entries),
+            former_names,
             former_finalizers: entry.finalizers.iter().cloned().collect(),
             former_conditions: former_conditions(rule, &entry, &shared.removed_rules, entries),
             former_versions: former_versions(rule, &entry),
@@ -316,6 +334,7 @@ impl<'a> Binder<'a> {
         };
         Arc::new(Binding {
             rule: rule.clone(),
+            selector,
             stores,
             departed,
             options,
@@ -326,14 +345,13 @@ impl<'a> Binder<'a> {
         })
     }
 
-    fn watch_parents(&self, rule: &Rule) -> Watched {
+    fn parents_query(&self, rule: &Rule, selector: &Selector) -> Query {
         let share = &self.engine.share;
-        let query = Query {
+        Query {
             kind: rule.parent.clone(),
             namespaces: share.namespaces.clone(),
-            selector: share.selector.clone(),
-        };
-        self.connection.watches.store(query, Role::Parents)
+            selector: selector.text_within(&share.selector),
+        }
     }
 
     fn watch_children(&self, child: &ChildKind) -> Watched {

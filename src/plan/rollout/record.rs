@@ -87,7 +87,11 @@ pub struct Scope {
     pub parent: Kind,
     /// Empty for all.
     pub namespace: String,
+    /// The operator's `--selector`.
     pub selector: String,
+    /// That and the rule's own, if it has one.
+    #[serde(default, rename = "parentSelector", skip_serializing_if = "Option::is_none")]
+    pub parent_selector: Option<String>,
 }
 
 /// The revision that the files give.

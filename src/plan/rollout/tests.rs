@@ -16,6 +16,7 @@ fn arrival(revision: &str, steps: Option<usize>) -> Arrival<'_> {
         revision,
         steps,
         scope: Scope {
+            parent_selector: None,
             file: String::new(),
             parent: Kind::new("test.example/v1", "Widget"),
             namespace: String::new(),
@@ -354,4 +355,13 @@ fn a_proposal_is_void_once_the_record_has_moved_on() {
         fleet.take(&event);
     }
     assert_eq!(fleet.record.state, Phase::Paused);
+}
+
+#[test]
+fn a_scope_with_a_rules_selector_keeps_its_stored_form() {
+    let text = include_str!("../../../tests/fixtures/pinned/scope.json");
+    let pinned: serde_json::Value = serde_json::from_str(text).unwrap();
+    let scope: Scope = serde_json::from_value(pinned.clone()).unwrap();
+    assert_eq!(scope.parent_selector.as_deref(), Some("tier=gold,team=red"));
+    assert_eq!(serde_json::to_value(scope).unwrap(), pinned);
 }
