@@ -5,6 +5,7 @@
 mod against;
 mod fights;
 mod foreign;
+mod habits;
 mod keys;
 mod lists;
 mod losses;
@@ -81,6 +82,7 @@ pub fn run_allowing(loader: &Loader, directory: &Directory, allowed: Allowed<'_>
         schemas.check_rule(rule, &mut findings);
         findings.warnings.extend(foreign_syntax(rule));
         findings.warnings.extend(keys::in_document(&rule.document));
+        findings.warnings.extend(habits::warnings(rule));
         findings.warnings.extend(losses::warnings(rule));
     }
     findings.warnings.extend(nesting::warnings(&directory.rules));

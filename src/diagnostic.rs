@@ -2,7 +2,7 @@
 
 use std::{fmt, ops::Range, sync::Arc};
 
-use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, NamedSource, Report};
+use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, NamedSource, Report, Severity};
 use serde_json::{Value as Json, json};
 
 const LONGEST_SNIPPET: usize = 1_000;
@@ -147,15 +147,26 @@ impl Diagnostic {
 
     /// Several lines, with a snippet of the file.
     pub fn pretty(&self, colour: Colour) -> String {
+        self.draw(Severity::Error, colour)
+    }
+
+    /// The same with the sign and the colour of a warning.
+    pub(crate) fn pretty_warning(&self, colour: Colour) -> String {
+        self.draw(Severity::Warning, colour)
+    }
+
+    fn draw(&self, severity: Severity, colour: Colour) -> String {
+        let is_warning = severity == Severity::Warning;
         // Minified JSON is all one line.
         if self
             .place
             .as_ref()
             .is_some_and(|place| place.line_text().len() > LONGEST_SNIPPET)
         {
-            return format!("error: {self}\n");
+            return format!("{}: {self}\n", if is_warning { "warning" } else { "error" });
         }
-        let mut diagnostic = MietteDiagnostic::new(&self.message);
+        let prefix = if is_warning { "warning: " } else { "" };
+        let mut diagnostic = MietteDiagnostic::new(format!("{prefix}{}", self.message)).with_severity(severity);
         diagnostic.help.clone_from(&self.help);
         let report = match &self.place {
             Some(place) => {
@@ -253,6 +264,20 @@ mod tests {
         );
         assert!(error.pretty(Colour::Off).contains("rules/é.yaml:2:1"));
         assert!(error.pretty(Colour::Off).contains("childern: 2"));
+    }
+
+    #[test]
+    fn a_warning_does_not_look_like_an_error() {
+        for text in ["a".to_owned(), "a".repeat(LONGEST_SNIPPET + 1)] {
+            let finding = Source::new("rules/a.yaml", text).place(0..1).error("odd");
+            let shown = finding.pretty_warning(Colour::Off);
+            assert!(
+                shown.contains("warning: ") && !shown.contains("error") && !shown.contains('×'),
+                "{shown}"
+            );
+            let shown = finding.pretty(Colour::Off);
+            assert!(shown.contains("error") || shown.contains('×'), "{shown}");
+        }
     }
 
     #[test]

@@ -9,12 +9,15 @@
 mod attributes;
 mod budget;
 mod convert;
+mod counterparts;
 mod custom;
 mod environment;
+mod familiar;
 mod file;
 mod fill;
 mod filters;
 mod flaw;
+mod habits;
 mod library;
 mod mode;
 mod origin;
@@ -35,6 +38,7 @@ pub use minijinja::Value;
 pub use self::{
     budget::STACK_BYTES,
     convert::{from_json, from_shared},
+    counterparts::for_name as counterpart_of_name,
     library::{Library, PieceId},
     mode::Mode,
     scope::Scope,

@@ -184,3 +184,88 @@ fn a_test_can_give_parameters() {
     );
     assert_eq!(rules.set("shop.region=a").check().unwrap(), [""; 0]);
 }
+
+/// A rule whose one child has these lines under `data`.
+fn with_data(lines: &str) -> String {
+    let lines = lines.replace('\n', "\n        ");
+    format!(
+        "params: {{word: {{default: a}}, flag: {{default: true}}}}\n\
+         children:\n  a:\n    apiVersion: b.example/v1\n    kind: Thing\n    inline: |\n      data:\n        {lines}\n"
+    )
+}
+
+#[test]
+fn habits_that_mean_something_else_here_get_a_warning_with_the_remedy() {
+    for (lines, remedy) in [
+        (
+            "a: |\n  rm /cache{% if spec.size %}/tmp{% endif %}\n  /bin/server",
+            "`+%}`",
+        ),
+        (
+            "a: |\n  summary: {% raw %}{{ $labels.pod }}{% endraw %}\n  for: 5m",
+            "`+%}`",
+        ),
+        ("a: |\n  {% for n in [1] %}{{ n }}{% endfor %}\n  b", "`+%}`"),
+        ("a: |\n  b {# why #}\n  c", "`+#}`"),
+        ("a: {{ 'false' | bool }}", "`to_bool`"),
+        ("a: {{ spec.note | bool }}", "`to_bool`"),
+        ("a: {{ params.word | bool }}", "`to_bool`"),
+        ("a: {{ meta.labels['a/b'] | default(false) | bool }}", "`to_bool`"),
+        ("a: {{ meta.annotations.get('a') | bool }}", "`to_bool`"),
+        (r"a: {{ 'a' | regex_replace('(a)', '\\1') }}", "`${1}`"),
+        (r"a: {{ 'a' | regex_replace('(a)', '\1') }}", "`${1}`"),
+        ("a: {{ 'a' | regex_replace('(a)', '$1_b') }}", "`${1}`"),
+        ("a:\n  {{ spec | to_yaml | indent(4) }}", "leave both filters out"),
+        ("a: |\n  {{ spec | to_yaml | indent(4) }}", "leave `indent` out"),
+        ("a: |\n  b:\n    {{ spec | to_yaml | indent(6) }}", "write `indent(2)`"),
+    ] {
+        let warnings = warnings(&with_data(lines));
+        assert!(
+            warnings.len() == 1 && warnings[0].contains(remedy),
+            "{lines}: {warnings:?}"
+        );
+    }
+}
+
+#[test]
+fn the_same_tags_and_filters_get_no_warning_where_they_are_right() {
+    for lines in [
+        "a: |\n  rm /cache{% if spec.size %}/tmp{% endif +%}\n  /bin/server",
+        "a: |\n  summary: {% raw %}{{ $labels.pod }}{% endraw +%}\n  for: 5m",
+        "a: |\n  {% raw %}\n  b {% c %}\n  d\n  {% endraw %}\n  e",
+        "a: |\n  b {# why +#}\n  c ${#}\n  d",
+        "a: |\n  b{% if true %},{% endif -%}\n  c",
+        "a: |\n  b{% if true %},{% endif %}",
+        "{% if true %}{% set b = 1 %}\na: b\n{% endif %}{# why #}\nc: d",
+        "{% macro m() %}b{% endmacro %}\n{% set c %}d{% endset %}\na: {{ m() ~ c }}",
+        "a: [{{ spec.size | bool }}, {{ params.flag | bool }}, {{ 'no' | to_bool }}]",
+        "a: {{ 'a' | regex_replace('(a)', '${1}_b $$1a $1-') }}",
+        "a: |\n  b:\n    {{ spec | to_yaml | indent(2) }}",
+    ] {
+        assert_eq!(warnings(&with_data(lines)), [""; 0], "{lines}");
+    }
+}
+
+#[test]
+fn what_helm_or_ansible_would_take_gets_an_error_that_names_the_counterpart() {
+    for (line, counterpart) in [
+        ("a: {{ spec.note | quote }}", "`shell_quote`"),
+        ("a: {{ spec | to_nice_yaml }}", "`to_yaml`"),
+        ("a: {{ spec | toYaml | nindent 4 }}", "`to_yaml`"),
+        ("a: {{ lookup('file', 'a') }}", "`inputs`"),
+        ("a: {{ lookup \"v1\" \"Secret\" }}", "`inputs`"),
+        ("a: {{ .Values.size }}", "spec.NAME"),
+        ("a: {{ .Release.Name }}", "meta.name"),
+        ("{{- if .Values.size }}", "{% if"),
+        ("{{- range $a := .Values.list }}", "{% for"),
+        ("{{- end }}", "{% endif %}"),
+        ("a: {{ include \"name\" . }}", "render("),
+        ("a: {{ spec.note | default \"a\" }}", "in brackets"),
+        ("a: {{ $labels.pod }}", "{% raw %}"),
+        ("a: {{ $labels.pod }}", "file("),
+    ] {
+        let errors = findings(&with_data(line)).errors;
+        let names_it = |error: &Diagnostic| error.help.as_ref().is_some_and(|help| help.contains(counterpart));
+        assert!(errors.len() == 1 && names_it(&errors[0]), "{line}: {errors:?}");
+    }
+}

@@ -88,7 +88,7 @@ fn print_json(findings: &Findings) {
 fn print_text(findings: &Findings, rules: usize) {
     let colour = output::colour_of(&std::io::stdout());
     for warning in &findings.warnings {
-        print(&format!("{}\n", warning.clone().about("warning").pretty(colour)));
+        print(&format!("{}\n", warning.pretty_warning(colour)));
     }
     for error in &findings.errors {
         print(&format!("{}\n", error.pretty(colour)));

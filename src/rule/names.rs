@@ -10,7 +10,7 @@ use crate::{
     diagnostic::Diagnostic,
     object::{Kind, json},
     schema,
-    template::{PieceId, ValueTemplate},
+    template::{PieceId, ValueTemplate, counterpart_of_name},
 };
 
 const EVERYWHERE: &[&str] = &[
@@ -315,7 +315,11 @@ impl<'a> Checker<'a> {
                 let known = built_in
                     .chain(rule.lets.keys().map(String::as_str))
                     .chain(rule.library.globals());
-                Err(self.error(used, format!("unknown name `{name}`")).suggest(name, known))
+                let error = self.error(used, format!("unknown name `{name}`"));
+                Err(match counterpart_of_name(name) {
+                    Some(help) => error.help(help),
+                    None => error.suggest(name, known),
+                })
             }
         }
     }

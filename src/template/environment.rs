@@ -4,7 +4,8 @@ use minijinja::{AutoEscape, Environment, UndefinedBehavior, syntax::SyntaxConfig
 use serde_json::Value as Json;
 
 use super::{
-    Library, attributes, budget, convert, custom, file, fill, filters, library::INTERNAL, scope, served, strict,
+    Library, attributes, budget, convert, custom, familiar, file, fill, filters, library::INTERNAL, scope, served,
+    strict,
 };
 
 impl Default for Library {
@@ -29,11 +30,12 @@ impl Default for Library {
         attributes::register(&mut environment);
         strict::register(&mut environment);
         filters::register(&mut environment);
+        familiar::register(&mut environment);
         scope::register(&mut environment);
-        Self::new(
-            environment,
-            filters::NAMES.split_whitespace().map(str::to_owned).collect(),
-        )
+        let names = [filters::NAMES, familiar::NAMES]
+            .into_iter()
+            .flat_map(str::split_whitespace);
+        Self::new(environment, names.map(str::to_owned).collect())
     }
 }
 

@@ -56,9 +56,7 @@ pub fn register(environment: &mut Environment<'static>) {
     environment.add_filter("to_json", |state: &State<'_, '_>, value: &Value| {
         data(state, value).map(|v| v.to_string())
     });
-    environment.add_filter("b64encode", |value: &Value| {
-        text(value).map(|text| BASE64_STANDARD.encode(text))
-    });
+    environment.add_filter("b64encode", b64encode);
     environment.add_filter("b64decode", b64decode);
     environment.add_filter("sha256", sha256);
     environment.add_filter("jsonpath", jsonpath);
@@ -75,7 +73,7 @@ pub fn register(environment: &mut Environment<'static>) {
     environment.add_filter("known_fields", known_fields);
 }
 
-fn text(value: &Value) -> Result<String, Error> {
+pub fn text(value: &Value) -> Result<String, Error> {
     Ok(to_text(value).map_err(Flaw::in_argument)?)
 }
 
@@ -86,7 +84,8 @@ pub fn data(state: &State<'_, '_>, value: &Value) -> Result<Json, Error> {
     Ok(data)
 }
 
-fn marked_data(state: &State<'_, '_>, value: &Value) -> Result<Json, Error> {
+/// The same, with the marks of `keep_nulls` still in it.
+pub fn marked_data(state: &State<'_, '_>, value: &Value) -> Result<Json, Error> {
     let scope = Scope::of(state)?;
     let data = to_json(value, scope.budget()).map_err(Flaw::in_argument)?;
     Ok(data.unwrap_or_default())
@@ -129,7 +128,7 @@ fn fail(message: &Value) -> Result<Value, Error> {
     Err(super::Error::Refused(Diagnostic::new(message)).into())
 }
 
-fn merge(state: &State<'_, '_>, maps: Rest<Value>) -> Result<Value, Error> {
+pub fn merge(state: &State<'_, '_>, maps: Rest<Value>) -> Result<Value, Error> {
     fn deep(base: &mut Json, over: Json) {
         match (base, over) {
             (Json::Object(base), Json::Object(over)) => {
@@ -177,14 +176,18 @@ fn to_yaml(state: &State<'_, '_>, value: &Value) -> Result<String, Error> {
     Ok(yaml::to_string(&value))
 }
 
-fn b64decode(value: &Value) -> Result<String, Error> {
+pub fn b64encode(value: &Value) -> Result<String, Error> {
+    Ok(BASE64_STANDARD.encode(text(value)?))
+}
+
+pub fn b64decode(value: &Value) -> Result<String, Error> {
     let encoded: String = text(value)?.split_ascii_whitespace().collect();
     let bytes = BASE64_STANDARD.decode(encoded).map_err(|_| fault("not valid base64"))?;
     String::from_utf8(bytes).map_err(|_| fault("the decoded bytes are not UTF-8 text"))
 }
 
 /// Of a string's bytes, or of any other value's JSON.
-fn sha256(state: &State<'_, '_>, value: &Value) -> Result<String, Error> {
+pub fn sha256(state: &State<'_, '_>, value: &Value) -> Result<String, Error> {
     let value = data(state, value)?;
     let text = json::scalar_text(&value).unwrap_or_else(|| value.to_string());
     Ok(json::sha256(text.as_bytes()))
@@ -205,7 +208,7 @@ fn jsonpath(state: &State<'_, '_>, value: &Value, path: &str) -> Result<Value, E
     Ok(from_json(found.into_iter().cloned().collect()))
 }
 
-fn regex(state: &State<'_, '_>, pattern: &str) -> Result<Regex, Error> {
+pub fn regex(state: &State<'_, '_>, pattern: &str) -> Result<Regex, Error> {
     static COMPILED: LazyLock<Mutex<HashMap<String, Regex>>> = LazyLock::new(Mutex::default);
     if let Some(regex) = COMPILED.lock().get(pattern) {
         return Ok(regex.clone());

@@ -8,7 +8,7 @@ use std::{
 
 use minijinja::Environment;
 
-use super::{Link, Mode, Usage, file::PlainFile, origin::Origin, piece::Piece};
+use super::{Link, Mode, Usage, counterparts, file::PlainFile, origin::Origin, piece::Piece};
 use crate::{
     diagnostic::{Diagnostic, Place, Source},
     object::{Kind, path::JsonPath},
@@ -27,7 +27,7 @@ pub type Files<'a> = &'a dyn Fn(&str) -> Result<Arc<Source>, Diagnostic>;
 #[derive(Debug)]
 pub struct Library {
     pub(super) environment: Environment<'static>,
-    pieces: Vec<Piece>,
+    pub(super) pieces: Vec<Piece>,
     files: HashMap<String, PieceId>,
     /// Those that `file` names.
     pub(super) plain_files: BTreeMap<String, PlainFile>,
@@ -207,7 +207,10 @@ impl Library {
             if !is_known("filter", name) {
                 let error = piece.origin.locate(range).error(format!("unknown filter `{name}`"));
                 let known = self.filter_names.iter().map(String::as_str);
-                self.errors.push(error.suggest(name, known));
+                self.errors.push(match counterparts::for_filter(name) {
+                    Some(help) => error.help(help),
+                    None => error.suggest(name, known),
+                });
             }
         }
         for (name, range) in &piece.usage.tests {

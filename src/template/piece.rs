@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use super::{
     Error,
     budget::Exceeded,
+    counterparts,
     flaw::Flaw,
     mode::{MARKS, Mode},
     origin::Origin,
@@ -155,7 +156,7 @@ fn syntax_error(origin: &Origin, error: &minijinja::Error) -> Diagnostic {
     let help = if line.contains('\u{a0}') {
         "this line has a no-break space; replace it with a plain one"
     } else {
-        "check the brackets, quotes and end tags"
+        counterparts::for_syntax(line).unwrap_or("check the brackets, quotes and end tags")
     };
     let message = format!("template syntax: {}", error.detail().unwrap_or("error"));
     origin.locate(&range).error(message).help(help)

@@ -11,6 +11,7 @@ use super::{
     Mode,
     usage::{Usage, bytes},
 };
+use crate::diagnostic::line_around;
 
 /// Keeps the value aside and prints its marker.
 pub const HOLE_FILTER: &str = "__hole";
@@ -110,6 +111,36 @@ impl<'a> Tokens<'a> {
             let (at, _) = text.match_indices("{#").find(|(at, _)| !text[..*at].ends_with('$'))?;
             Some(range.start + at..range.start + at + 2)
         })
+    }
+
+    /// The offset of each line break that a tag takes away from the end of a line that prints something.
+    pub fn swallowed_line_breaks(&self, source: &str) -> Vec<usize> {
+        let mut found = Vec::new();
+        let ends_in_tag =
+            |at: &usize| matches!(source.as_bytes()[..*at], [.., before, b'%' | b'#', b'}'] if before != b'-');
+        for at in source.match_indices('\n').map(|(at, _)| at).filter(ends_in_tag) {
+            let line = line_around(source, at);
+            let first = self.0.partition_point(|(_, token)| token.end <= line.start);
+            let mut prints = false;
+            let mut is_kept = false;
+            for (token, range) in self.0[first..].iter().take_while(|(_, token)| token.start <= at) {
+                is_kept |= range.contains(&at);
+                match token {
+                    Token::TemplateData(_) => {
+                        let on_line = source.get(range.start.max(line.start)..range.end.min(at));
+                        prints |= on_line.is_some_and(|text| !text.trim().is_empty());
+                    }
+                    Token::VariableEnd => prints = true,
+                    // What came before these is not followed by the next line.
+                    Token::Ident("endmacro" | "endset") => prints = false,
+                    _ => {}
+                }
+            }
+            if prints && !is_kept {
+                found.push(at);
+            }
+        }
+        found
     }
 
     /// The tokens within `range` that stand outside any bracket.

@@ -78,7 +78,10 @@ const ARGUMENTS: &[&str] = &[
 
 fn filter_or_method() -> impl Strategy<Value = String> {
     let methods = "format split join replace count find strip splitlines startswith title get items";
-    let filters = filters::NAMES.split_whitespace().map(|name| format!("|{name}"));
+    let filters = [filters::NAMES, familiar::NAMES]
+        .into_iter()
+        .flat_map(str::split_whitespace)
+        .map(|name| format!("|{name}"));
     select(
         filters
             .chain(methods.split(' ').map(|name| format!(".{name}")))
@@ -576,4 +579,54 @@ fn a_value_of_a_rule_gives_its_nulls_plain_or_as_a_child_gets_them() {
         value.json_with_kept_nulls(&scope),
         Ok(Some(json!({"a": null, "c": {"d": null}})))
     );
+}
+
+#[test]
+fn a_plus_keeps_the_line_break_after_a_tag() {
+    let text = "|\n  a{% if true %}b{% endif +%}\n  {% raw %}{{ c }}{% endraw +%}\n  d{# e +#}\n  f\n";
+    assert_eq!(render(text, json!({})), "ab\n{{ c }}\nd\nf\n");
+}
+
+#[test]
+fn the_filters_from_helm_and_ansible_at_their_edges() {
+    for (expression, expected) in [
+        (
+            "['héé' | trunc(2), 'héé' | trunc(-2), 'a' | trunc(-9), 'a' | trunc(0)]",
+            json!(["hé", "éé", "a", ""]),
+        ),
+        ("'a--' | trimSuffix('-') | trimPrefix('b')", json!("a-")),
+        (
+            "[true, 1, ' Yes\\n', false, 0, 'OFF', ''] | map('to_bool') | list",
+            json!([true, true, true, false, false, false, false]),
+        ),
+        (
+            "{'a': {'b': 1}} | combine(x.z, {'a': {'c': 2}}, recursive=true)",
+            json!({"a": {"b": 1, "c": 2}}),
+        ),
+        (
+            "{'a': 1} | dict2items(key_name='name') | items2dict(key_name='name')",
+            json!({"a": 1}),
+        ),
+        ("[1, none, [2, [3]]] | flatten(levels=1)", json!([1, 2, [3]])),
+        (
+            "[x.z | flatten, x.z | dict2items, x.z | union([1, 1])]",
+            json!([[], [], [1]]),
+        ),
+        ("[{'a': 1}, 2, {'a': 1}] | difference([2])", json!([{"a": 1}])),
+        ("'a' | regex_search('b')", json!(null)),
+        ("x.z | ternary(1, omit) | default(2) | list", json!([])),
+    ] {
+        assert_eq!(eval(expression), expected, "{expression}");
+    }
+    assert!(error("{{ 'canary' | to_bool }}").contains("not one of true"));
+    assert!(error("{{ x.z | to_bool }}").contains("undefined"));
+    assert!(error("{{ [{'key': 'a'}] | items2dict }}").contains("undefined"));
+    assert!(error("{{ 'ab' | union([]) }}").contains("takes a list"));
+}
+
+#[test]
+fn the_name_file_stays_free_where_the_function_is_not_called() {
+    assert_eq!(eval("file is defined"), false);
+    let text = "{% macro file(a) %}{{ a }}!{% endmacro %}{{ file(1) }}";
+    assert_eq!(render(text, json!({})), "1!");
 }

@@ -4,7 +4,7 @@ use std::{collections::HashMap, ops::Range};
 
 use minijinja::machinery::{
     Span,
-    ast::{BinOpKind, Call, CallArg, Expr, Macro, Stmt},
+    ast::{BinOpKind, Call, CallArg, Expr, Filter, Macro, Stmt},
 };
 
 /// A name from outside the template, with the fixed fields read from it: `spec.tls.selfSigned`.
@@ -43,8 +43,22 @@ pub enum Link {
     Splice,
 }
 
+/// A use of a filter that may not do what its author expects.
+#[derive(Debug)]
+pub enum Suspect {
+    /// `bool`, of what is surely text.
+    BoolOfText,
+    /// `bool`, of the field at this path.
+    BoolOfField(Vec<String>),
+    /// `regex_replace`, with this literal replacement.
+    Replacement(String),
+    /// `to_yaml | indent`, with its width if that is a literal.
+    IndentedYaml(Option<usize>),
+}
+
 #[derive(Debug, Default)]
 pub struct Usage {
+    pub suspects: Vec<(Suspect, Range<usize>)>,
     pub references: Vec<Reference>,
     pub dependencies: Vec<Dependency>,
     pub filters: Vec<(String, Range<usize>)>,
@@ -342,6 +356,50 @@ impl<'a> Walker<'a> {
         Some(reference)
     }
 
+    fn suspect(&self, filter: &Filter<'a>) -> Option<Suspect> {
+        match (filter.name, filter.expr.as_ref()?) {
+            ("bool", input) => self.bool_of(input),
+            ("regex_replace", _) => literal(positional(filter.args.get(1..)?)?).map(Suspect::Replacement),
+            ("indent", Expr::Filter(input)) if input.name == "to_yaml" => {
+                let width = match filter.args.as_slice() {
+                    [] => Some(4),
+                    [CallArg::Pos(width) | CallArg::Kwarg("width", width)] => {
+                        width.as_const().and_then(|width| width.as_usize())
+                    }
+                    _ => None,
+                };
+                Some(Suspect::IndentedYaml(width))
+            }
+            _ => None,
+        }
+    }
+
+    fn bool_of(&self, input: &Expr<'a>) -> Option<Suspect> {
+        match input {
+            Expr::Filter(filter) => match filter.name {
+                "b64decode" | "b64dec" | "lower" | "upper" | "trim" | "string" => Some(Suspect::BoolOfText),
+                "default" | "d" => {
+                    let of_default = || {
+                        self.bool_of(positional(&filter.args)?)
+                            .filter(|it| matches!(it, Suspect::BoolOfText))
+                    };
+                    of_default().or_else(|| self.bool_of(filter.expr.as_ref()?))
+                }
+                _ => None,
+            },
+            Expr::Call(call) => match &call.expr {
+                Expr::GetAttr(method) if method.name == "get" => {
+                    let mut path = self.reference(&method.expr)?.path;
+                    path.push(literal(positional(&call.args)?)?);
+                    Some(Suspect::BoolOfField(path))
+                }
+                _ => None,
+            },
+            _ if literal(input).is_some() => Some(Suspect::BoolOfText),
+            _ => Some(Suspect::BoolOfField(self.reference(input)?.path)),
+        }
+    }
+
     fn expr(&mut self, expr: &Expr<'a>) {
         if let Some(reference) = self.reference(expr) {
             self.usage.references.push(reference);
@@ -366,6 +424,9 @@ impl<'a> Walker<'a> {
             Expr::IfExpr(node) => self.exprs([&node.test_expr, &node.true_expr].into_iter().chain(&node.false_expr)),
             Expr::Filter(node) => {
                 self.usage.filters.push((node.name.to_owned(), bytes(node.span())));
+                if let Some(suspect) = self.suspect(node) {
+                    self.usage.suspects.push((suspect, bytes(node.span())));
+                }
                 let first = positional(&node.args).and_then(placed_literal);
                 match node.name {
                     "jsonpath" => self.usage.json_paths.extend(first),
