@@ -12,7 +12,11 @@ use serde_json::{Value as Json, json};
 
 use crate::{
     diagnostic::{Diagnostic, Source},
-    directory::{Directory, files::Snapshot, packed},
+    directory::{
+        Directory,
+        files::{Snapshot, is_plain_file},
+        packed,
+    },
     engine::{Share, crds},
     object::{Object, crd::Crd, json},
     rule::Rule,
@@ -111,9 +115,8 @@ impl Installation {
 
     fn config_maps(&self, directory: &Directory, snapshot: &Snapshot) -> Result<Vec<Json>, Diagnostic> {
         let used = used_files(directory);
-        let sources = snapshot
-            .sources()
-            .filter(|source| !self.is_selection || used.contains(&*source.name));
+        let is_deployed = |name: &str| used.contains(name) || !(self.is_selection || is_plain_file(name));
+        let sources = snapshot.sources().filter(|source| is_deployed(&source.name));
         let files: Vec<(&str, &str)> = sources.map(|source| (&*source.name, &*source.text)).collect();
         let values = directory.rules.iter().map(|rule| (&*rule.name, set_params(rule)));
         let values: BTreeMap<_, _> = values.filter(|(_, params)| !params.is_empty()).collect();

@@ -30,6 +30,11 @@ pub fn is_data(file: &str) -> bool {
         .any(|ending| file.to_ascii_lowercase().ends_with(ending))
 }
 
+/// Whether it is in `templates/` and is no template, so that only `file` can use it.
+pub fn is_plain_file(file: &str) -> bool {
+    file.starts_with("templates/") && !file.ends_with(".j2")
+}
+
 impl Snapshot {
     /// Reads a directory, or the ConfigMaps that it was packed into.
     pub fn read(root: &Path) -> Result<Self, Diagnostic> {
@@ -108,13 +113,12 @@ impl Snapshot {
 fn refuse_outside_links(root: &Path, files: &mut BTreeMap<String, Contents>) {
     let folder = root.join("templates").canonicalize().unwrap_or_default();
     for (name, contents) in files {
-        let is_plain_file = name.starts_with("templates/") && !name.ends_with(".j2") && contents.is_ok();
         let is_inside = || {
             root.join(name)
                 .canonicalize()
                 .is_ok_and(|path| path.starts_with(&folder))
         };
-        if is_plain_file && !is_inside() {
+        if is_plain_file(name) && contents.is_ok() && !is_inside() {
             let error = Diagnostic::new(format!("{name} is a link that leads out of templates/"));
             *contents = Err(error.help("copy the file into templates/"));
         }

@@ -3,6 +3,7 @@
 use regex::Regex;
 
 const KEEPS_ITS_TYPE: &str = "leave it out: a list or map goes into the YAML as it is. For YAML as text, use `to_yaml`";
+const CONDITION: &str = "a condition is written {% if spec.a %} ... {% else %} ... {% endif %}, and needs no `-`";
 const MAKE_IT_ONCE: &str = "a render must always be the same; make the value once, with `generate` on a Secret";
 
 /// Each with the names that it is for, between spaces.
@@ -81,7 +82,12 @@ const NAMES: &[(&str, &str)] = &[
         "include template",
         "put the shared part in a file of templates/, and write render(\"NAME.yaml.j2\")",
     ),
-    ("end", "end a block with {% endif %} or {% endfor %}"),
+    ("if else with", CONDITION),
+    (
+        "end",
+        "write {% if spec.a %} ... {% endif %}, or {% for x in spec.list %} ... {% endfor %}",
+    ),
+    ("toYaml", KEEPS_ITS_TYPE),
     ("now", "templates see the clock only through `reached`"),
     ("randAlphaNum randAlpha uuidv4 genCA genSelfSignedCert", MAKE_IT_ONCE),
     ("nil null", "write `none`"),
@@ -94,10 +100,7 @@ const SYNTAX: &[(&str, &str)] = &[
         "if this is for another program, put it between {% raw %} and {% endraw +%}, or in a file of its own that file(\"NAME\") inserts",
     ),
     (r"\{\{-?\s*/\*", "a comment is written {# like this #}"),
-    (
-        r"\{\{-?\s*(if|else|end)\b",
-        "a condition is written {% if spec.a %} ... {% else %} ... {% endif %}, and needs no `-`",
-    ),
+    (r"\{\{-?\s*(if|else|end)\b", CONDITION),
     (
         r"\{\{-?\s*range\s",
         "a loop is written {% for x in spec.list %} ... {% endfor %}",

@@ -17,6 +17,8 @@ static PYTHON_GROUP: LazyLock<Regex> = LazyLock::new(|| pattern(r"\\[1-9]|\\g<|[
 /// `$1_a` is the group that is named `1_a`.
 static RUN_ON_GROUP: LazyLock<Regex> = LazyLock::new(|| pattern(r"(^|[^$])(\$\$)*\$[0-9]+[A-Za-z_]"));
 static BLOCK_SCALAR: LazyLock<Regex> = LazyLock::new(|| pattern(r"(^|\s)[|>][-+0-9]*\s*( #.*)?$"));
+static TAG_BEFORE_TEXT: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?m)^ +(\{% *(?:if|for|raw)\b[^%\n]*%\})(?:[^\s{]|\{\{)"));
 static OTHER_BRANCH: LazyLock<Regex> = LazyLock::new(|| pattern(r"\{%[-+]?\s*(else|elif)\b[^%]*%\}$"));
 
 impl Library {
@@ -24,7 +26,10 @@ impl Library {
     pub fn habits(&self, is_text: impl Fn(&[String]) -> bool) -> Vec<Diagnostic> {
         let mut warnings = Vec::new();
         for piece in &self.pieces {
-            warnings.extend(self.joined_lines(piece));
+            if let Ok(tokens) = Tokens::new(&piece.origin.text, self.environment.syntax().clone()) {
+                warnings.extend(joined_lines(piece, &tokens));
+                warnings.extend(lost_indentation(piece, &tokens));
+            }
             for (suspect, range) in &piece.usage.suspects {
                 let words = match suspect {
                     Suspect::BoolOfField(path) if !is_text(path) => None,
@@ -40,36 +45,55 @@ impl Library {
         }
         warnings
     }
+}
 
-    fn joined_lines(&self, piece: &Piece) -> Vec<Diagnostic> {
-        let text = &piece.origin.text;
-        let Ok(tokens) = Tokens::new(text, self.environment.syntax().clone()) else {
-            return Vec::new();
+fn joined_lines(piece: &Piece, tokens: &Tokens<'_>) -> Vec<Diagnostic> {
+    let text = &piece.origin.text;
+    let mut warnings = Vec::new();
+    for at in tokens.swallowed_line_breaks(text) {
+        let line = line_around(text, at);
+        let next = text[line_around(text, at + 1)].trim();
+        // A comment that touches a value is there to take the line break away.
+        let asks_for_it = ["{{-", "{%-"].iter().any(|opening| next.starts_with(opening))
+            || (text[..at].ends_with("#}") && text[line.clone()].contains("}}{#"));
+        if piece.mode == Mode::Url || next.is_empty() || asks_for_it || OTHER_BRANCH.is_match(&text[line.clone()]) {
+            continue;
+        }
+        let (opening, closing) = if text[..at].ends_with("#}") {
+            ("{#", "#}")
+        } else {
+            ("{%", "%}")
         };
-        let mut warnings = Vec::new();
-        for at in tokens.swallowed_line_breaks(text) {
-            let line = line_around(text, at);
-            let next = text[line_around(text, at + 1)].trim();
-            let asks_for_it = ["{{-", "{%-"].iter().any(|opening| next.starts_with(opening));
-            if piece.mode == Mode::Url || next.is_empty() || asks_for_it || OTHER_BRANCH.is_match(&text[line.clone()]) {
-                continue;
-            }
-            let (opening, closing) = if text[..at].ends_with("#}") {
-                ("{#", "#}")
-            } else {
-                ("{%", "%}")
-            };
-            let tag = line.start + text[line].rfind(opening).unwrap_or(0)..at;
+        let tag = line.start + text[line].rfind(opening).unwrap_or(0)..at;
+        let warning = piece
+            .origin
+            .locate(&tag)
+            .error("a tag takes the line break after it away, so the next line is joined to this one");
+        warnings.push(warning.help(format!(
+            "end the tag with `+{closing}` to keep the line break, or with `-{closing}` to join the lines"
+        )));
+    }
+    warnings
+}
+
+fn lost_indentation(piece: &Piece, tokens: &Tokens<'_>) -> Vec<Diagnostic> {
+    if piece.mode != Mode::Yaml {
+        return Vec::new();
+    }
+    let mut warnings = Vec::new();
+    for tag in TAG_BEFORE_TEXT
+        .captures_iter(&piece.origin.text)
+        .filter_map(|found| found.get(1))
+    {
+        if !tokens.is_text_at(tag.start()) {
             let warning = piece
                 .origin
-                .locate(&tag)
-                .error("a tag takes the line break after it away, so the next line is joined to this one");
-            warnings.push(warning.help(format!(
-                "end the tag with `+{closing}` to keep the line break, or with `-{closing}` to join the lines"
-            )));
+                .locate(&tag.range())
+                .error("a tag takes the indentation before it away, so this line starts at the margin");
+            warnings.push(warning.help("start the tag with `{%+`, or give it a line of its own"));
         }
-        warnings
     }
+    warnings
 }
 
 struct Words {

@@ -113,6 +113,12 @@ impl<'a> Tokens<'a> {
         })
     }
 
+    /// Whether what stands at `offset` is printed as it is, as within `raw`.
+    pub fn is_text_at(&self, offset: usize) -> bool {
+        let at = self.0.partition_point(|(_, token)| token.end <= offset);
+        matches!(self.0.get(at), Some((Token::TemplateData(_), range)) if range.contains(&offset))
+    }
+
     /// The offset of each line break that a tag takes away from the end of a line that prints something.
     pub fn swallowed_line_breaks(&self, source: &str) -> Vec<usize> {
         let mut found = Vec::new();

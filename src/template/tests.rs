@@ -583,7 +583,7 @@ fn a_value_of_a_rule_gives_its_nulls_plain_or_as_a_child_gets_them() {
 
 #[test]
 fn a_plus_keeps_the_line_break_after_a_tag() {
-    let text = "|\n  a{% if true %}b{% endif +%}\n  {% raw %}{{ c }}{% endraw +%}\n  d{# e +#}\n  f\n";
+    let text = "|\n  a{% if true %}b{% endif +%}\n  {%+ raw %}{{ c }}{% endraw +%}\n  d{# e +#}\n  f\n";
     assert_eq!(render(text, json!({})), "ab\n{{ c }}\nd\nf\n");
 }
 

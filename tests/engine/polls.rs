@@ -61,9 +61,24 @@ impl Server {
     }
 }
 
-fn start_with_token(server: &Server, rest: &str) -> (Test, RulesDir, Operator) {
-    let started = start(&format!(
-        r#"
+/// The operator may reach these servers, and no other.
+fn start_polling(servers: &[&Server], body: &str) -> (Test, RulesDir, Operator) {
+    let test = PLANE.test();
+    let dir = directory(body);
+    let routes = servers
+        .iter()
+        .map(|Server { address, .. }| format!("--connect-to={address}={address}"));
+    let routes: Vec<String> = routes.collect();
+    let operator = test.run_dir(&dir, &Vec::from_iter(routes.iter().map(String::as_str)));
+    (test, dir, operator)
+}
+
+/// Polls the first of `servers`.
+fn start_with_token(servers: &[&Server], rest: &str) -> (Test, RulesDir, Operator) {
+    let started = start_polling(
+        servers,
+        &format!(
+            r#"
 inputs:
   login: {{apiVersion: v1, kind: Secret, name: login}}
   version:
@@ -72,8 +87,9 @@ inputs:
     every: 200ms
     headers: {{Authorization: "Bearer {{{{ inputs.login.data.token | b64decode }}}}", X-Key: fixed-canary}}
 {rest}"#,
-        server.address
-    ));
+            servers[0].address
+        ),
+    );
     let secret = r#"{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {token: "canary-one\n"}}"#;
     started.0.create(secret);
     started.0.create(widget("w", "{}"));
@@ -84,7 +100,7 @@ inputs:
 fn headers_follow_their_secret_and_a_text_reply_is_the_input() {
     let server = Server::start();
     server.serve("/version", "1.20\n");
-    let (t, dir, mut operator) = start_with_token(&server, r#"status: {version: "{{ inputs.version }}"}"#);
+    let (t, dir, mut operator) = start_with_token(&[&server], r#"status: {version: "{{ inputs.version }}"}"#);
     t.wait_match("Widget", "w", json!({"status": {"version": "1.20\n"}}));
     let agent = format!("user-agent: operule/{}\n", env!("CARGO_PKG_VERSION"));
     assert_has(
@@ -110,7 +126,7 @@ fn header_values_reach_no_message_and_no_other_host() {
     let redirect = format!("302 Found\r\nLocation: http://{}/version\r\n\r\n", other.address);
     server.replies.lock().insert("/version".to_owned(), redirect);
     let validate = r#"validate: [{test: "false", message: "it says {{ inputs.version }}"}]"#;
-    let (t, dir, operator) = start_with_token(&server, validate);
+    let (t, dir, operator) = start_with_token(&[&server, &other], validate);
     let parent = t.get("Widget", "w");
     operator.wait_log("answered 302");
     server.serve("/version", "canary-one, fixed-canary");
@@ -132,12 +148,15 @@ fn with_each_all_items_are_polled_and_the_input_waits_for_the_last() {
         "{{each: spec.sites, http: 'http://{}/{{{{ item }}}}', every: 200ms}}",
         server.address
     );
-    let (t, _dir, _operator) = start(&format!(
-        r#"
+    let (t, _dir, _operator) = start_polling(
+        &[&server],
+        &format!(
+            r#"
 inputs: {{sites: {input}}}
 children: {{site: {{apiVersion: v1, kind: ConfigMap, each: inputs.sites, name: "{{{{ item.name }}}}", inline: "{{}}"}}}}
 status: {{state: "{{{{ outcome.site.state }}}}"}}"#
-    ));
+        ),
+    );
     server.serve("/a", r#"{"name": "first"}"#);
     t.create(widget("w", "sites: [a]"));
     t.wait_match("Widget", "w", "status: {state: ready}");
