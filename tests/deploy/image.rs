@@ -1,25 +1,13 @@
-//! The container image, unpacked and run as a container runtime would run it.
+//! The archive that `scripts/build-image` writes. `.ci/check-node` runs it under a real kubelet.
 
-use std::{
-    collections::BTreeMap,
-    fs,
-    io::{BufRead, BufReader, Read, Write},
-    net::TcpListener,
-    os::unix::fs::PermissionsExt,
-    path::Path,
-    process::{Child, Command},
-};
+use std::{fs, io::Read, path::Path, process::Command};
 
 use aws_lc_rs::digest::{SHA256, digest};
-use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{
-    fixture::{PAGE, PLANE, install, note, notes, wait_page},
-    pods::{Endpoint, list, project, text},
-};
-use crate::support::{Output, eventually, repository};
+use super::pods::text;
+use crate::support::{Output, repository};
 
 fn build_image(args: &[&str]) -> Output {
     let mut command = Command::new(repository().join("scripts/build-image"));
@@ -63,114 +51,46 @@ fn unpack(archive: &Path, root: &Path) -> Value {
     config["config"].clone()
 }
 
-/// Answers every request with the JSON string `polled`. Gives its port.
-fn serve_json() -> u16 {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let port = listener.local_addr().unwrap().port();
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            BufReader::new(&stream)
-                .lines()
-                .map_while(Result::ok)
-                .find(String::is_empty);
-            stream
-                .write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 8\r\n\r\n\"polled\"")
-                .ok();
-        }
-    });
-    port
-}
-
-struct Container(Child);
-
-impl Drop for Container {
-    fn drop(&mut self) {
-        self.0.kill().ok();
-        self.0.wait().ok();
-    }
+/// Builds an image around a stand-in, as packing the real binary is slow. Gives the entry in the archive's index.
+fn build_small(work: &Path, flags: &[&str]) -> Value {
+    let binary = work.join("operule");
+    // Written by another process, so that no child of this one inherits the open file and makes it busy.
+    let write = r#"printf '#!/bin/sh\necho operule 1.2.3\n' >"$0" && chmod +x "$0""#;
+    Output::of(Command::new("sh").args(["-c", write]).arg(&binary)).success();
+    let archive = work.join("image.tar");
+    let own = ["--binary", binary.to_str().unwrap(), archive.to_str().unwrap()];
+    build_image(&[&own, flags].concat()).success();
+    let mut tar = Command::new("tar");
+    tar.args(["--extract", "--to-stdout", "--file"]).arg(&archive);
+    Output::of(tar.arg("index.json")).json()["manifests"][0].clone()
 }
 
 #[test]
-#[ignore = "needs root; .ci/check-image runs it"]
-fn the_image_runs_the_deployment_read_only_as_its_user_with_the_in_cluster_account() {
+fn the_image_has_no_shell_and_a_numeric_user_as_in_the_dockerfile() {
     let work = TempDir::new().unwrap();
-    let (archive, root, log) = (
-        work.path().join("image.tar"),
-        work.path().join("root"),
-        work.path().join("log"),
-    );
-    build_image(&[archive.to_str().unwrap()]).success();
-    let config = unpack(&archive, &root);
-    fs::set_permissions(&root, fs::Permissions::from_mode(0o755)).unwrap();
+    build_small(work.path(), &[]);
+    let root = work.path().join("root");
+    let config = unpack(&work.path().join("image.tar"), &root);
     assert!(!root.join("bin").exists() && !root.join("usr/bin").exists());
+    assert_eq!(config["User"], "65532:65532");
     let dockerfile = fs::read_to_string(repository().join("Dockerfile")).unwrap();
-    let user = text(&config["User"]);
-    assert!(dockerfile.contains(&format!("USER {user}\nENTRYPOINT {}\n", config["Entrypoint"])));
+    assert!(dockerfile.contains(&format!("USER 65532:65532\nENTRYPOINT {}\n", config["Entrypoint"])));
+}
 
-    let (t, rules) = (PLANE.test(), notes());
-    let mut installed = install(&t, &rules, &[]);
-    let context = &installed.deployment["spec"]["template"]["spec"]["securityContext"];
-    assert_eq!(user, format!("{}:{}", context["runAsUser"], context["runAsGroup"]));
-    installed.volume = root.join(&installed.mount_path()[1..]);
-    installed.sync();
-    let account = [
-        ("token", installed.token.clone()),
-        ("ca.crt", fs::read_to_string(t.plane.sandbox().ca_file()).unwrap()),
-        ("namespace", installed.home.namespace.clone()),
-    ];
-    let account = BTreeMap::from(account.map(|(key, text)| (key.to_owned(), text)));
-    project(&root.join("var/run/secrets/kubernetes.io/serviceaccount"), &account);
-
-    let enter = r#"mount --bind -o ro "$1" "$1" && exec setpriv --no-new-privs chroot --userspec="$0" --groups= "$@""#;
-    let mut command = Command::new("unshare");
-    command.args(["--mount", "sh", "-c", enter, user]).arg(&root);
-    command
-        .args(list(&config["Entrypoint"]).iter().map(text))
-        .args(installed.arguments());
-    command
-        .env_clear()
-        .env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin")
-        .env("KUBERNETES_SERVICE_HOST", "127.0.0.1");
-    command.env(
-        "KUBERNETES_SERVICE_PORT",
-        t.plane.sandbox().url().rsplit(':').next().unwrap(),
-    );
-    let mut container = Container(command.stderr(fs::File::create(&log).unwrap()).spawn().unwrap());
-    let logged = || fs::read_to_string(&log).unwrap();
-    eventually("the rule runs", || {
-        assert!(container.0.try_wait().unwrap().is_none(), "{}", logged());
-        logged().contains("rule running")
-    });
-    let process = |file| fs::read_to_string(format!("/proc/{}/{file}", container.0.id())).unwrap();
-    assert!(process("status").contains("Uid:\t65532\t65532") && process("mountinfo").contains(" / ro,"));
-    for probe in ["startupProbe", "livenessProbe", "readinessProbe"] {
-        assert_eq!(
-            Endpoint::in_log(&logged())
-                .get(text(&installed.container()[probe]["httpGet"]["path"]))
-                .0,
-            200
-        );
+#[test]
+fn containerd_is_given_the_name_that_a_kubelet_asks_for() {
+    let work = TempDir::new().unwrap();
+    let name = |flags: &[&str]| build_small(work.path(), flags)["annotations"]["io.containerd.image.name"].clone();
+    assert_eq!(name(&[]), "docker.io/library/operule:1.2.3");
+    for (tag, full) in [
+        ("team/operule:1", "docker.io/team/operule:1"),
+        ("docker.io/operule:1", "docker.io/library/operule:1"),
+        ("localhost/operule:1", "localhost/operule:1"),
+        ("registry:5000/operule:1", "registry:5000/operule:1"),
+        ("example.com/team/operule:1", "example.com/team/operule:1"),
+    ] {
+        assert_eq!(name(&["--tag", tag]), full);
     }
-
-    t.create(note("a", "one"));
-    wait_page(&t, "a", "one");
-    // An `http` input needs the C library's resolver and the CA certificates.
-    fs::write(root.join("etc/hosts"), "127.0.0.1 localhost\n").unwrap();
-    let input = format!(
-        "inputs: {{word: {{http: 'http://localhost:{}/'}}}}\nparams:",
-        serve_json()
-    );
-    rules.edit("rules/note.yaml", "params:", &input);
-    rules.edit(PAGE, "spec.text", "inputs.word");
-    install(&t, &rules, &[]);
-    installed.sync();
-    wait_page(&t, "a", "polled");
-    kill_process(Pid::from_child(&container.0), Signal::TERM).unwrap();
-    eventually("it exits with 0", || {
-        container.0.try_wait().unwrap().is_some_and(|status| status.success())
-    });
-    assert!(!logged().contains("WARN"), "{}", logged());
-    installed.assert_never_forbidden();
 }
 
 #[test]
