@@ -1,5 +1,7 @@
 //! The objects that run a rules directory in a cluster. No I/O.
 
+mod fixed;
+mod gitops;
 mod rbac;
 mod workload;
 
@@ -10,6 +12,7 @@ use std::{
 
 use serde_json::{Value as Json, json};
 
+use self::fixed::Fixed;
 use crate::{
     diagnostic::{Diagnostic, Source},
     directory::{
@@ -18,7 +21,7 @@ use crate::{
         packed,
     },
     engine::{Share, crds},
-    object::{Object, crd::Crd, json},
+    object::{Object, json},
     rule::Rule,
     yaml::{self, Document},
 };
@@ -32,7 +35,7 @@ pub struct Installation {
     /// The directory holds more than the rules that were asked for.
     pub is_selection: bool,
     /// The fixed objects of the bundles.
-    pub fixed: Vec<Json>,
+    pub fixed: Vec<Document>,
     /// The rules that these replace. They run until the new ones reach the pods, and what they made must be pruned.
     pub earlier: Directory,
 }
@@ -53,34 +56,31 @@ impl Installation {
         } else {
             Vec::new()
         };
-        let (namespaces, fixed): (Vec<_>, Vec<_>) = self.fixed.iter().cloned().partition(is_namespace);
-        let mut roles = rbac::own_role(self);
-        roles.extend(rbac::rule_roles(self, directory, &mut notes)?);
-        for object in fixed.iter().cloned().map(Object::new) {
-            if crds
-                .iter()
-                .any(|crd| Crd::new(crd).version_of(&object.kind()).is_some())
-            {
-                notes.insert(format!(
-                    "{} needs its CRD first, so in a new cluster apply twice",
-                    object.key()
-                ));
-            }
+        let fixed = Fixed::sort(&self.fixed, directory)?;
+        notes.extend(fixed.notes(&crds));
+        let (mut namespaces, applied): (Vec<_>, Vec<_>) = fixed.applied.into_iter().partition(is_namespace);
+        let is_home = |namespace: &Json| namespace["metadata"]["name"] == *self.share.home;
+        if self.has_namespace && !namespaces.iter().any(is_home) {
+            namespaces.insert(0, self.namespace());
         }
-        let mut objects = namespaces;
-        if self.has_namespace
-            && !objects
-                .iter()
-                .any(|namespace| namespace["metadata"]["name"] == *self.share.home)
-        {
-            objects.insert(0, self.namespace());
-        }
-        objects.extend(crds.into_iter().map(crds::marked));
+        let crds = crds.into_iter().map(crds::marked).map(gitops::applied_server_side);
+        let contents = workload::Contents {
+            only: rule_filter(directory),
+            has_deferred_objects: !fixed.deferred.is_empty(),
+        };
+
+        let mut objects = Vec::new();
+        objects.extend(namespaces.into_iter().chain(crds).map(gitops::never_pruned));
         objects.push(self.object("v1", "ServiceAccount", &self.share.name, json!({})));
-        objects.extend(roles);
+        objects.extend(rbac::own_role(self));
+        objects.extend(rbac::deferred_roles(self, directory, &fixed.deferred));
+        objects.extend(rbac::rule_roles(self, directory, &mut notes)?);
         objects.extend(self.config_maps(directory, snapshot)?);
-        objects.extend(workload::objects(self, &rule_filter(directory)));
-        objects.extend(fixed);
+        if contents.has_deferred_objects {
+            objects.push(self.deferred_config_map(&fixed.deferred));
+        }
+        objects.extend(workload::objects(self, &contents));
+        objects.extend(applied.into_iter().map(gitops::never_pruned));
         notes.extend(self.missing_namespaces(&objects));
         Ok(Manifests { objects, notes })
     }
@@ -113,6 +113,25 @@ impl Installation {
         format!("{}-rules-{part}", self.share.name)
     }
 
+    fn deferred_name(&self) -> String {
+        format!("{}-install", self.share.name)
+    }
+
+    fn config_map(&self, name: &str, data: Json) -> Json {
+        let mut config_map = self.object("v1", "ConfigMap", name, json!({}));
+        config_map["data"] = data;
+        gitops::applied_server_side(gitops::verbatim(config_map))
+    }
+
+    fn deferred_config_map(&self, objects: &[Object]) -> Json {
+        let items = Vec::from_iter(objects.iter().map(Object::to_json));
+        let list = json!({"apiVersion": "v1", "kind": "List", "items": items});
+        self.config_map(
+            &self.deferred_name(),
+            json!({workload::DEFERRED: yaml::to_string(&list)}),
+        )
+    }
+
     fn config_maps(&self, directory: &Directory, snapshot: &Snapshot) -> Result<Vec<Json>, Diagnostic> {
         let used = used_files(directory);
         let is_deployed = |name: &str| used.contains(name) || !(self.is_selection || is_plain_file(name));
@@ -124,11 +143,11 @@ impl Installation {
             .into_iter()
             .enumerate();
         Ok(parts
-            .map(|(at, part)| self.object("v1", "ConfigMap", &self.config_map_name(at), json!({"data": part})))
+            .map(|(at, part)| self.config_map(&self.config_map_name(at), json!(part)))
             .collect())
     }
 
-    /// They are not printed, since a tool that prunes would later delete them with all that they hold.
+    /// They are not printed, since applying a bare Namespace can take away the labels that its owner applied.
     fn missing_namespaces(&self, objects: &[Json]) -> Vec<String> {
         let printed = objects.iter().filter(|object| is_namespace(object));
         let printed = printed.map(|namespace| json::text(&namespace["metadata"]["name"]));

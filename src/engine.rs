@@ -15,6 +15,7 @@ pub mod lease;
 pub mod ledger;
 pub mod metrics;
 pub mod migration;
+mod missing;
 mod queue;
 pub mod records;
 pub mod reserved;
@@ -24,7 +25,7 @@ pub mod server;
 pub mod stand_ins;
 mod supervisor;
 
-use std::{sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
@@ -79,6 +80,8 @@ pub struct Engine {
     /// How long a restored parent waits for the children that hold its data.
     pub restore_wait: Duration,
     pub installs_crds: bool,
+    /// A file of objects to create whenever they are missing.
+    pub fixed_objects: Option<PathBuf>,
     /// Passes at once.
     pub workers: usize,
     /// How long a watch may be silent before it is opened again.
@@ -101,6 +104,14 @@ impl Engine {
         tokio::select! {
             () = Supervisor::new(self, &connection).run(bindings) => {}
             () = Scheduler::new(self, connection.clone()).run(inbox, bound, stop) => {}
+            () = self.keep_fixed_objects() => {}
+        }
+    }
+
+    async fn keep_fixed_objects(&self) {
+        match &self.fixed_objects {
+            Some(file) => missing::keep_creating(&self.api, file).await,
+            None => std::future::pending().await,
         }
     }
 

@@ -20,6 +20,8 @@ mod status;
 mod validate;
 mod view;
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -37,6 +39,7 @@ use crate::{
         State,
         problem::{Problem, Reason},
         rollout::Shield,
+        tracking::Tracking,
     },
     rule::Rule,
     template::{Error, Scope, from_json, from_shared},
@@ -48,6 +51,7 @@ pub struct Eval<'r> {
     scope: Scope,
     inputs: Inputs,
     children: Children<'r>,
+    tracking: Arc<Tracking>,
     pub faults: Faults,
     /// During a rollout.
     pub shield: Option<&'r Shield>,
@@ -63,6 +67,8 @@ impl<'r> Eval<'r> {
             faults.notice(&sealed.object);
         }
         let inputs = Inputs::new(&scope);
+        let objects = Vec::from_iter(existing.iter().map(|sealed| &sealed.object));
+        let tracking = Arc::new(Tracking::of(parent, &objects, |key| rule.spells(key)));
         let children = Children::new(rule, existing, &scope);
         let mut eval = Self {
             rule,
@@ -70,6 +76,7 @@ impl<'r> Eval<'r> {
             scope,
             inputs,
             children,
+            tracking,
             faults,
             shield: None,
         };

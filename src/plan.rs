@@ -26,6 +26,7 @@ pub mod restore;
 pub mod rollout;
 pub mod status;
 pub mod teardown;
+pub mod tracking;
 pub mod versions;
 
 use std::fmt;

@@ -36,8 +36,8 @@ use crate::{
         selector::Selector,
     },
     plan::{policy::Policy, prune::Heir},
-    schema::History,
-    template::{Lets, Library, PieceId, Reference, ValueTemplate},
+    schema::{History, is_dns_label},
+    template::{Lets, Library, PieceId, Reference, Scope, ValueTemplate, from_shared},
     yaml::Document,
 };
 
@@ -242,6 +242,31 @@ impl Rule {
 
     pub fn child_of(&self, seal: &Seal) -> Option<&Child> {
         self.children.iter().find(|child| child.is_named_by(seal))
+    }
+
+    /// Whether its file or one of its templates has this text.
+    pub fn spells(&self, text: &str) -> bool {
+        let mut sources = self.library.sources().chain([&self.document.source]);
+        sources.any(|source| source.text.contains(text))
+    }
+
+    /// The namespace that a child or input gives, if that is the same for every parent.
+    pub fn fixed_namespace(&self, written: &ValueTemplate) -> Option<String> {
+        if !written.reads_only_params(&self.library) {
+            return None;
+        }
+        let scope = Scope::new(self.library.clone(), self.lets.clone(), jiff::Timestamp::UNIX_EPOCH);
+        scope.set("params", from_shared(self.params.clone()));
+        written.text(&scope).ok().flatten().filter(|name| is_dns_label(name))
+    }
+
+    /// Those of all its children and inputs.
+    pub fn fixed_namespaces(&self) -> impl Iterator<Item = String> {
+        let of_children = self.children.iter().filter_map(|child| child.namespace.as_ref());
+        let of_inputs = self.inputs.iter().filter_map(Input::namespace);
+        of_children
+            .chain(of_inputs)
+            .filter_map(|written| self.fixed_namespace(written))
     }
 
     /// The kinds of its children, each once.

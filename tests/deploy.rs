@@ -6,9 +6,12 @@ mod support;
 mod deploy {
     mod bundles;
     mod fixture;
+    mod gitops;
+    mod health;
     mod image;
     mod leader;
     mod manifests;
+    mod namespaces;
     mod operating;
     mod pods;
     mod reload;

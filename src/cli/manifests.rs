@@ -134,7 +134,7 @@ impl Manifests {
             has_namespace: !self.no_namespace,
             has_crds: !self.no_crds,
             is_selection: !loader.only.is_empty(),
-            fixed: fixed.into_iter().map(|document| document.value).collect(),
+            fixed,
             earlier,
         };
         let manifests = installation.manifests(&directory, &loader.read()?.snapshot)?;

@@ -1,6 +1,6 @@
 //! `operule run`.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use clap::Args;
 use tokio::{
@@ -39,6 +39,9 @@ pub struct Run {
     /// Install the rules' CRDs, and update those that Operule installed
     #[arg(long)]
     install_crds: bool,
+    /// Create the objects in this file whenever they are missing
+    #[arg(long, value_name = "FILE")]
+    create_missing: Option<PathBuf>,
     /// Write only while holding a Lease, so that several replicas can run
     #[arg(long)]
     leader_elect: bool,
@@ -127,6 +130,7 @@ impl EngineArgs {
                 .unwrap_or(Duration::from_secs(if is_local { 1 } else { 10 })),
             restore_wait: self.restore_wait,
             installs_crds: false,
+            fixed_objects: None,
             workers: self.workers.into(),
             event_renewal: self.event_renewal.max(Duration::from_secs(1)),
             watch_patience: self.watch_timeout.max(Duration::from_secs(1)),
@@ -211,6 +215,7 @@ impl Run {
         };
         let (mut engine, _reloading) = self.engine.engine(loader, directory, cluster?, complain, false);
         engine.installs_crds = self.install_crds;
+        engine.fixed_objects = self.create_missing;
         let reserved = Reserved::start().map_err(|error| Failure::new(format!("cannot start a thread: {error}")))?;
         let _serving = match self.listen {
             Some(address) => Some(listen(address, &engine, &reserved, &stop)?),

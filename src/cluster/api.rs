@@ -361,7 +361,7 @@ impl Api {
 }
 
 /// No stored object has this version, so an apply with it can only create.
-fn only_creating(body: &Json) -> Json {
+pub fn only_creating(body: &Json) -> Json {
     let mut body = body.clone();
     *json::slot(&mut body, &["metadata", "resourceVersion"]) = "1".into();
     body

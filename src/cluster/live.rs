@@ -35,7 +35,11 @@ pub struct RuleStores {
     pub parents: Watched,
     /// For a rule with a selector and a finalizer.
     pub terminating: Option<Arc<Fed<Terminating>>>,
+    /// First those that the rule needs now, and then those for what has left it.
     pub children: Vec<Watched>,
+    pub current_children: usize,
+    /// The namespaces that the rule's children and inputs give for every parent alike.
+    pub fixed_namespaces: BTreeSet<String>,
 }
 
 impl RuleStores {
@@ -78,10 +82,11 @@ impl<'a> Live<'a> {
         self.subscriptions.into_inner()
     }
 
-    /// Watches stay within the operator's namespace where they can, since its rights may end there.
+    /// Watches stay within the operator's namespace and the rule's where they can, since its rights may end there.
     fn reach(&self, namespace: Option<&str>) -> Namespaces {
         match namespace {
             Some(namespace) if self.connection.namespaces.contains(namespace) => self.connection.namespaces.clone(),
+            Some(namespace) if self.stores.fixed_namespaces.contains(namespace) => Namespaces::Only(namespace.into()),
             _ => Namespaces::All,
         }
     }
@@ -206,11 +211,18 @@ impl Cluster for Live<'_> {
     }
 
     fn lists(&self, kind: &Kind) -> Result<()> {
-        for store in self.stores.children.iter().filter(|store| store.query.kind == *kind) {
+        let stores = self.stores.children.iter().enumerate();
+        let mut is_in_rule = false;
+        for (at, store) in stores.filter(|(_, store)| store.query.kind == *kind) {
+            let is_current = at < self.stores.current_children;
+            is_in_rule |= is_current;
+            let Health::Failed(error) = store.health() else {
+                continue;
+            };
+            // When children move to another namespace, the rights in the old one may go at once.
+            let has_moved = is_in_rule && !is_current && error.code == 403;
             // A kind that is not installed has no objects.
-            if let Health::Failed(error) = store.health()
-                && !error.is_not_installed()
-            {
+            if !error.is_not_installed() && !has_moved {
                 return Err(error);
             }
         }

@@ -11,10 +11,10 @@ use crate::{
     diagnostic::Diagnostic,
     directory::Directory,
     engine::records,
-    object::{Kind, json},
+    object::{Kind, Object, json},
     rule::Rule,
     schema,
-    template::{Scope, ValueTemplate, from_shared},
+    template::ValueTemplate,
 };
 
 const GROUP: &str = "rbac.authorization.k8s.io";
@@ -61,6 +61,32 @@ pub fn own_role(installation: &Installation) -> Vec<Json> {
         json!({"apiGroups": [""], "resources": ["events"], "verbs": ["create", "patch"]}),
     ];
     bound_role(installation, &share.name, &Namespaces::Only(share.home.clone()), rules).into()
+}
+
+/// The right to create each of these objects by its name, with its binding.
+pub fn deferred_roles(installation: &Installation, directory: &Directory, objects: &[Object]) -> Vec<Json> {
+    let share = &installation.share;
+    let mut policies = Policies::new();
+    for object in objects {
+        let kind = object.kind();
+        let resource = schema::describe(directory.known_crds(), &kind).unwrap_or_else(|| schema::guess(&kind));
+        // A Role could not be applied before its namespace is there.
+        let namespace = match share.namespaces {
+            Namespaces::All => Namespaces::All,
+            Namespaces::Only(_) => object.namespace().into(),
+        };
+        policies.entry(namespace).or_default().push(json!({
+            "apiGroups": [kind.group()],
+            "resources": [resource.plural],
+            "resourceNames": [object.name()],
+            "verbs": ["create", "get", "patch"],
+        }));
+    }
+    let name = format!("{}:{}", share.home, share.name);
+    policies
+        .into_iter()
+        .flat_map(|(namespace, rules)| bound_role(installation, &name, &namespace, rules))
+        .collect()
 }
 
 /// For each rule, and each of the earlier ones: one ClusterRole or, with a watched namespace, a Role there and what
@@ -196,9 +222,7 @@ impl Derivation<'_> {
         for (at, child) in children.iter().enumerate() {
             let resource = self.resource(&child.kind);
             let namespace = self.namespace_of(&resource, child.namespace.as_ref());
-            let is_anywhere = child.namespace.is_some() || !resource.is_namespaced;
-            let watched = if is_anywhere { &Namespaces::All } else { self.watched };
-            self.grant(watched, &resource, "", WATCH);
+            self.grant(&namespace, &resource, "", WATCH);
             self.grant(&namespace, &resource, "", &["get", "create", "patch", "delete"]);
             if children.iter().any(|other| other.owner == Some(at)) {
                 self.grant(&namespace, &resource, "/finalizers", &["update"]);
@@ -219,13 +243,7 @@ impl Derivation<'_> {
                 continue;
             };
             let namespace = self.namespace_of(&resource, input.namespace());
-            // One watch serves all namespaces but the watched one.
-            let watched = if namespace == *self.watched {
-                self.watched
-            } else {
-                &Namespaces::All
-            };
-            self.grant(watched, &resource, "", WATCH);
+            self.grant(&namespace, &resource, "", WATCH);
             self.grant(&namespace, &resource, "", &["get"]);
             if rule.patches.iter().any(|patch| patch.input == Some(at)) {
                 self.grant(&namespace, &resource, "", &["patch"]);
@@ -255,8 +273,9 @@ impl Derivation<'_> {
             return Namespaces::All;
         }
         match written {
-            Some(template) => fixed_text(self.rule, template)
-                .filter(|name| schema::is_dns_label(name))
+            Some(template) => self
+                .rule
+                .fixed_namespace(template)
                 .map_or(Namespaces::All, Namespaces::Only),
             None => self.watched.clone(),
         }
@@ -308,14 +327,4 @@ impl Derivation<'_> {
         }
         policies
     }
-}
-
-/// The text of a value that is the same for every parent.
-fn fixed_text(rule: &Rule, template: &ValueTemplate) -> Option<String> {
-    if !template.reads_only_params(&rule.library) {
-        return None;
-    }
-    let scope = Scope::new(rule.library.clone(), rule.lets.clone(), jiff::Timestamp::UNIX_EPOCH);
-    scope.set("params", from_shared(rule.params.clone()));
-    template.text(&scope).ok().flatten()
 }

@@ -7,17 +7,23 @@ use crate::directory::packed;
 
 const MOUNT: &str = "/etc/operule";
 const PORT: u16 = 8080;
-/// The image's user and group.
-const USER: u32 = 65532;
+/// The key of the objects that the operator creates itself.
+pub const DEFERRED: &str = "install.yaml";
 
-/// `only` names the rules to run, if that is not all that are mounted.
-pub fn objects(installation: &Installation, only: &[&str]) -> [Json; 3] {
+/// What the pods must know of the rules directory.
+pub struct Contents<'a> {
+    /// The rules to run, if that is not all that are mounted.
+    pub only: Vec<&'a str>,
+    pub has_deferred_objects: bool,
+}
+
+pub fn objects(installation: &Installation, contents: &Contents<'_>) -> [Json; 3] {
     let name = &installation.share.name;
     let labels = installation.labels();
     let deployment = json!({"spec": {
         "replicas": 2,
         "selector": {"matchLabels": labels},
-        "template": {"metadata": {"labels": labels}, "spec": pod(installation, only)},
+        "template": {"metadata": {"labels": labels}, "spec": pod(installation, contents)},
     }});
     let budget = json!({"spec": {
         "maxUnavailable": 1,
@@ -38,8 +44,12 @@ pub fn objects(installation: &Installation, only: &[&str]) -> [Json; 3] {
 }
 
 /// Nothing here follows the content of the rules, so an edit restarts no pod.
-fn pod(installation: &Installation, only: &[&str]) -> Json {
+fn pod(installation: &Installation, contents: &Contents<'_>) -> Json {
     let source = |part| json!({"configMap": {"name": installation.config_map_name(part), "optional": part > 0}});
+    let mut sources = Vec::from_iter((0..packed::MAX_PARTS).map(source));
+    if contents.has_deferred_objects {
+        sources.push(json!({"configMap": {"name": installation.deferred_name(), "optional": true}}));
+    }
     let probe = |path, period: u32, failures: u32| {
         let request = json!({"path": path, "port": "metrics"});
         json!({"httpGet": request, "periodSeconds": period, "timeoutSeconds": 5, "failureThreshold": failures})
@@ -48,10 +58,9 @@ fn pod(installation: &Installation, only: &[&str]) -> Json {
         "serviceAccountName": installation.share.name,
         "enableServiceLinks": false,
         "nodeSelector": {"kubernetes.io/os": "linux"},
+        // The user is left to the image, since OpenShift assigns its own and refuses any other.
         "securityContext": {
             "runAsNonRoot": true,
-            "runAsUser": USER,
-            "runAsGroup": USER,
             "seccompProfile": {"type": "RuntimeDefault"},
         },
         "topologySpreadConstraints": [{
@@ -63,7 +72,7 @@ fn pod(installation: &Installation, only: &[&str]) -> Json {
         "containers": [{
             "name": "operule",
             "image": installation.image,
-            "args": arguments(installation, only),
+            "args": arguments(installation, contents),
             "ports": [{"name": "metrics", "containerPort": PORT, "protocol": "TCP"}],
             "startupProbe": probe("/healthz", 2, 60),
             "livenessProbe": probe("/healthz", 20, 3),
@@ -77,24 +86,31 @@ fn pod(installation: &Installation, only: &[&str]) -> Json {
             "terminationMessagePolicy": "FallbackToLogsOnError",
             "volumeMounts": [{"name": "rules", "mountPath": MOUNT, "readOnly": true}],
         }],
-        "volumes": [{"name": "rules", "projected": {"sources": Vec::from_iter((0..packed::MAX_PARTS).map(source))}}],
+        "volumes": [{"name": "rules", "projected": {"sources": sources}}],
     })
 }
 
-fn arguments(installation: &Installation, only: &[&str]) -> Vec<String> {
+fn arguments(installation: &Installation, contents: &Contents<'_>) -> Vec<String> {
     let share = &installation.share;
     let values = format!("{MOUNT}/{}", packed::VALUES);
     let listen = format!(":{PORT}");
+    let mut deferred = String::new();
+    if contents.has_deferred_objects {
+        deferred = format!("{MOUNT}/{DEFERRED}");
+    }
     let flags = [
         ("dir", MOUNT),
         ("values", &values),
+        ("create-missing", &deferred),
         ("listen", &listen),
         ("log-format", "json"),
         ("name", &share.name),
         ("namespace", share.namespaces.name().unwrap_or_default()),
         ("selector", &share.selector),
     ];
-    let flags = flags.into_iter().chain(only.iter().map(|rule| ("rule", *rule)));
+    let flags = flags
+        .into_iter()
+        .chain(contents.only.iter().map(|rule| ("rule", *rule)));
     let flags = flags
         .filter(|(_, value)| !value.is_empty())
         .map(|(flag, value)| format!("--{flag}={value}"));

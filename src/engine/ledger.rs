@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::book::{self, Book, Page, Pages};
 use crate::{
+    cluster::Namespaces,
     object::{Kind, Object},
     rule::{Rule, default_finalizer},
 };
@@ -25,6 +26,43 @@ pub struct ChildKind {
     /// Its objects may be outside their parent's namespace.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub any_namespace: bool,
+    /// With `any_namespace`: they are all in this one. Only an operator that keeps to a namespace notes that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+}
+
+impl ChildKind {
+    /// Where its objects may be, for parents in `parents`.
+    pub fn reach(&self, parents: &Namespaces) -> Namespaces {
+        match &self.namespace {
+            Some(namespace) => Namespaces::Only(namespace.clone()),
+            None if self.any_namespace => Namespaces::All,
+            None => parents.clone(),
+        }
+    }
+
+    /// Whether this stands for all namespaces, while `kinds` name some for the same kind.
+    pub fn is_narrowed_in(&self, kinds: &BTreeSet<Self>) -> bool {
+        let is_narrower = |other: &Self| other.kind == self.kind && other.namespace.is_some();
+        self.any_namespace && self.namespace.is_none() && !kinds.contains(self) && kinds.iter().any(is_narrower)
+    }
+
+    /// One for each namespace in which the rule has children of `kind`, or `None` if a parent can choose one.
+    fn by_namespace(rule: &Rule, kind: &Kind) -> Option<Vec<Self>> {
+        let mut kinds = Vec::new();
+        for child in rule.children.iter().filter(|child| child.kind == *kind) {
+            let namespace = match &child.namespace {
+                Some(written) => Some(rule.fixed_namespace(written)?),
+                None => None,
+            };
+            kinds.push(Self {
+                kind: kind.clone(),
+                any_namespace: namespace.is_some(),
+                namespace,
+            });
+        }
+        Some(kinds)
+    }
 }
 
 /// What is recorded of one rule, as JSON under the rule's name.
@@ -58,6 +96,7 @@ impl Entry {
             ChildKind {
                 kind: kind.clone(),
                 any_namespace,
+                namespace: None,
             }
         };
         // The scope of a custom kind is not known before it is installed, so it may turn out to need the finalizer.
@@ -73,11 +112,21 @@ impl Entry {
         }
     }
 
+    /// For an operator whose parents are in `parents`. One that keeps to a namespace may have no right to watch all.
+    pub fn within(rule: &Rule, parents: &Namespaces) -> Self {
+        let mut entry = Self::of(rule);
+        if *parents != Namespaces::All {
+            let narrowed = |child: ChildKind| ChildKind::by_namespace(rule, &child.kind).unwrap_or_else(|| vec![child]);
+            entry.children = entry.children.into_iter().flat_map(narrowed).collect();
+        }
+        entry
+    }
+
     /// For revisions of one rule that run side by side.
-    pub fn of_all<'r>(revisions: impl IntoIterator<Item = &'r Rule>) -> Self {
+    pub fn of_all<'r>(revisions: impl IntoIterator<Item = &'r Rule>, parents: &Namespaces) -> Self {
         let mut entry = Self::default();
         for rule in revisions {
-            entry.add(Self::of(rule));
+            entry.add(Self::within(rule, parents));
         }
         entry
     }
@@ -97,14 +146,25 @@ impl Entry {
 
     pub fn add(&mut self, other: Self) {
         self.parents.extend(other.parents);
-        self.children.extend(other.children);
+        let lacking = self.lacking(&other.children);
+        self.children.extend(lacking);
         self.finalizers.extend(other.finalizers);
     }
 
     pub fn covers(&self, other: &Self) -> bool {
         other.parents.is_subset(&self.parents)
-            && other.children.is_subset(&self.children)
+            && self.lacking(&other.children).is_empty()
             && other.finalizers.is_subset(&self.finalizers)
+    }
+
+    /// A kind that is recorded for all namespaces needs no record for single ones.
+    fn lacking(&self, kinds: &BTreeSet<ChildKind>) -> Vec<ChildKind> {
+        let is_covered = |child: &ChildKind| {
+            let mut recorded = self.children.iter();
+            recorded.any(|wide| wide.kind == child.kind && wide.is_narrowed_in(kinds))
+        };
+        let new = kinds.difference(&self.children);
+        new.filter(|child| !is_covered(child)).cloned().collect()
     }
 
     pub fn all_finalizers(&self, rule: &str) -> BTreeSet<String> {
@@ -145,5 +205,18 @@ mod tests {
         };
         assert_eq!(serde_json::to_value(&entry).unwrap(), pinned);
         assert_eq!(serde_json::from_value::<Entry>(pinned).unwrap(), entry);
+    }
+
+    #[test]
+    fn a_kind_in_one_namespace_keeps_its_stored_form() {
+        let text = include_str!("../../tests/fixtures/pinned/ledger-kind.json");
+        let pinned: serde_json::Value = serde_json::from_str(text).unwrap();
+        let child = ChildKind {
+            kind: Kind::new("v1", "Pod"),
+            any_namespace: true,
+            namespace: Some("runners".to_owned()),
+        };
+        assert_eq!(serde_json::to_value(&child).unwrap(), pinned);
+        assert_eq!(serde_json::from_value::<ChildKind>(pinned).unwrap(), child);
     }
 }

@@ -206,7 +206,7 @@ impl<'a> Supervisor<'a> {
                 revisions.extend(stage.iter().flat_map(|stage| stage.staging.revisions()));
                 let conditions = revisions.iter().flat_map(|rule| rule.condition_types()).collect();
                 let entry = entries.entry(name.to_string()).or_default();
-                entry.add(Entry::of_all(revisions));
+                entry.add(Entry::of_all(revisions, &self.engine.share.namespaces));
                 entry.set_conditions(conditions, Timestamp::now());
                 entry.is_rolling_out = stage.is_some();
                 entry.rolled_out = None;

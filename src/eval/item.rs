@@ -1,5 +1,7 @@
 //! What a rule says of one object of a child.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use serde_json::{Value as Json, json};
 
@@ -12,14 +14,16 @@ use crate::{
     diagnostic::Diagnostic,
     object::{
         Key, Object, Resource,
-        marks::{self, Keep, Marks, Seal},
+        marks::{self, Marks, Seal},
     },
     plan::{
         State,
         desire::{self, Desired, Fault},
         outcome::{Outcome, Target, Verdict},
+        policy::Update,
         ready,
         rollout::Shield,
+        tracking::{Recipient, Tracking},
     },
     rule::{Child, Rule},
     template::{Error, Scope, from_json},
@@ -30,12 +34,15 @@ pub struct Item<'r> {
     pub child: &'r Child,
     rule: &'r Rule,
     shield: Option<&'r Shield>,
+    tracking: Arc<Tracking>,
+    has_owner: bool,
     /// With its `item`, if the child has `each`.
     scope: Scope,
 }
 
 impl<'r> Item<'r> {
     pub(super) fn new(eval: &Eval<'r>, child: &'r Child, key: Key, scope: Scope) -> Self {
+        let is_parents = !child.policy.outlives_parent() && marks::can_own(&eval.parent, &key);
         let target = Target {
             child: &child.id,
             kind: &child.kind,
@@ -47,6 +54,8 @@ impl<'r> Item<'r> {
             child,
             rule: eval.rule,
             shield: eval.shield,
+            tracking: eval.tracking.clone(),
+            has_owner: child.owner.is_some() || is_parents,
             scope,
         }
     }
@@ -77,9 +86,7 @@ impl<'r> Item<'r> {
                 .error("an owner must be in the same namespace, or cluster-scoped")
                 .into());
         }
-        // A clean-up must outlast a foreground deletion of its parent, so it is swept up afterwards instead.
-        let outlives_parent = policy.keep == Some(Keep::Always) || policy.cleanup.is_some();
-        if owner.is_none() && !outlives_parent && marks::can_own(parent, key) {
+        if owner.is_none() && !policy.outlives_parent() && marks::can_own(parent, key) {
             owner = Some(parent);
         }
         let seal = Seal {
@@ -122,6 +129,13 @@ impl<'r> Item<'r> {
         if let Some((_, live)) = moved {
             desire::leave_generated_keys(&mut body, live);
         }
+        let recipient = Recipient {
+            live,
+            is_pod: kind.is("", "Pod"),
+            is_never_updated: policy.update == Update::Never,
+            has_owner: self.has_owner,
+        };
+        self.tracking.disinherit(&mut body, &recipient);
         let desired = Desired::new(policy, kind, key, body, values.as_slice());
         let mut desired = desired.map_err(|fault| self.locate(fault, &scope))?;
         if let Some(live) = live.filter(|_| policy.generates || self.shield.is_some()) {

@@ -23,6 +23,11 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// A clean-up must outlast a foreground deletion of its parent, so it is swept up afterwards instead.
+    pub fn outlives_parent(&self) -> bool {
+        self.keep == Some(Keep::Always) || self.cleanup.is_some()
+    }
+
     /// Whether deleting such an object may lose what no render can bring back.
     pub fn holds_data(&self, kind: &Kind) -> bool {
         self.generates || self.is_parent || self.keep.is_some() || kind_holds_data(kind)

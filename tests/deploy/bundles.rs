@@ -4,9 +4,10 @@ use serde_json::{Value, json};
 
 use super::{
     fixture::strict_plane,
-    pods::{Installed, kubectl, pipe, text},
+    health::flux_health,
+    pods::{Installed, kubectl, text},
 };
-use crate::support::{CONTROLLERS, Test, name, read_yaml, repository, uid};
+use crate::support::{CONTROLLERS, Test, name, operule, read_yaml, repository, uid};
 
 const CHILD_KINDS: [&str; 7] = [
     "Pod",
@@ -31,17 +32,8 @@ fn deploy(flags: &[&str]) -> (Test, Installed, Vec<Value>) {
     let bundles = ["lemming", "virtualdc", "appworkload", "minicluster"];
     let rules = bundles.map(|bundle| format!("--rule={bundle}"));
     let flags: Vec<&str> = rules.iter().map(String::as_str).chain(flags.iter().copied()).collect();
-    // kubectl may not know the kind of this one fixed object until the second time.
-    let (_, first) = pipe(&t, &flags, &["apply", "--server-side"]);
-    assert!(
-        first
-            .stderr
-            .lines()
-            .all(|line| line.contains("RunnerInfo") || line.contains("CRDs")),
-        "{first:?}"
-    );
-    kubectl(&t, &["wait", "--for=condition=Established", "crd", "--all"]).success();
     let installed = Installed::new(&t, &flags);
+    kubectl(&t, &["wait", "--for=condition=Established", "crd", "--all"]).success();
     t.plane.start_controllers(CONTROLLERS);
     let files = bundles
         .iter()
@@ -75,6 +67,11 @@ fn live_and_die(t: &Test, installed: &Installed, parents: &[Value]) {
     t.eventually("the Job's pods are labelled", || {
         t.select("Pod", "job-index,hpa-selector=hello").len() == 2
     });
+
+    for (kind, name) in [("Lemming", "router"), ("MiniCluster", "hello")] {
+        t.wait_until(kind, name, |parent| flux_health(parent) == "Healthy");
+    }
+    assert_eq!(flux_health(&t.get("VirtualDC", "nightly")), "Progressing");
 
     let router = t.get("Pod", "router");
     t.patch("Lemming", "router", "spec: {image: example.com/other}");
@@ -128,15 +125,44 @@ fn all_bundles_work_under_the_generated_account_which_can_touch_nothing_else() {
 }
 
 #[test]
-fn all_bundles_work_in_one_namespace_with_no_right_to_write_in_others() {
+fn all_bundles_work_in_one_namespace_with_roles_alone() {
     let (t, installed, parents) = deploy(&["--watch-namespace=cf"]);
     live_and_die(&t, &installed, &parents);
     assert!(installed.may("create", "pods.", "nyamber-runner"));
+    assert!(t.select("ClusterRole", "app.kubernetes.io/name=operule").is_empty());
     for (verb, resource) in [
         ("create", "pods."),
+        ("list", "pods."),
         ("list", "secrets."),
         ("list", "virtualdcs.nyamber.cybozu.io"),
     ] {
         assert!(!installed.may(verb, resource, "default"), "it may {verb} {resource}");
     }
+}
+
+#[test]
+fn the_shipped_directory_gives_no_warning() {
+    let printed = operule(&["manifests", "--image=example.com/operule:1"]).success();
+    assert_eq!(printed.stderr, "");
+}
+
+#[test]
+fn one_apply_does_for_an_empty_cluster_and_fixed_objects_follow_their_namespace() {
+    let t = strict_plane(&[], &[]).test();
+    let installed = Installed::new(&t, &[]);
+    let pod = installed.start();
+    pod.process.wait_log("cannot create a fixed object yet");
+
+    let root = t.in_new_namespace("cf");
+    root.wait_condition("RunnerInfo", "statefulset-runner", "{type: Ready, status: 'True'}");
+    let propagates = "cloudfoundry.org/propagate-service-account";
+    root.wait("ServiceAccount", "korifi-app");
+    let edit = json!({"metadata": {"annotations": {propagates: "false"}}});
+    let edited = root.patch("ServiceAccount", "korifi-app", edit);
+
+    root.delete("RunnerInfo", "statefulset-runner");
+    root.wait("RunnerInfo", "statefulset-runner");
+    assert_eq!(root.get("ServiceAccount", "korifi-app"), edited);
+    assert!(!installed.may("create", "serviceaccounts.", "cf"));
+    installed.assert_never_forbidden();
 }

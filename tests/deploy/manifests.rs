@@ -6,7 +6,7 @@ use super::{
     fixture::{ACCOUNT_RULE, PAGE, PLANE, notes},
     pods::{kubectl, list, text},
 };
-use crate::support::{Output, RulesDir, name, operule, yaml_documents};
+use crate::support::{Output, RulesDir, assert_has, name, operule, yaml_documents};
 
 fn manifests(rules: &RulesDir, flags: &[&str]) -> Output {
     operule(
@@ -112,6 +112,51 @@ fn a_namespace_that_holds_workloads_is_not_restricted() {
 }
 
 #[test]
+fn the_pod_leaves_its_user_to_the_image_or_the_cluster() {
+    let printed = manifests(&notes(), &[]).success().stdout;
+    assert!(printed.contains("runAsNonRoot: true"));
+    for field in ["runAsUser", "runAsGroup", "fsGroup"] {
+        assert!(!printed.contains(field), "{field}");
+    }
+}
+
+#[test]
+fn a_fixed_object_of_a_printed_kind_gets_a_note_or_is_left_to_the_operator() {
+    let rules = notes();
+    let mut fixed = super::fixture::note("first", "$(a) ${b}");
+    fixed["metadata"]["namespace"] = "default".into();
+    rules.write("install/note.yaml", &fixed.to_string());
+    let printed = manifests(&rules, &[]).success();
+    assert!(printed.stderr.contains("operule.dev/create: if-missing"));
+    assert!(kinds(&yaml_documents(&printed.stdout)).ends_with(" Note"));
+
+    fixed["metadata"]["annotations"] = json!({"operule.dev/create": "if-missing"});
+    rules.write("install/note.yaml", &fixed.to_string());
+    let objects = objects(&rules, &[]);
+    assert!(!kinds(&objects).contains("Note"));
+    let holder = objects.iter().find(|object| name(object) == "operule-install").unwrap();
+    let held = yaml_documents(text(&holder["data"]["install.yaml"]));
+    assert_eq!(held[0]["items"], json!([fixed]));
+}
+
+#[test]
+fn a_fixed_object_that_the_operator_could_not_create_is_refused() {
+    for (kind, namespace, value, complaint) in [
+        ("ConfigMap", "a", "always", "the only value"),
+        ("ConfigMap", "", "if-missing", "metadata.namespace"),
+        ("Secret", "a", "if-missing", "in a ConfigMap"),
+    ] {
+        let rules = notes();
+        let metadata = json!({"name": "a", "namespace": namespace, "annotations": {"operule.dev/create": value}});
+        let fixed = json!({"apiVersion": "v1", "kind": kind, "metadata": metadata});
+        rules.write("install/note.yaml", &fixed.to_string());
+        let refused = manifests(&rules, &[]);
+        assert_eq!((refused.code, &*refused.stdout), (1, ""));
+        assert_has(&refused.stderr, &["install/note.yaml:1", complaint]);
+    }
+}
+
+#[test]
 fn rights_follow_what_the_rule_does() {
     let rules = RulesDir::new(&[("rules/far.yaml", FAR_REACHING)]);
     assert!(manifests(&rules, &[]).stderr.contains("the plural `policies`"));
@@ -132,8 +177,7 @@ fn rights_follow_what_the_rule_does() {
         [
             "* limitranges create,delete,get,list,patch,watch",
             "* nodes get,list,watch",
-            "* serviceaccounts list,watch",
-            "shared serviceaccounts create,delete,get,patch",
+            "shared serviceaccounts create,delete,get,list,patch,watch",
             "team events create,patch",
             "team secrets get,list,patch,watch",
             "team policies get,list,patch,watch",

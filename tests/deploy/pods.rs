@@ -40,6 +40,14 @@ pub fn pipe(t: &Test, flags: &[&str], verb: &[&str]) -> (Vec<Value>, Output) {
     )
 }
 
+/// The arguments of kubectl in the manual's first command, without `-f -`.
+fn documented_apply() -> Vec<&'static str> {
+    let (_, rest) = include_str!("../../docs/deploying.md")
+        .split_once("| kubectl ")
+        .unwrap();
+    rest.split_once(" -f -").unwrap().0.split(' ').collect()
+}
+
 pub fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
@@ -61,8 +69,12 @@ pub struct Installed {
 
 impl Installed {
     pub fn new(t: &Test, flags: &[&str]) -> Installed {
-        let (objects, applied) = pipe(t, flags, &["apply", "--server-side"]);
+        let (objects, applied) = pipe(t, flags, &documented_apply());
         assert_eq!(applied.success().stderr, "", "the API server has warnings");
+        Installed::applied(t, &objects)
+    }
+
+    pub fn applied(t: &Test, objects: &[Value]) -> Installed {
         let deployment = objects.iter().find(|object| object["kind"] == "Deployment").unwrap();
         let mut home = t.in_namespace(text(&deployment["metadata"]["namespace"]));
         let account = text(&deployment["spec"]["template"]["spec"]["serviceAccountName"]);

@@ -97,3 +97,17 @@ fn a_split_directory_changes_only_as_a_whole_and_stale_parts_bring_no_rule_back(
         [1.0, 0.0]
     );
 }
+
+#[test]
+fn the_next_apply_replaces_an_emergency_edit() {
+    let (t, rules) = (PLANE.test(), notes());
+    let installed = install(&t, &rules, &[]);
+    let applied = installed.home.get("ConfigMap", "operule-rules-0");
+    let edit = json!({"data": {"0.rules__note.yaml": "edited"}});
+    installed.home.patch("ConfigMap", "operule-rules-0", edit);
+    install(&t, &rules, &[]);
+    assert_eq!(
+        installed.home.get("ConfigMap", "operule-rules-0")["data"],
+        applied["data"]
+    );
+}

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     cluster::{
-        ApiError, Namespaces,
+        ApiError,
         live::{Connection, RuleStores},
         store::{Health, Role},
         watches::{Query, Watched},
@@ -104,7 +104,7 @@ impl Binding {
 
     /// Why each kind of the rule's children cannot be listed, unless it is only not installed.
     pub fn unlisted_kinds(&self) -> Vec<ApiError> {
-        let current = self.stores.children.len() - self.departed.len();
+        let current = self.stores.current_children;
         let failure = |store: &Watched| match store.health() {
             Health::Failed(error) if !error.is_not_installed() => Some(error),
             _ => None,
@@ -116,11 +116,20 @@ impl Binding {
         self.departed.iter().rev().zip(self.stores.children.iter().rev())
     }
 
+    /// A kind that was once watched in all namespaces stays so for as long as the operator has the right.
+    fn keeps_watching(&self, departed: &ChildKind, store: &Watched) -> bool {
+        departed.is_narrowed_in(&self.kinds) && store.health() == Health::Ready
+    }
+
     /// Whether `store` holds a child of this rule that no watch of the rule's present kinds would see.
     fn has_leftovers(&self, store: &Watched) -> bool {
         let is_leftover = |seal: Seal| {
             let is_at_home = seal.object.namespace == seal.parent.namespace || seal.object.namespace.is_empty();
-            let is_seen = |kept: &ChildKind| seal.object.is_of(&kept.kind) && (kept.any_namespace || is_at_home);
+            let is_in_reach = |kept: &ChildKind| match &kept.namespace {
+                Some(namespace) => *namespace == seal.object.namespace,
+                None => kept.any_namespace || is_at_home,
+            };
+            let is_seen = |kept: &ChildKind| seal.object.is_of(&kept.kind) && is_in_reach(kept);
             *seal.rule == *self.rule.name && !self.kinds.iter().any(is_seen)
         };
         store
@@ -166,9 +175,11 @@ impl<'a> Binder<'a> {
 
     /// Whether a running rule has a kind that is yet to be struck off the ledger.
     pub fn has_departed_kinds(&self) -> bool {
-        self.bindings
-            .values()
-            .any(|binding| !binding.departed.is_empty() && !binding.tenure.is_retired)
+        let mut running = self.bindings.values().filter(|binding| !binding.tenure.is_retired);
+        running.any(|binding| {
+            let mut stores = binding.departed_stores();
+            stores.any(|(departed, store)| !binding.keeps_watching(departed, store))
+        })
     }
 
     /// The departed kinds of which nothing is left to prune, each with its rule.
@@ -179,9 +190,16 @@ impl<'a> Binder<'a> {
             let is_settled = after(binding.tenure.bound_at, self.engine.prune_delay) < Timestamp::now();
             for (departed, store) in binding.departed_stores() {
                 let is_empty = match store.health() {
-                    Health::Ready => !binding.has_leftovers(store),
+                    Health::Ready => !binding.keeps_watching(departed, store) && !binding.has_leftovers(store),
                     Health::Listing => false,
                     Health::Failed(error) if error.is_not_installed() => true,
+                    // The right to look everywhere went with the need for it, and will not come back.
+                    Health::Failed(error) if error.code == 403 && departed.is_narrowed_in(&binding.kinds) => {
+                        if self.reported.insert((name.clone(), departed.clone())) {
+                            tracing::info!(rule = &**name, kind = %departed.kind, "any children outside the rule's namespaces stay");
+                        }
+                        true
+                    }
                     Health::Failed(error) => {
                         if self.reported.insert((name.clone(), departed.clone())) {
                             tracing::warn!(rule = &**name, kind = %departed.kind, %error, "cannot prune a kind that left the rule");
@@ -295,10 +313,11 @@ impl<'a> Binder<'a> {
         entries: &Entries,
     ) -> Arc<Binding> {
         let entry = entries.get(&*rule.name).cloned().unwrap_or_default();
-        let current = match stage {
-            Some(stage) => Entry::of_all(stage.staging.revisions()).children,
-            None => Entry::of(rule).children,
+        let revisions: Vec<&Rule> = match stage {
+            Some(stage) => stage.staging.revisions().collect(),
+            None => vec![rule],
         };
+        let current = Entry::of_all(revisions.iter().copied(), &self.engine.share.namespaces).children;
         let departed: Vec<ChildKind> = entry.children.difference(&current).cloned().collect();
         let selector = stage.map_or_else(|| rule.selector.clone(), |stage| stage.staging.selector());
         let former_names = former_names(rule, &entry, &shared.removed_rules, entries);
@@ -319,6 +338,8 @@ impl<'a> Binder<'a> {
                 .chain(&departed)
                 .map(|child| self.watch_children(child))
                 .collect(),
+            current_children: current.len(),
+            fixed_namespaces: revisions.into_iter().flat_map(Rule::fixed_namespaces).collect(),
         };
         let options = Options {
             mode: if tenure.is_retired { Mode::Retired } else { Mode::Normal },
@@ -355,14 +376,9 @@ impl<'a> Binder<'a> {
     }
 
     fn watch_children(&self, child: &ChildKind) -> Watched {
-        let namespaces = if child.any_namespace {
-            Namespaces::All
-        } else {
-            self.engine.share.namespaces.clone()
-        };
         let query = Query {
             kind: child.kind.clone(),
-            namespaces,
+            namespaces: child.reach(&self.engine.share.namespaces),
             selector: LABEL.to_owned(),
         };
         self.connection.watches.store(query, Role::Children)
@@ -373,7 +389,8 @@ impl<'a> Binder<'a> {
 fn former_names(rule: &Rule, entry: &Entry, removed: &BTreeSet<String>, entries: &Entries) -> Vec<String> {
     let mut names = Vec::new();
     for (name, old) in entries {
-        let is_covered = !old.children.is_empty() && old.children.is_subset(&entry.children);
+        let is_seen = |child: &ChildKind| entry.children.contains(child) || child.is_narrowed_in(&entry.children);
+        let is_covered = !old.children.is_empty() && old.children.iter().all(is_seen);
         let has_same_parent = old
             .parents
             .iter()

@@ -244,6 +244,7 @@ impl<'a> Preparation<'a> {
     }
 
     async fn record(&mut self, ledger: &mut Ledger, emptied: &[(Arc<str>, ChildKind)], stager: &Stager<'_>) {
+        let parents = &self.engine.share.namespaces;
         let edit = |entries: &mut Entries| {
             for (rule, kind) in emptied {
                 if let Some(entry) = entries.get_mut(&**rule) {
@@ -254,7 +255,7 @@ impl<'a> Preparation<'a> {
                 entries
                     .entry(name.to_string())
                     .or_default()
-                    .add(Entry::of(&offer.revision.rule));
+                    .add(Entry::within(&offer.revision.rule, parents));
             }
             for (name, offer) in &self.prepared.starts {
                 let rule = &offer.revision.rule;
@@ -271,7 +272,7 @@ impl<'a> Preparation<'a> {
                 let mut recorded = BTreeSet::new();
                 for (name, offer) in &self.prepared.starts {
                     let entry = self.prepared.entries.get(&**name);
-                    if entry.is_some_and(|entry| entry.covers(&Entry::of(&offer.revision.rule))) {
+                    if entry.is_some_and(|entry| entry.covers(&Entry::within(&offer.revision.rule, parents))) {
                         recorded.insert(name.clone());
                     }
                 }

@@ -108,6 +108,7 @@ impl RealEngine {
             prune_delay: Duration::ZERO,
             restore_wait: Duration::ZERO,
             installs_crds: false,
+            fixed_objects: None,
             // So that a scenario goes the same way each time.
             workers: 1,
             watch_patience: WATCH_PATIENCE,
