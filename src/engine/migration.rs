@@ -19,7 +19,10 @@ use serde_json::{Value as Json, json};
 
 use super::crds::{self, Obstacle, Survey};
 use crate::{
-    cluster::{ApiError, Change, Namespaces, Write, api::Api},
+    cluster::{
+        ApiError, Change, Namespaces, Write,
+        api::{Api, JSON},
+    },
     object::{Key, Kind, Object, crd::Crd, json},
     plan::{decide, versions},
     schema,
@@ -172,14 +175,7 @@ impl<'a> Migration<'a> {
             };
             let page = match self
                 .api
-                .list_page(
-                    crate::cluster::api::JSON,
-                    &self.kind,
-                    &Namespaces::All,
-                    "",
-                    &token,
-                    look,
-                )
+                .list_page(JSON, &self.kind, &Namespaces::All, "", &token, look)
                 .await
             {
                 Ok(page) => page,

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use minijinja::{
     Environment, Error, State, Value,
-    value::{Kwargs, Rest},
+    value::{Kwargs, Rest, ValueOrKwargs, from_args},
 };
 use serde_json::{Map, Value as Json, json};
 
@@ -76,9 +76,9 @@ fn to_bool(value: &Value) -> Result<bool, Error> {
     }
 }
 
-fn combine(state: &State<'_, '_>, arguments: Rest<minijinja::value::ValueOrKwargs>) -> Result<Value, Error> {
+fn combine(state: &State<'_, '_>, arguments: Rest<ValueOrKwargs>) -> Result<Value, Error> {
     let arguments = arguments.into_values();
-    let (maps, named): (&[Value], Kwargs) = minijinja::value::from_args(&arguments)?;
+    let (maps, named): (&[Value], Kwargs) = from_args(&arguments)?;
     let is_recursive = named.get::<Option<bool>>("recursive")?.unwrap_or(false);
     named.assert_all_used()?;
     if is_recursive {

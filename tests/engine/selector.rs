@@ -228,9 +228,9 @@ fn two_rules_on_secrets_each_watch_and_serve_their_own() {
     );
 
     let mut lists = t.requests_since(Mark::START);
-    lists
-        .retain(|request| request.resource == "secrets" && request.verb == "list" && !request.uri.contains("limit=1&"));
-    lists.retain(|request| !request.uri.ends_with("limit=1"));
+    lists.retain(|request| request.resource == "secrets" && request.verb == "list");
+    // A list of one only asks for the current revision.
+    lists.retain(|request| !request.uri.split(['?', '&']).any(|part| part == "limit=1"));
     assert!(
         lists.len() >= 2 && lists.iter().all(|list| list.uri.contains("labelSelector=team")),
         "{lists:#?}"
