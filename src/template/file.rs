@@ -1,22 +1,15 @@
 //! `file(name)`. A render reads nothing from disk, so the files are found at load and become part of the rule.
 
-use std::sync::Arc;
-
 use minijinja::{State, Value};
 
-use super::{Library, Scope, fault, library::Files, piece::Piece};
-use crate::diagnostic::Source;
+use super::{
+    Library, Scope, fault,
+    library::{Files, PlainFile},
+    piece::Piece,
+};
 
 pub const NAME: &str = "file";
 const NEEDS_LITERAL: &str = "`file` takes one name, as fixed text";
-
-/// A file that is used as it is.
-#[derive(Debug)]
-pub struct PlainFile {
-    pub source: Arc<Source>,
-    /// The same text, which renders share.
-    value: Value,
-}
 
 fn file(state: &State<'_, '_>, name: &str) -> Result<Value, minijinja::Error> {
     let scope = Scope::of(state)?;

@@ -6,9 +6,9 @@ use std::{
     sync::Arc,
 };
 
-use minijinja::Environment;
+use minijinja::{Environment, Value};
 
-use super::{Link, Mode, Usage, counterparts, file::PlainFile, origin::Origin, piece::Piece};
+use super::{Link, Mode, Usage, counterparts, origin::Origin, piece::Piece};
 use crate::{
     diagnostic::{Diagnostic, Place, Source},
     object::{Kind, path::JsonPath},
@@ -23,6 +23,14 @@ pub struct PieceId(usize);
 
 /// Reads a file of `templates/`. An error without a place is shown where the file was named.
 pub type Files<'a> = &'a dyn Fn(&str) -> Result<Arc<Source>, Diagnostic>;
+
+/// A file that is used as it is.
+#[derive(Debug)]
+pub struct PlainFile {
+    pub source: Arc<Source>,
+    /// The same text, which renders share.
+    pub value: Value,
+}
 
 #[derive(Debug)]
 pub struct Library {
