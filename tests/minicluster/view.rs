@@ -86,7 +86,9 @@ fn the_view_keeps_only_the_rc_scripts_that_flux_does_not_run_by_itself() {
 #[test]
 fn a_batch_needs_no_working_directory_that_it_can_write_to() {
     // Not even root may write to this directory.
-    let pod = Scratch::new(rendered("containers: [{batch: true, command: a, commands: {pre: cd $SYSTEM}}]"));
+    let pod = Scratch::new(rendered(
+        "containers: [{batch: true, command: a, commands: {pre: cd $SYSTEM}}]",
+    ));
     let lead = pod.run("wait-0", "demo-0", &[("SYSTEM", "/proc/sys")]).success();
     assert!(
         lead.words_after("-c")[0].starts_with(
