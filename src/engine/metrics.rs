@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use prometheus_client::{
+    encoding,
     metrics::{
         counter::Counter,
         family::Family,
@@ -54,6 +55,22 @@ struct Reload {
     refusals: usize,
 }
 
+/// A quantile is only as exact as its bucket, so each time that an alert is likely to name is a bound.
+fn buckets() -> Vec<f64> {
+    let mut bounds = Vec::from_iter(exponential_buckets(0.001, 4.0, 9));
+    bounds.extend([2.0, 5.0, 10.0, 15.0, 30.0, 60.0, 120.0, 300.0]);
+    bounds.sort_by(f64::total_cmp);
+    bounds
+}
+
+/// How the metrics are written.
+#[derive(Clone, Copy)]
+pub enum Exposition {
+    OpenMetrics,
+    /// The older text format, which is the only one that some tools read.
+    Prometheus,
+}
+
 fn revisions_of(rules: &[Arc<Rule>]) -> Vec<Labels> {
     rules
         .iter()
@@ -78,7 +95,7 @@ impl Default for Metrics {
     fn default() -> Self {
         let mut registry = Registry::with_prefix("operule");
         let all = &mut registry;
-        let times = || Times::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 9)));
+        let times = || Times::new_with_constructor(|| Histogram::new(buckets()));
         Self {
             passes: add(all, "passes", "Passes over a parent", Family::default()),
             errors: add(all, "pass_errors", "Passes that found a problem", Family::default()),
@@ -152,11 +169,15 @@ impl Default for Metrics {
 }
 
 impl Metrics {
-    pub fn encode(&self) -> String {
+    pub fn encode(&self, exposition: Exposition) -> String {
         // So that no scrape sees the revisions half replaced.
         let _reload = self.reload.lock();
         let mut text = String::new();
-        prometheus_client::encoding::text::encode(&mut text, &self.registry).ok();
+        let written = match exposition {
+            Exposition::OpenMetrics => encoding::text::encode(&mut text, &self.registry),
+            Exposition::Prometheus => encoding::prometheus_text::encode(&mut text, &self.registry),
+        };
+        written.ok();
         text
     }
 

@@ -8,13 +8,13 @@ use std::{
     time::Duration,
 };
 
-use http::{Response, StatusCode, header};
-use hyper::{server::conn::http1, service::service_fn};
+use http::{Request, Response, StatusCode, header};
+use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use super::metrics::Metrics;
+use super::metrics::{Exposition, Metrics};
 
 /// `[::]` takes IPv4 too, and falls back to it on a machine without IPv6.
 pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
@@ -38,9 +38,8 @@ pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>, stop: Cancellat
         };
         let metrics = metrics.clone();
         let stop = stop.clone();
-        let service = service_fn(move |request| {
-            std::future::ready(Ok::<_, Infallible>(answer(request.uri().path(), &metrics, &stop)))
-        });
+        let service =
+            service_fn(move |request| std::future::ready(Ok::<_, Infallible>(answer(&request, &metrics, &stop))));
         let connection = http1::Builder::new()
             .keep_alive(false)
             .serve_connection(TokioIo::new(stream), service);
@@ -48,12 +47,26 @@ pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>, stop: Cancellat
     }
 }
 
-fn answer(path: &str, metrics: &Metrics, stop: &CancellationToken) -> Response<String> {
-    let (status, content_type, body) = match path {
-        "/metrics" => (
+fn accepts_open_metrics(request: &Request<Incoming>) -> bool {
+    let mut accepted = request.headers().get_all(header::ACCEPT).iter();
+    accepted.any(|types| {
+        types
+            .to_str()
+            .is_ok_and(|types| types.contains("application/openmetrics-text"))
+    })
+}
+
+fn answer(request: &Request<Incoming>, metrics: &Metrics, stop: &CancellationToken) -> Response<String> {
+    let (status, content_type, body) = match request.uri().path() {
+        "/metrics" if accepts_open_metrics(request) => (
             StatusCode::OK,
             "application/openmetrics-text; version=1.0.0; charset=utf-8",
-            metrics.encode(),
+            metrics.encode(Exposition::OpenMetrics),
+        ),
+        "/metrics" => (
+            StatusCode::OK,
+            "text/plain; version=0.0.4; charset=utf-8",
+            metrics.encode(Exposition::Prometheus),
         ),
         "/readyz" if stop.is_cancelled() => (StatusCode::SERVICE_UNAVAILABLE, "text/plain", "stopping\n".to_owned()),
         "/healthz" | "/readyz" => (StatusCode::OK, "text/plain", "ok\n".to_owned()),
