@@ -189,7 +189,7 @@ impl Polls {
                 if let Err(cause) = &reply
                     && last_failure.as_ref() != Some(cause)
                 {
-                    tracing::warn!(rule = &*task.rule, parent = %task, cause = ?cause, "poll failed");
+                    tracing::warn!(rule = &*task.rule, parent = %task, cause = &**cause, "poll failed");
                 }
                 last_failure = reply.as_ref().err().cloned();
                 let mut latest = latest.lock();

@@ -26,7 +26,7 @@ impl Warnings {
             } else {
                 text_of(&String::from_utf8_lossy(header.as_bytes()))
             };
-            tracing::warn!(path, ?warning, "the API server warns");
+            tracing::warn!(path, warning, "the API server warns");
         }
     }
 

@@ -70,7 +70,7 @@ impl<'a> Publisher<'a> {
         published.orphans = reconciled.leftovers.orphans.len();
 
         if let Some(failure) = &finished.failure {
-            tracing::error!(rule = %task.rule, parent = %task, cause = ?failure, "pass failed");
+            tracing::error!(rule = %task.rule, parent = %task, cause = failure, "pass failed");
         }
         for written in reconciled.writes() {
             metrics.wrote(&task.rule, written.verb);
@@ -138,7 +138,7 @@ impl<'a> Publisher<'a> {
         for problem in &report.problems {
             let is_new = !said.contains(&fingerprint(problem));
             if is_new {
-                tracing::warn!(rule = %task.rule, parent = %task, reason = %problem.reason, cause = ?problem.to_string(), "problem");
+                tracing::warn!(rule = %task.rule, parent = %task, reason = %problem.reason, cause = problem.to_string(), "problem");
             }
             if is_new || is_due {
                 self.events.warn(&task.rule, &Subject::of(&report.parent), problem);
@@ -159,9 +159,9 @@ fn log_write(task: &Task, Written { verb, key, cause, .. }: &Written) {
     match (verb, cause) {
         (Verb::Status, _) => tracing::debug!(rule = %task.rule, parent = %task, "status written"),
         (_, Some(cause)) => {
-            tracing::info!(rule = %task.rule, parent = %task, object = ?key.to_string(), because = ?cause.to_string(), "deleted");
+            tracing::info!(rule = %task.rule, parent = %task, object = key.to_string(), because = cause.to_string(), "deleted");
         }
-        (_, None) => tracing::info!(rule = %task.rule, parent = %task, object = ?key.to_string(), "{verb}d"),
+        (_, None) => tracing::info!(rule = %task.rule, parent = %task, object = key.to_string(), "{verb}d"),
     }
 }
 
@@ -175,14 +175,14 @@ fn log_kept(task: &Task, reconciled: &Reconciled, published: &mut Published) {
     for (key, kept) in reconciled.report.iter().flat_map(|report| &report.kept) {
         // The next pass, which follows at once, decides afresh.
         if *kept != Kept::Outdated && is_new(key, kept) {
-            tracing::info!(rule = %task.rule, parent = %task, object = ?key.to_string(), because = ?kept.to_string(), "kept");
+            tracing::info!(rule = %task.rule, parent = %task, object = key.to_string(), because = kept.to_string(), "kept");
         }
     }
     for orphan in &reconciled.leftovers.orphans {
         if is_new(&orphan.key, &orphan.kept) {
             let object = orphan.key.to_string();
             let because = orphan.kept.to_string();
-            tracing::warn!(rule = %task.rule, parent = %task, ?object, ?because, "orphan kept; see `operule orphans`");
+            tracing::warn!(rule = %task.rule, parent = %task, object, because, "orphan kept; see `operule orphans`");
         }
     }
     said.sort_unstable();

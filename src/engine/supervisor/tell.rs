@@ -40,7 +40,7 @@ impl<'a> Teller<'a> {
     fn tell_of(&self, rule: &str, record: &Record, book: Option<&Object>) {
         let message = format!("the rollout of {rule} to {} is {}", record.target, record.summary());
         if record.has_failed() {
-            tracing::warn!(target: "operule::rollouts", rule, state = %record.state, "{}", message.escape_debug());
+            tracing::warn!(target: "operule::rollouts", rule, state = %record.state, "{}", message.replace(char::is_control, " "));
         } else {
             tracing::info!(target: "operule::rollouts", rule, state = %record.state, "{message}");
         }
