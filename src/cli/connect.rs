@@ -1,12 +1,22 @@
 //! Reaches a cluster.
 
-use std::{net::IpAddr, path::PathBuf, time::Duration};
+mod advice;
+mod kubeconfig;
 
+use std::{path::PathBuf, time::Duration};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
 use clap::Args;
-use kube::config::{Config, KubeConfigOptions, Kubeconfig};
+use kube::config::Config;
 
 use crate::{
-    cluster::{ApiError, api::Api},
+    cluster::{
+        ApiError,
+        api::{
+            Api,
+            login::{Identity, Login},
+        },
+    },
     diagnostic::Diagnostic,
 };
 
@@ -27,31 +37,20 @@ pub struct Connected {
     pub namespace: String,
 }
 
-fn is_loopback(url: &http::Uri) -> bool {
-    let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
-}
-
 impl ClusterArgs {
     async fn config(&self) -> Result<Config, String> {
-        let is_chosen = self.context.is_some() || std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
-        let kubeconfig = match &self.kubeconfig {
-            Some(path) => Kubeconfig::read_from(path),
-            None if !is_chosen && std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() => {
+        let mut files = match &self.kubeconfig {
+            Some(file) => vec![file.clone()],
+            None => kubeconfig::listed_files(),
+        };
+        if files.is_empty() {
+            if self.context.is_none() && std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() {
                 return Config::incluster().map_err(|error| error.to_string());
             }
-            None => Kubeconfig::read(),
-        };
-        // A parse error quotes the file, credentials and all.
-        let first_line =
-            |error: kube::config::KubeconfigError| error.to_string().lines().next().unwrap_or_default().to_owned();
-        let options = KubeConfigOptions {
-            context: self.context.clone(),
-            ..KubeConfigOptions::default()
-        };
-        Config::from_custom_kubeconfig(kubeconfig.map_err(first_line)?, &options)
-            .await
-            .map_err(first_line)
+            let home = std::env::home_dir().ok_or("there is no home folder to hold .kube/config")?;
+            files.push(home.join(".kube/config"));
+        }
+        kubeconfig::select(kubeconfig::read_all(&files)?, self.context.clone()).await
     }
 
     pub async fn connect(&self) -> Result<Connected, Diagnostic> {
@@ -59,20 +58,37 @@ impl ClusterArgs {
             Diagnostic::new(format!("no cluster to use: {cause}")).help("give --kubeconfig, or try `operule dev`")
         };
         let mut config = self.config().await.map_err(unknown)?;
-        if is_loopback(&config.cluster_url) {
-            config.proxy_url = None;
-        }
         config.connect_timeout = Some(Duration::from_secs(10));
-        let url = config.cluster_url.to_string();
+        let login = kubeconfig::take_login(&mut config.auth_info).map(Login::new);
         let namespace = config.default_namespace.clone();
-        let unreachable = |error: ApiError| {
-            let message = format!("cannot reach the cluster at {}: {error}", url.trim_end_matches('/'));
-            Diagnostic::new(message).help("check --kubeconfig and --context")
-        };
-        let api = Api::connecting(move || {
-            kube::Client::try_from(config.clone()).map_err(|error| ApiError::transport(&error))
-        });
-        api.get_json("/api").await.map_err(unreachable)?;
+        let proxy = config.proxy_url.clone();
+        let route = route(&config);
+        let api = Api::connecting(login, move |identity| client(config.clone(), identity));
+        if let Err(error) = api.get_json("/api").await {
+            let message = format!("cannot reach the cluster at {route}: {error}");
+            return Err(Diagnostic::new(message).help(advice::on(&error, proxy.as_ref())));
+        }
         Ok(Connected { api, namespace })
     }
+}
+
+/// The server's address, and the proxy's without its password.
+fn route(config: &Config) -> String {
+    let server = config.cluster_url.to_string();
+    let server = server.trim_end_matches('/');
+    match config.proxy_url.as_ref().and_then(http::Uri::authority) {
+        Some(proxy) => {
+            let address = proxy.as_str().rsplit('@').next().unwrap_or_default();
+            format!("{server} through the proxy {address}")
+        }
+        None => server.to_owned(),
+    }
+}
+
+fn client(mut config: Config, identity: Option<&Identity>) -> Result<kube::Client, ApiError> {
+    if let Some(identity) = identity {
+        config.auth_info.client_certificate_data = Some(BASE64_STANDARD.encode(&identity.certificate));
+        config.auth_info.client_key_data = Some(BASE64_STANDARD.encode(&identity.key).into());
+    }
+    kube::Client::try_from(config).map_err(|error| ApiError::new(0, error.to_string()))
 }

@@ -6,12 +6,13 @@ mod absence;
 mod connections;
 mod discovery;
 mod fence;
+pub mod login;
 mod pages;
 mod warnings;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use http::{Method, Request, Response, header};
+use http::{Method, Request, Response, StatusCode, header};
 use http_body_util::BodyExt;
 use kube::client::Body;
 use parking_lot::Mutex;
@@ -20,7 +21,12 @@ use serde_json::{Value as Json, json};
 use tokio_util::sync::CancellationToken;
 
 pub(super) use self::discovery::Schema;
-use self::{connections::Connections, discovery::Answer, pages::PageReader};
+use self::{
+    connections::Connections,
+    discovery::Answer,
+    login::{Credential, Identity, Login},
+    pages::PageReader,
+};
 pub use self::{connections::probe, fence::Fence};
 use super::{ApiError, Change, ErrorKind, Namespaces, Result, Write, encoded};
 use crate::{
@@ -33,6 +39,8 @@ const APPLY: &str = "application/apply-patch+yaml";
 const MERGE: &str = "application/merge-patch+json";
 /// kube retries some answers for minutes, and has no read timeout.
 const DEADLINE: Duration = Duration::from_secs(30);
+/// The API server would name a field manager after it, if a write named none.
+const USER_AGENT: &str = concat!("operule/", env!("CARGO_PKG_VERSION"));
 const PAGE: &str = "500";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
@@ -110,12 +118,15 @@ async fn wait<T>(
 impl Api {
     /// Keeps to this client's connections; see [`Api::connecting`] for one that can replace them.
     pub fn new(client: kube::Client) -> Self {
-        Self::connecting(move || Ok(client.clone()))
+        Self::connecting(None, move |_| Ok(client.clone()))
     }
 
     /// Calls `connect` for the first request, and again whenever new connections are needed.
-    pub fn connecting(connect: impl Fn() -> Result<kube::Client> + Send + Sync + 'static) -> Self {
-        Self::over(Connections::new(Arc::new(connect)))
+    pub fn connecting(
+        login: Option<Login>,
+        connect: impl Fn(Option<&Identity>) -> Result<kube::Client> + Send + Sync + 'static,
+    ) -> Self {
+        Self::over(Connections::new(login.map(Arc::new), Arc::new(connect)))
     }
 
     fn over(connections: Connections) -> Self {
@@ -153,10 +164,10 @@ impl Api {
         accept: &str,
         content: Option<(&str, &Json)>,
     ) -> Result<Reply> {
-        let request = build_request(method, url, accept, content)?;
+        let request = || build_request(method.clone(), url, accept, content);
         let abandoned = self.connections.abandoned();
-        let is_write = request.method() != Method::GET;
-        let exchange = self.exchange(request, &abandoned);
+        let is_write = method != Method::GET;
+        let exchange = self.exchange_logged_in(request, &abandoned);
         let response = match &self.fence {
             Some(fence) if is_write => fence.guard(exchange).await?,
             _ => exchange.await?,
@@ -174,8 +185,38 @@ impl Api {
         Err(ApiError::from_status(status.as_u16(), &refusal))
     }
 
-    async fn exchange(&self, request: Request<Body>, abandoned: &CancellationToken) -> Result<Response<Body>> {
-        let client = self.connections.client()?;
+    /// A request that is refused with 401 was not carried out, so it is sent once more if there are new credentials.
+    async fn exchange_logged_in(
+        &self,
+        request: impl Fn() -> Result<Request<Body>>,
+        abandoned: &CancellationToken,
+    ) -> Result<Response<Body>> {
+        let credential = self.connections.credential(None).await?;
+        let response = self.exchange(request()?, &credential, abandoned).await?;
+        if response.status() != StatusCode::UNAUTHORIZED {
+            return Ok(response);
+        }
+        // The next client reads the kubeconfig's certificate files again, which may have been renewed.
+        self.connections.close_idle();
+        let renewed = self.connections.credential(Some(&credential)).await?;
+        if renewed.is_same(&credential) {
+            return Ok(response);
+        }
+        self.exchange(request()?, &renewed, abandoned).await
+    }
+
+    async fn exchange(
+        &self,
+        mut request: Request<Body>,
+        credential: &Credential,
+        abandoned: &CancellationToken,
+    ) -> Result<Response<Body>> {
+        if let Some(authorization) = &credential.authorization {
+            request
+                .headers_mut()
+                .insert(header::AUTHORIZATION, authorization.clone());
+        }
+        let client = self.connections.client(credential.identity.as_ref())?;
         let response = wait(client.send(request), DEADLINE, abandoned).await;
         if response.as_ref().is_err_and(|error| error.kind == ErrorKind::TimedOut) {
             // If that connection was dead, so may the idle ones be, and each would cost a request the same wait.
@@ -377,6 +418,7 @@ fn build_request(method: Method, url: &str, accept: &str, content: Option<(&str,
     let mut request = Request::builder()
         .method(method)
         .uri(url)
+        .header(header::USER_AGENT, USER_AGENT)
         .header(header::ACCEPT, accept);
     let mut body = Body::empty();
     if let Some((content_type, content)) = content {

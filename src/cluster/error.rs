@@ -129,7 +129,12 @@ impl ApiError {
         while let Some(source) = innermost.source() {
             innermost = source;
         }
-        Self::unanswered(ErrorKind::Disconnected, innermost.to_string())
+        let mut message = innermost.to_string();
+        // rustls goes on to list every algorithm that it knows, in hex.
+        if let Some(at) = message.find("Context { signature_algorithm_id") {
+            message.truncate(at);
+        }
+        Self::unanswered(ErrorKind::Disconnected, message)
     }
 
     pub fn from_status(code: u16, status: &Json) -> Self {

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use super::Error;
 
 // Files in the sandbox's directory, which only its owner can enter.
+pub(super) const AUTHORITY: &str = "ca.crt";
 pub(super) const SERVING_CERTIFICATE: &str = "serving.crt";
 pub(super) const SERVING_KEY: &str = "serving.key";
 pub(super) const ACCOUNT_SIGNING_KEY: &str = "service-accounts.key";
@@ -53,7 +54,7 @@ impl Credentials {
         let tokens = format!(
             "{admin_token},admin,admin,system:masters\n{controller_token},{CONTROLLER_USER},controllers,system:masters\n"
         );
-        let ca_file = directory.join("ca.crt");
+        let ca_file = directory.join(AUTHORITY);
         for (path, content) in [
             (ca_file.clone(), authority.pem()),
             (

@@ -12,8 +12,8 @@ use super::{
     Error, Options, audit,
     binaries::{API_SERVER, Binaries, CONTROLLER_MANAGER, ETCD},
     credentials::{
-        ACCOUNT_PUBLIC_KEY, ACCOUNT_SIGNING_KEY, CONTROLLER_KUBECONFIG, Credentials, SERVING_CERTIFICATE, SERVING_KEY,
-        TOKENS,
+        ACCOUNT_PUBLIC_KEY, ACCOUNT_SIGNING_KEY, AUTHORITY, CONTROLLER_KUBECONFIG, Credentials, SERVING_CERTIFICATE,
+        SERVING_KEY, TOKENS,
     },
     process::{Directory, Server},
 };
@@ -151,6 +151,7 @@ impl Launcher {
             // Endpoints may not hold a loopback address.
             "--endpoint-reconciler-type=none".into(),
             format!("--token-auth-file={TOKENS}"),
+            format!("--client-ca-file={AUTHORITY}"),
             "--authorization-mode=RBAC".into(),
             "--service-account-issuer=https://kubernetes.default.svc".into(),
             format!("--service-account-key-file={ACCOUNT_PUBLIC_KEY}"),

@@ -9,7 +9,10 @@ use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::Api;
+use super::{
+    Api,
+    login::{Credential, Identity, Login},
+};
 use crate::cluster::Result;
 
 const PROBE_EVERY: Duration = Duration::from_secs(5);
@@ -18,41 +21,57 @@ const PROBE_PATIENCE: Duration = Duration::from_secs(2);
 /// How much later than the second probe the first may be answered, on a server that is merely slow.
 const PROBE_GRACE: Duration = Duration::from_secs(1);
 
-/// Makes a client with no connections yet.
-pub type Connect = Arc<dyn Fn() -> Result<kube::Client> + Send + Sync>;
+/// Makes a client with no connections yet, which shows this certificate if one is given.
+pub type Connect = Arc<dyn Fn(Option<&Identity>) -> Result<kube::Client> + Send + Sync>;
 
 #[derive(Default)]
 struct Pool {
     /// Made on first use, so that its tasks belong to the runtime that uses it.
     client: Option<kube::Client>,
+    /// The certificate that `client` was given.
+    identity: Option<Identity>,
     abandoned: CancellationToken,
 }
 
 pub struct Connections {
+    login: Option<Arc<Login>>,
     connect: Connect,
     pool: Mutex<Pool>,
 }
 
 impl Connections {
-    pub fn new(connect: Connect) -> Self {
+    pub fn new(login: Option<Arc<Login>>, connect: Connect) -> Self {
         Self {
+            login,
             connect,
             pool: Mutex::default(),
         }
     }
 
-    /// To the same server, sharing nothing.
+    /// To the same server, sharing only the credentials.
     pub fn separate(&self) -> Self {
-        Self::new(self.connect.clone())
+        Self::new(self.login.clone(), self.connect.clone())
     }
 
-    pub fn client(&self) -> Result<kube::Client> {
-        if let Some(client) = &self.pool.lock().client {
+    /// An empty one where the client has all the credentials in it.
+    pub(super) async fn credential(&self, refused: Option<&Arc<Credential>>) -> Result<Arc<Credential>> {
+        match &self.login {
+            Some(login) => login.credential(refused).await,
+            None => Ok(Arc::default()),
+        }
+    }
+
+    /// A certificate is shown when a connection is made, so a new one takes a new client.
+    pub fn client(&self, identity: Option<&Identity>) -> Result<kube::Client> {
+        let mut pool = self.pool.lock();
+        if let Some(client) = &pool.client
+            && pool.identity.as_ref() == identity
+        {
             return Ok(client.clone());
         }
-        // Not under the lock: this may run a credential plugin.
-        let client = (self.connect)()?;
-        Ok(self.pool.lock().client.get_or_insert(client).clone())
+        let client = (self.connect)(identity)?;
+        pool.identity = identity.cloned();
+        Ok(pool.client.insert(client).clone())
     }
 
     /// Is cancelled when the connections that are open now are abandoned.
