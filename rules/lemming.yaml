@@ -11,8 +11,12 @@ params:
   extraArgs:
     default: []
     description: Arguments for every device, sorted in among the default flags.
+  allocateNodePorts:
+    default: false # A cluster has too few of them for a large topology.
+    description: Give new Services node ports, which some load balancers need.
 
 let:
+  isNew: "{{ meta.generation == 1 and not status }}"
   makesCertificate: "{{ spec.tls.selfSigned is defined }}"
   # `tls: {}` makes no certificate, but mounts one that is there.
   bringsCertificate: "{{ spec.tls is defined and children.secret is defined }}"
@@ -26,12 +30,26 @@ let:
   phaseIsKnown: "{{ podPhase in ['Running', 'Failed'] and not children.pod.metadata.deletionTimestamp and not problem }}"
   podDetails: "Pod Details: {{ children.pod.status.message | default('') }}"
 
+# What the original made for a part of the spec that was removed while no operator ran. It lacks our marks.
+inputs:
+  leftoverSecret:
+    apiVersion: v1
+    kind: Secret
+    name: &secretName "{{ meta.name }}-tls"
+    when: spec.tls is not defined and not isNew
+  leftoverService:
+    apiVersion: v1
+    kind: Service
+    name: &serviceName "service-{{ meta.name }}"
+    when: not spec.ports and not isNew
+
 children:
   secret:
     apiVersion: v1
     kind: Secret
-    name: "{{ meta.name }}-tls"
+    name: *secretName
     when: spec.tls is defined
+    supersedes: inputs.leftoverSecret
     createWhen: makesCertificate
     foreign: use
     # A new certificate would need a restart, which loses the device's state.
@@ -51,8 +69,9 @@ children:
   service:
     apiVersion: v1
     kind: Service
-    name: "service-{{ meta.name }}"
+    name: *serviceName
     when: spec.ports
+    supersedes: inputs.leftoverService
     update: never
     inPlace: [$.spec.ports]
     template: lemming/service.yaml.j2

@@ -22,6 +22,7 @@ static PLANE: LazyLock<Plane> =
     LazyLock::new(|| Plane::start(&bundle_crds("lemming", &["lemming/crd.yaml"]), &["garbagecollector"]));
 
 const RULE: &[&str] = &["--rule", "lemming"];
+const WITH_NODE_PORTS: &[&str] = &["--set", "lemming.allocateNodePorts=true"];
 const CHILDREN: [(&str, &str); 3] = [
     ("Secret", "lemming-tls"),
     ("Pod", "lemming"),

@@ -118,7 +118,9 @@ func (r lemmings) pod(ctx context.Context, device *Lemming) (corev1.PodStatus, e
 func (r lemmings) service(ctx context.Context, device *Lemming) error {
 	want := &corev1.Service{
 		ObjectMeta: childMeta(device, "service-"+device.Name, map[string]string{"name": device.Name}),
-		Spec:       corev1.ServiceSpec{Type: corev1.ServiceTypeLoadBalancer, Selector: device.selector()},
+		Spec: corev1.ServiceSpec{
+			Type: corev1.ServiceTypeLoadBalancer, Selector: device.selector(), AllocateLoadBalancerNodePorts: ptr.To(false),
+		},
 	}
 	for _, name := range slices.Sorted(maps.Keys(device.Spec.Ports)) {
 		port := device.Spec.Ports[name]

@@ -15,7 +15,6 @@ const VARYING: &[&str] = &[
     "/metadata/ownerReferences/0/uid",
     "/spec/clusterIP",
     "/spec/clusterIPs",
-    "/spec/ports/0/nodePort",
 ];
 const MARKS: &[&str] = &["operule.dev/", "app.kubernetes.io/managed-by"];
 

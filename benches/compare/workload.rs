@@ -134,7 +134,7 @@ impl Workload {
                     }],
                 }});
                 let service = json!({"metadata": meta(&format!("service-{name}"), &json!({"name": name})), "spec": {
-                    "type": "LoadBalancer", "selector": selector,
+                    "type": "LoadBalancer", "selector": selector, "allocateLoadBalancerNodePorts": false,
                     "ports": [{"name": "gnmi", "protocol": "TCP", "port": 9339, "targetPort": 9339}],
                 }});
                 (pod, service, json!({"phase": "Unknown", "message": "Pod Details: "}))

@@ -79,10 +79,10 @@ enum Origin {
 fn cause(id: &str, outcome: Option<&Outcome<'_>>, origin: Origin) -> Cause {
     let child = id.to_owned();
     match outcome {
+        Some(outcome) if outcome.instances.is_empty() && !outcome.has_each => Cause::Unwanted { child },
         _ if origin == Origin::Superseded => Cause::Superseded { child },
         None => Cause::LeftRule { child },
         Some(outcome) if outcome.has_each => Cause::ItemGone { child },
-        Some(outcome) if outcome.instances.is_empty() => Cause::Unwanted { child },
         Some(_) => Cause::Renamed { child },
     }
 }

@@ -9,7 +9,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{support::*, *};
+use crate::{
+    support::{
+        recorded::{remove, replace_all},
+        *,
+    },
+    *,
+};
 
 const RELEASE: &str = "341e7b0";
 const LABEL: &str = "operule.dev/parent";
@@ -80,61 +86,6 @@ fn placeholder(object: &Value) -> String {
     format!("UID({}/{namespace}/{})", kind(object), name(object))
 }
 
-fn replace_all(object: &Value, replacements: &BTreeMap<String, String>) -> Value {
-    let mut text = object.to_string();
-    for (from, to) in replacements {
-        text = text.replace(from, to);
-    }
-    serde_json::from_str(&text).unwrap()
-}
-
-fn remove(object: &mut Value, pointer: &str, keys: &[&str]) {
-    if let Some(Value::Object(map)) = object.pointer_mut(pointer) {
-        map.retain(|key, _| !keys.contains(&key.as_str()));
-    }
-}
-
-/// Stores a recorded object again, with its status and its managers.
-fn store(t: &Test, recorded: &Value) -> Value {
-    let there = at(t, recorded);
-    let mut object = recorded.clone();
-    remove(&mut object, "/metadata", &["managedFields"]);
-    if kind(&object) == "Job" {
-        // The server makes these from the Job's own UID.
-        remove(&mut object, "/spec", &["selector"]);
-        remove(
-            &mut object,
-            "/spec/template/metadata/labels",
-            &["controller-uid", "batch.kubernetes.io/controller-uid"],
-        );
-    }
-    let created = there.create(object);
-    if recorded["status"].is_object() && created["status"] != recorded["status"] {
-        there.patch_status(kind(recorded), name(recorded), &recorded["status"]);
-    }
-    let managers = &recorded["metadata"]["managedFields"];
-    let stored = there.patch(
-        kind(recorded),
-        name(recorded),
-        json!({"metadata": {"managedFields": managers}}),
-    );
-    let sets = |object: &Value| -> BTreeSet<String> {
-        let entries = object["metadata"]["managedFields"].as_array().into_iter().flatten();
-        entries
-            .map(|entry| json!([entry["manager"], entry["operation"], entry["fieldsV1"]]).to_string())
-            .collect()
-    };
-    if managers.is_array() {
-        assert_eq!(
-            sets(&stored),
-            sets(recorded),
-            "the managers of {}",
-            placeholder(recorded)
-        );
-    }
-    stored
-}
-
 /// All of a child that matters to its users and to the next upgrade.
 fn substance(mut child: Value) -> Value {
     remove(
@@ -157,7 +108,7 @@ fn is_taken_over_with_no_write(site: &Site, rules: &[&str]) {
     let mut uids = BTreeMap::new();
     let mut children = Vec::new();
     for object in &recorded {
-        let stored = store(&t, &replace_all(object, &uids));
+        let stored = at(&t, object).store_recorded(&replace_all(object, &uids));
         uids.insert(placeholder(&stored), uid(&stored).to_owned());
         if is_child(&stored) {
             children.push(stored);

@@ -177,7 +177,9 @@ fn case_09_removing_tls_deletes_the_secret_and_restoring_it_makes_a_new_one() {
 
 #[test]
 fn case_10_ports_change_in_place_and_without_any_the_service_goes() {
-    let (t, _operator) = start_base();
+    let t = PLANE.test();
+    let _operator = t.run(&[RULE, WITH_NODE_PORTS].concat());
+    create(&t, BASE);
     let [_, pod, old] = children(&t);
     let node_port = old["spec"]["ports"][0]["nodePort"].as_u64().unwrap();
 

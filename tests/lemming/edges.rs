@@ -100,9 +100,58 @@ fn a_strangers_service_is_reported_and_never_deleted() {
 }
 
 #[test]
+fn a_new_service_takes_no_node_ports_and_an_earlier_one_keeps_them() {
+    let t = PLANE.test();
+    let earlier_bundle = RulesDir::of_bundle("lemming");
+    earlier_bundle.edit(
+        "templates/lemming/service.yaml.j2",
+        "allocateLoadBalancerNodePorts",
+        "# Not yet",
+    );
+    let mut operator = t.run_dir(&earlier_bundle, &[]);
+    create(&t, BASE);
+    t.settle();
+    operator.terminate();
+    let earlier = children(&t);
+    let node_port = earlier[2]["spec"]["ports"][0]["nodePort"].as_u64().unwrap();
+
+    let _operator = t.run(RULE);
+    t.settle();
+    assert_eq!(children(&t), earlier);
+    change(&t, "spec: {ports: {gnmi: {innerPort: 1}}}");
+    let ports = json!([{"targetPort": 1, "nodePort": node_port}]);
+    let spec = json!({"allocateLoadBalancerNodePorts": true, "ports": ports});
+    t.wait_match("Service", "service-lemming", json!({"spec": spec}));
+
+    t.delete("Service", "service-lemming");
+    t.wait_replaced(&earlier[2]);
+    change(&t, "spec: {ports: {gribi: {innerPort: 2, outerPort: 2}}}");
+    let without = "spec: {allocateLoadBalancerNodePorts: false, ports: [{nodePort: null}, {nodePort: null}]}";
+    t.wait_match("Service", "service-lemming", without);
+}
+
+#[test]
+fn a_sidecar_in_first_place_does_not_decide_the_devices_flags() {
+    let (t, mut operator) = start_base();
+    t.settle();
+    operator.terminate();
+    let mut pod = t.get("Pod", "lemming");
+    let sidecar = json!({"name": "proxy", "image": "proxy", "args": ["serve"]});
+    pod["spec"]["containers"].as_array_mut().unwrap().insert(0, sidecar);
+    t.lose(std::slice::from_ref(&pod));
+    let injected = t.store_recorded(&pod);
+
+    let mark = t.mark();
+    operator.restart();
+    t.assert_silent_since(mark);
+    assert_eq!(t.get("Pod", "lemming"), injected);
+}
+
+#[test]
 fn only_the_ports_of_the_service_are_kept_up() {
     let (t, _operator) = start_base();
-    let node_port = t.get("Service", "service-lemming")["spec"]["ports"][0]["nodePort"].clone();
+    let edited = t.patch("Service", "service-lemming", "spec: {type: NodePort}");
+    let node_port = edited["spec"]["ports"][0]["nodePort"].as_u64().unwrap();
     let wait_port = |port: u16| {
         let ports = json!([{"name": "gnmi", "port": port, "targetPort": 1234, "nodePort": node_port}]);
         t.wait_match(
@@ -111,7 +160,6 @@ fn only_the_ports_of_the_service_are_kept_up() {
             json!({"spec": {"type": "NodePort", "ports": ports}}),
         );
     };
-    t.patch("Service", "service-lemming", "spec: {type: NodePort}");
     change(&t, "spec: {ports: {gnmi: {outerPort: 9339}}}");
     wait_port(9339);
     for field in ["targetPort", "port"] {

@@ -138,6 +138,64 @@ fn the_stray_empty_argument_lasts_as_long_as_its_pod() {
 }
 
 #[test]
+fn a_default_flag_that_the_original_dropped_stays_off_as_long_as_its_pod() {
+    let t = PLANE.test();
+    let before = create_as_the_original(&t, "--alsologtostderr --target=lemming ");
+    let diff = t.operule(&["diff", "--rule", "lemming", "-n", &t.namespace]).stdout;
+    assert!(
+        diff.contains("1 Pod would be adopted") && !diff.contains("restart"),
+        "{diff}"
+    );
+    let _operator = take_over(&t, &before);
+
+    change(&t, "spec: {args: null}");
+    assert_eq!(
+        args(&finish_replacement(&t, &before[1])),
+        format!("--target=lemming --alsologtostderr --enable_dataplane {TLS_ARGS}")
+    );
+}
+
+#[test]
+fn a_dropped_flag_is_told_from_an_extra_argument_of_the_same_name() {
+    let t = PLANE.test();
+    let [_, before, _] = create_as_the_original(&t, BASE_ARGS);
+    let _operator = t.run(&[RULE, &["--set", "lemming.extraArgs=[--enable_dataplane]"]].concat());
+    let adopted = t.wait_until("Pod", "lemming", |pod| pod["metadata"]["annotations"].is_object());
+    assert_eq!((uid(&adopted), &adopted["spec"]), (uid(&before), &before["spec"]));
+}
+
+#[test]
+fn the_service_and_the_secret_go_if_they_left_the_spec_while_no_operator_ran() {
+    let t = PLANE.test();
+    let before = create_as_the_original(&t, BASE_ARGS);
+    change(&t, "spec: {ports: null, tls: null}");
+    let diff = t.operule(&["diff", "--rule", "lemming", "-n", &t.namespace]).stdout;
+    assert_has(&diff, &["1 Secret would be deleted", "1 Service would be deleted"]);
+
+    let _operator = t.run(RULE);
+    t.wait_gone("Service", "service-lemming");
+    t.wait_gone("Secret", "lemming-tls");
+    assert_tls(&finish_replacement(&t, &before[1]), false);
+    t.assert_silent_since(t.settle());
+}
+
+#[test]
+fn a_service_and_a_secret_that_the_lemming_does_not_own_stay() {
+    let t = PLANE.test();
+    create_as_the_original(&t, BASE_ARGS);
+    let disowned = [("Secret", "lemming-tls"), ("Service", "service-lemming")]
+        .map(|(kind, name)| t.patch(kind, name, "metadata: {ownerReferences: null}"));
+    change(&t, "spec: {ports: null, tls: null}");
+
+    let _operator = t.run(RULE);
+    t.wait_until("Pod", "lemming", |pod| pod["metadata"]["deletionTimestamp"].is_string());
+    t.settle();
+    for object in &disowned {
+        assert_eq!(t.current(object), *object);
+    }
+}
+
+#[test]
 fn a_generated_secret_is_adopted_under_empty_tls() {
     let t = PLANE.test();
     let before = create_as_the_original(&t, BASE_ARGS);

@@ -23,6 +23,7 @@ pub mod fleet;
 mod objects;
 mod operator;
 mod plane;
+pub mod recorded;
 mod text;
 mod value;
 mod wait;
