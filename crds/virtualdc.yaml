@@ -56,10 +56,6 @@ spec:
                   message: the field is immutable
                   rule: >-
                     (has(self.skipNecoApps) && self.skipNecoApps) == (has(oldSelf.skipNecoApps) && oldSelf.skipNecoApps)
-                - fieldPath: .resources
-                  reason: FieldValueForbidden
-                  message: the field is immutable
-                  rule: self.resources == oldSelf.resources
               properties:
                 necoBranch: {type: string, description: The runner's NECO_BRANCH. Empty means main.}
                 necoAppsBranch: {type: string, description: The runner's NECO_APPS_BRANCH. Empty means main.}
@@ -72,9 +68,36 @@ spec:
                   description: For the runner container. Ignored unless the operator's applyResources is set.
                   type: object
                   default: {}
+                  # Quantities compare by value, since the original stored 1024Mi as 1Gi, and 1 as "1".
+                  # The API server's estimate of the cost refuses the shorter quantity(string(...)).
+                  x-kubernetes-validations:
+                    - reason: FieldValueForbidden
+                      message: the field is immutable
+                      rule: >-
+                        has(self.limits) && has(oldSelf.limits) ?
+                        size(self.limits) == size(oldSelf.limits) && self.limits.all(name, name in oldSelf.limits &&
+                        (type(self.limits[name]) == int ? quantity('0').add(self.limits[name]) : quantity(self.limits[name]))
+                        .compareTo(type(oldSelf.limits[name]) == int ?
+                        quantity('0').add(oldSelf.limits[name]) : quantity(oldSelf.limits[name])) == 0) :
+                        (!has(self.limits) || size(self.limits) == 0) && (!has(oldSelf.limits) || size(oldSelf.limits) == 0)
+                    - reason: FieldValueForbidden
+                      message: the field is immutable
+                      rule: >-
+                        has(self.requests) && has(oldSelf.requests) ?
+                        size(self.requests) == size(oldSelf.requests) && self.requests.all(name, name in oldSelf.requests &&
+                        (type(self.requests[name]) == int ? quantity('0').add(self.requests[name]) : quantity(self.requests[name]))
+                        .compareTo(type(oldSelf.requests[name]) == int ?
+                        quantity('0').add(oldSelf.requests[name]) : quantity(oldSelf.requests[name])) == 0) :
+                        (!has(self.requests) || size(self.requests) == 0) && (!has(oldSelf.requests) || size(oldSelf.requests) == 0)
+                    - reason: FieldValueForbidden
+                      message: the field is immutable
+                      rule: >-
+                        has(self.claims) && has(oldSelf.claims) ? self.claims == oldSelf.claims :
+                        (!has(self.claims) || size(self.claims) == 0) && (!has(oldSelf.claims) || size(oldSelf.claims) == 0)
                   properties:
                     limits: &quantities
                       type: object
+                      maxProperties: 12 # The rules above are refused as too costly without a bound.
                       additionalProperties:
                         x-kubernetes-int-or-string: true
                         anyOf: [{type: integer}, {type: string}]

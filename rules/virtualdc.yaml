@@ -31,7 +31,7 @@ let:
 
   # The administrator's Pod manifest.
   manifestText: "{{ (inputs.template | required(templateIsMissing)).data['pod-template'] | default('') }}"
-  manifest: "{{ manifestText | from_yaml | known_fields('v1', 'Pod') }}"
+  manifest: "{{ manifestText | from_yaml | known_fields('v1', 'Pod', lenient=true) }}"
 
   # The status remembers that the Pod was made, so that its jobs never run twice.
   podWasCreated: "{{ (status | condition('PodCreated')).status == 'True' }}"

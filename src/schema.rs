@@ -5,6 +5,7 @@ mod builtin;
 mod catalogue;
 mod cel;
 mod changes;
+mod coerce;
 mod columns;
 mod defaults;
 mod field;
@@ -35,6 +36,7 @@ pub use catalogue::{describe, guess};
 pub use changes::{
     Breakage, BreakageKind, Step, breaking_changes, breaking_changes_of_short, changes_between, rule_selects,
 };
+pub use coerce::coerce;
 pub use defaults::{apply_defaults, prune};
 pub use finding::{Finding, FindingKind};
 pub use history::History;

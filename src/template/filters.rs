@@ -369,11 +369,15 @@ fn known_fields(
             .map_err(|error: String| fault(format!("`kubernetes`: {error}")))?,
         None => Release::BASELINE,
     };
+    let is_lenient = named.get::<Option<bool>>("lenient")?.unwrap_or_default();
     named.assert_all_used()?;
     let builtin = schema::builtin(api_version, kind).ok_or_else(|| fault("not a built-in kind"))?;
     let mut object = data(state, object)?;
     state.consume_fuel(10_000)?;
     let shape = builtin.schema_as_of(release);
+    if is_lenient {
+        schema::coerce(&mut object, &shape);
+    }
     schema::prune(&mut object, &shape);
     let findings = schema::validate_structure(&object, &shape);
     match findings.iter().find(|finding| finding.kind == FindingKind::WrongType) {

@@ -17,6 +17,21 @@ fn pod_for(template: &str, spec: &str, flags: &[&str]) -> Value {
 }
 
 #[test]
+fn the_template_is_read_as_leniently_as_the_original_reads_it() {
+    let template = "
+        metadata: {labels: {version: 1}}
+        spec:
+          nodeSelector: {ssd: yes}
+          containers: [{name: runner, Image: runner, command: [sleep, 1.5], env: [{name: PORT, value: 8080}]}]";
+    let expected = "
+        metadata: {labels: {version: '1'}}
+        spec:
+          nodeSelector: {ssd: 'true'}
+          containers: [{image: runner, command: [sleep, '1.5'], env: [{name: PORT, value: '8080'}, {}, {}]}]";
+    assert_match(&pod_for(template, "{}", &[]), expected);
+}
+
+#[test]
 fn case_01_a_parent_without_spec_gets_a_finalizer_a_pod_and_a_service() {
     let site = Site::new();
     let _operator = site.run();

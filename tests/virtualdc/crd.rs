@@ -51,9 +51,48 @@ fn case_16_no_spec_field_can_be_changed_added_or_removed() {
 fn an_absent_field_may_be_written_as_empty_and_back() {
     let t = OUR_CRD.test();
     t.create(parent(NAME, Value::Null));
-    let empty = yaml("{necoBranch: '', necoAppsBranch: '', skipNecoApps: false, command: [], resources: {}}");
+    let empty = yaml("{necoBranch: '', necoAppsBranch: '', skipNecoApps: false, command: [], resources: {limits: {}}}");
     assert_eq!(t.patch(KIND, NAME, json!({"spec": empty}))["spec"], empty);
     assert_eq!(t.patch(KIND, NAME, "spec: null")["spec"], json!({"resources": {}}));
+}
+
+#[test]
+fn quantities_compare_by_value() {
+    let t = OUR_CRD.test();
+    let stored = "{limits: {cpu: 500m, memory: 1Gi}, requests: {cpu: '1'}}";
+    t.create(parent(NAME, format!("resources: {stored}")));
+    let write = |resources: &str| {
+        let patch = json!([{"op": "replace", "path": "/spec/resources", "value": yaml(resources)}]);
+        t.plane.request(
+            "PATCH",
+            &t.path(KIND, NAME),
+            Some(("application/json-patch+json", &patch)),
+        )
+    };
+
+    for same in [
+        "{limits: {cpu: '0.5', memory: 1024Mi}, requests: {cpu: 1}}",
+        "{limits: {cpu: '5e-1', memory: 1073741824}, requests: {cpu: 1}, claims: []}",
+        stored,
+    ] {
+        write(same).unwrap();
+    }
+    for other in [
+        "{limits: {cpu: 500m, memory: 1G}, requests: {cpu: '1'}}",
+        "{limits: {cpu: 500m, memory: 1Gi}, requests: {cpu: 2}}",
+        "{limits: {cpu: 500m, storage: 1Gi}, requests: {cpu: '1'}}",
+        "{limits: {cpu: 500m}, requests: {cpu: '1'}}",
+        "{limits: {cpu: 500m, memory: 1Gi}, requests: {}}",
+        "{limits: {cpu: 500m, memory: 1Gi}, requests: {cpu: '1'}, claims: [{name: gpu}]}",
+    ] {
+        let refusal = write(other).unwrap_err();
+        assert!(
+            refusal
+                .message
+                .contains("spec.resources: Forbidden: the field is immutable"),
+            "{other}: {refusal:?}"
+        );
+    }
 }
 
 #[test]
