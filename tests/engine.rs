@@ -11,6 +11,8 @@ mod commands;
 mod creation;
 #[path = "engine/deletion.rs"]
 mod deletion;
+#[path = "engine/diff.rs"]
+mod diff;
 #[path = "engine/drift.rs"]
 mod drift;
 #[path = "engine/each.rs"]

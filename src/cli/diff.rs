@@ -1,7 +1,9 @@
 //! `operule diff`.
 
 mod crds;
+mod errors;
 mod plan;
+mod restarts;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -12,7 +14,7 @@ use clap::Args;
 use serde_json::Value as Json;
 use similar::TextDiff;
 
-use self::plan::Plan;
+use self::{errors::Errors, plan::Plan, restarts::Restart};
 use super::{
     Failure, Outcome,
     installed::InstallationArgs,
@@ -102,7 +104,9 @@ impl Diff {
         for remark in &findings.invalid {
             print(&format!("# {}\n", one_line(remark)));
         }
+        let mut restarts = Vec::new();
         for (key, planned) in preview.cluster.planned() {
+            restarts.extend(Restart::of(&planned).map(|restart| format!("{key} {restart}")));
             if let Some((action, diff)) = describe(&key, &planned, &directory) {
                 if let Some(cause) = findings.causes.get(&key) {
                     print(&format!(
@@ -120,6 +124,11 @@ impl Diff {
                 print(&format!("# {line}\n"));
             }
         }
+        // These come last, where a long diff does not bury them.
+        for restart in &restarts {
+            print(&format!("# {}\n", one_line(restart)));
+        }
+        findings.errors.print();
         let mut parts: Vec<String> = totals
             .iter()
             .map(|((action, kind), n)| format!("{} would be {action}", count(*n, kind)))
@@ -142,6 +151,7 @@ impl Diff {
 #[derive(Default)]
 struct Findings {
     problems: usize,
+    errors: Errors,
     /// The parents that break a rule of their schema, and how.
     invalid: BTreeSet<String>,
     /// Why each object would be deleted.
@@ -149,7 +159,7 @@ struct Findings {
 }
 
 impl Findings {
-    /// Runs a parent's passes to their end, and prints its problems and what would be kept. True if they would write.
+    /// Runs a parent's passes to their end, notes its errors, and prints what would be kept. True if they would write.
     async fn settle(&mut self, preview: &Preview, rule: &Rule, parent: &Object) -> cluster::Result<bool> {
         let options = Options {
             gate: Gate::Written,
@@ -177,9 +187,7 @@ impl Findings {
         for (object, kept) in &report.kept {
             eprintln!("note: {}", one_line(&format!("{object} would be kept because {kept}")));
         }
-        for problem in report.faults() {
-            eprintln!("error: {key}: {}", one_line(&problem.to_string()));
-        }
+        self.errors.add(&rule.name, &report);
         self.problems += report.faults().count();
         Ok(would_write || report.faults().next().is_some())
     }

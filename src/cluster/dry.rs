@@ -30,7 +30,7 @@ pub struct Planned {
     pub after: Option<Object>,
     pub is_deleted: bool,
     /// It was patched in a way that the server's later dry runs know nothing of.
-    is_patched: bool,
+    pub is_patched: bool,
 }
 
 pub struct DryRun {
