@@ -32,6 +32,7 @@ pub const BUNDLE: Bundle = Bundle {
             flags: &[],
         }
     },
+    as_created: |_| {},
     differences: &[
         Difference {
             stated: OWNERS,

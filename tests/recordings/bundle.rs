@@ -6,6 +6,8 @@ pub struct Bundle {
     pub name: &'static str,
     /// For the recording of this name.
     pub setup: fn(&str) -> Setup,
+    /// Undoes what a user changed in a parent after the original had made its children.
+    pub as_created: fn(&mut Value),
     pub differences: &'static [Difference],
     /// The names of children that the API server refuses to both operators, so that both keep trying.
     pub refused: &'static [&'static str],
@@ -45,6 +47,8 @@ pub struct Difference {
 pub enum Change {
     /// Turns each recorded object of this kind into what the bundle should give.
     Edit(&'static str, fn(&mut Value)),
+    /// The same for all the objects of one recording together.
+    EditAll(fn(&mut [Value])),
     /// The bundle makes this object, written `KIND NAMESPACE/NAME`, which the recording lacks.
     Makes(&'static str),
 }

@@ -25,6 +25,7 @@ pub const BUNDLE: Bundle = Bundle {
             _ => &[],
         },
     },
+    as_created: |_| {},
     differences: &[
         Difference {
             stated: "Adds none, but keeps it on a Pod that it takes over",

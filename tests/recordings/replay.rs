@@ -13,7 +13,7 @@ use crate::{
     compare::{MARKED, NEW, Objects, as_new, comparable, departures, uid_names},
     recording::{Batch, key, kind, namespace},
     support::{
-        Mark, Operator, Options, PATIENCE, Plane, Request, Test, name, read_yaml,
+        Mark, Operator, Options, PATIENCE, Plane, Test, name, read_yaml,
         recorded::{remove, replace_all},
         restorable, uid, upstream,
     },
@@ -96,6 +96,7 @@ impl<'a> Replay<'a> {
                     object[MARKED] = true.into();
                 }
                 if phase == Phase::Fresh {
+                    (self.bundle.as_created)(&mut object);
                     as_new(&mut object);
                 }
                 objects.push(object);
@@ -107,6 +108,7 @@ impl<'a> Replay<'a> {
                 let before = objects.clone();
                 match difference.change {
                     Change::Edit(edited, edit) => objects.iter_mut().filter(|it| kind(it) == edited).for_each(edit),
+                    Change::EditAll(edit) => edit(&mut objects),
                     Change::Makes(key) => expected.unrecorded.push(key),
                 }
                 if objects != before || matches!(difference.change, Change::Makes(_)) {
@@ -146,6 +148,7 @@ impl<'a> Replay<'a> {
             for recorded in recording.inputs.iter().chain(&recording.parents) {
                 let mut object = restorable(recorded);
                 remove(&mut object, "/metadata", &["finalizers"]);
+                (self.bundle.as_created)(&mut object);
                 if created.insert(key(&object)) {
                     self.t.create(object);
                 }
@@ -262,10 +265,9 @@ impl<'a> Replay<'a> {
     fn assert_silent_since(&self, mark: Mark) {
         self.t.settle();
         let mut writes = self.t.writes_since(mark);
-        for refused in self.bundle.refused {
-            let is_event = |write: &Request| write.resource == "events" && write.name.starts_with(refused);
-            writes.retain(|write| !is_event(write) && (write.name != *refused || write.code != 422));
-        }
+        // A new process renews the Event of a lasting problem, such as a failed Pod.
+        writes.retain(|write| write.resource != "events");
+        writes.retain(|write| write.code != 422 || !self.bundle.refused.contains(&write.name.as_str()));
         assert!(writes.is_empty(), "the operator wrote: {writes:#?}\n{}", self.t.logs());
     }
 }

@@ -17,6 +17,7 @@ pub const BUNDLE: Bundle = Bundle {
         crds: &["crd.yaml"],
         flags: &[],
     },
+    as_created: |_| {},
     differences: &[
         Difference {
             stated: "A variable that the template sets already is replaced, not repeated",
