@@ -60,6 +60,15 @@ pub fn as_new(object: &mut Value) {
     for node_port in ports.into_iter().flatten().filter_map(|port| port.get_mut("nodePort")) {
         *node_port = NEW.into();
     }
+    // An empty one means the same as none.
+    let init_containers = object
+        .pointer_mut("/spec/template/spec/initContainers")
+        .and_then(Value::as_array_mut);
+    for container in init_containers.into_iter().flatten() {
+        if container["securityContext"] == json!({}) {
+            remove(container, "", &["securityContext"]);
+        }
+    }
     // The recordings have no keys and no scripts to compare with.
     for value in object
         .get_mut("data")

@@ -143,18 +143,19 @@ impl<'a> Replay<'a> {
 
     fn make_afresh(&self, expected: &Expected) {
         self.t.lose(&self.objects());
-        let mut created = BTreeSet::new();
-        for recording in &self.batch.recordings {
-            for recorded in recording.inputs.iter().chain(&recording.parents) {
-                let mut object = restorable(recorded);
-                remove(&mut object, "/metadata", &["finalizers"]);
-                (self.bundle.as_created)(&mut object);
-                if created.insert(key(&object)) {
-                    self.t.create(object);
-                }
-            }
+        for input in self.batch.recordings.iter().flat_map(|recording| &recording.inputs) {
+            self.t.apply(restorable(input));
         }
         let _operator = self.run();
+        for recorded in self.batch.recordings.iter().flat_map(|recording| &recording.parents) {
+            let mut parent = restorable(recorded);
+            remove(&mut parent, "/metadata", &["finalizers"]);
+            (self.bundle.as_created)(&mut parent);
+            self.t.create(&parent);
+            // One at a time, since the first of two parents gets a child that they share.
+            let has_status = |parent: &Value| parent["status"].is_object();
+            self.t.at(&parent).wait_until(kind(&parent), name(&parent), has_status);
+        }
         self.wait_for(expected, &BTreeMap::new());
         self.t.settle();
         self.assert_as_expected(expected, &BTreeMap::new());
