@@ -3,6 +3,7 @@
 //! An error is something that no cluster would put right. A warning may be as its author means it.
 
 mod against;
+mod charts;
 mod fights;
 mod foreign;
 mod habits;
@@ -80,6 +81,7 @@ pub fn run_allowing(loader: &Loader, directory: &Directory, allowed: Allowed<'_>
         .chain(directory.rules.iter().map(|rule| &**rule))
     {
         schemas.check_rule(rule, &mut findings);
+        charts::check(rule, &mut findings);
         findings.warnings.extend(foreign_syntax(rule));
         findings.warnings.extend(keys::in_document(&rule.document));
         findings.warnings.extend(habits::warnings(rule));

@@ -39,7 +39,9 @@ use crate::{
     cluster::ApiError,
     diagnostic::Diagnostic,
     directory::{Directory, Loader},
+    helm,
     rule::Setting,
+    sandbox,
     template::STACK_BYTES,
 };
 
@@ -145,8 +147,8 @@ impl From<ApiError> for Failure {
     }
 }
 
-impl From<crate::sandbox::Error> for Failure {
-    fn from(error: crate::sandbox::Error) -> Self {
+impl From<sandbox::Error> for Failure {
+    fn from(error: sandbox::Error) -> Self {
         Self::new(error.to_string())
     }
 }
@@ -213,6 +215,10 @@ pub fn main(generators: Generators) -> ExitCode {
         values_files: rules.values,
         generators,
     };
+    helm::program::fall_back_on(match command {
+        Command::Run(_) => || Box::pin(async { sandbox::helm::cached() }),
+        _ => || Box::pin(sandbox::helm::cached_or_install()),
+    });
     let execute = async move {
         match command {
             Command::Run(command) => command.execute(loader).await,

@@ -3,6 +3,7 @@
 pub mod api;
 pub mod background;
 pub mod bell;
+pub mod charts;
 pub mod dry;
 mod encoded;
 mod error;
@@ -33,6 +34,7 @@ pub use self::{
     subscribers::{Signal, Signals, Subscription, Task, Urgency},
 };
 use crate::{
+    helm::{Answer, Capabilities, Order},
     object::{
         Key, Kind, Object, Resource,
         request::{Format, Headers},
@@ -146,6 +148,19 @@ pub trait Cluster: Send + Sync {
     /// Whether a kind that `serves` has denied is there by now. This costs a request, and is for before a deletion.
     async fn has_come_back(&self, _kind: &Kind) -> Result<bool> {
         Ok(false)
+    }
+
+    /// What a chart is told of the cluster. The parent is woken when that changes.
+    async fn capabilities(&self) -> Result<Arc<Capabilities>>;
+
+    /// `None` while Helm is at work, and then the parent is woken once it is done.
+    async fn render_chart(&self, order: &Order) -> Option<Answer> {
+        Some(order.render().await)
+    }
+
+    /// How an object that was made for one run looked when it was removed, if that was seen a short while ago.
+    fn last_seen(&self, _key: &Key) -> Option<Object> {
+        None
     }
 
     /// Fails while `labelled` and `sealed` cannot show the objects of this kind.

@@ -7,6 +7,7 @@ mod workload;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    path::Path,
     sync::Arc,
 };
 
@@ -17,7 +18,7 @@ use crate::{
     diagnostic::{Diagnostic, Source},
     directory::{
         Directory,
-        files::{Snapshot, is_plain_file},
+        files::{CHARTS, Snapshot, is_plain_file},
         packed,
     },
     engine::{Share, crds},
@@ -67,7 +68,14 @@ impl Installation {
         let contents = workload::Contents {
             only: rule_filter(directory),
             has_deferred_objects: !fixed.deferred.is_empty(),
+            has_charts: directory.rules.iter().any(|rule| rule.charts().next().is_some()),
         };
+        if contents.has_charts {
+            notes.insert(format!(
+                "the rules have charts, so the image {} must hold Helm; build it with `scripts/build-image --helm FILE`",
+                self.image
+            ));
+        }
 
         let mut objects = Vec::new();
         objects.extend(namespaces.into_iter().chain(crds).map(gitops::never_pruned));
@@ -134,7 +142,8 @@ impl Installation {
 
     fn config_maps(&self, directory: &Directory, snapshot: &Snapshot) -> Result<Vec<Json>, Diagnostic> {
         let used = used_files(directory);
-        let is_deployed = |name: &str| used.contains(name) || !(self.is_selection || is_plain_file(name));
+        let is_large = |name: &str| is_plain_file(name) || Path::new(name).starts_with(CHARTS);
+        let is_deployed = |name: &str| used.contains(name) || !(self.is_selection || is_large(name));
         let sources = snapshot.sources().filter(|source| is_deployed(&source.name));
         let files: Vec<(&str, &str)> = sources.map(|source| (&*source.name, &*source.text)).collect();
         let values = directory.rules.iter().map(|rule| (&*rule.name, set_params(rule)));
@@ -184,7 +193,9 @@ fn used_files(directory: &Directory) -> BTreeSet<&str> {
         .filter(|crd| needed.contains(&&crd.value))
         .map(|crd| &crd.source);
     let templates = directory.rules.iter().flat_map(|rule| rule.library.sources());
+    let charts = directory.rules.iter().flat_map(|rule| rule.charts());
     let sources = rule_files(directory).chain(templates).chain(crds);
+    let sources = sources.chain(charts.map(|chart| &chart.source));
     sources.map(|source| &*source.name).collect()
 }
 

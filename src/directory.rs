@@ -2,6 +2,7 @@
 //!
 //! A file that cannot be read is never taken for one that is not there, and an error in one rule leaves the others loaded.
 
+pub mod charts;
 mod crds;
 pub mod files;
 mod loader;

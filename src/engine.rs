@@ -35,6 +35,7 @@ use crate::{
     cluster::{
         Namespaces, Signal, Task,
         api::Api,
+        charts::Charts,
         live::Connection,
         polls::{Fetcher, Polls},
         served::Served,
@@ -120,6 +121,7 @@ impl Engine {
         let connection = Arc::new(Connection {
             watches: Watches::new(self.api.clone(), signals.clone(), self.watch_patience),
             served: Served::new(self.api.clone(), signals.clone()),
+            charts: Charts::new(self.api.clone(), signals.clone()),
             polls: Polls::new(self.fetcher.clone(), signals),
             namespaces: self.share.namespaces.clone(),
         });

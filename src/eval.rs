@@ -16,6 +16,9 @@ pub mod generate;
 mod inputs;
 mod item;
 mod names;
+mod origin;
+mod release;
+mod sets;
 mod status;
 mod validate;
 mod view;
@@ -31,7 +34,9 @@ pub use self::{
     faults::Faults,
     inputs::{Answer, Phase, Query},
     item::Item,
-    names::KindScope,
+    names::{KindScope, KindScopes},
+    origin::Writing,
+    release::Release,
 };
 use crate::{
     object::{Object, marks::Sealed},

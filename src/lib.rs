@@ -28,6 +28,7 @@ mod eval;
 #[path = "../tests/fuzz/properties.rs"]
 pub mod fuzz;
 mod harness;
+mod helm;
 mod hooks;
 mod object;
 mod offline;

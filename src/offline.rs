@@ -1,5 +1,6 @@
 //! Renders parents from files with no cluster, for `render` and `check`.
 
+mod charts;
 mod gaps;
 mod render;
 

@@ -3,17 +3,22 @@
 //! `eval` says what the rule wants, `plan` decides what to do about the difference, and `sync` sends one write. A pass
 //! looks only at state, never at the event that started it, so it may be repeated or cut short at any point.
 
+mod batch;
 mod children;
 mod cleanup;
 mod conclude;
 mod delete;
 mod generators;
 mod inputs;
+mod instances;
 mod job;
+mod kinds;
 mod leftovers;
 mod marks;
+mod once;
 mod prune;
 mod reads;
+mod release;
 mod report;
 mod settle;
 mod staged;
@@ -104,7 +109,7 @@ async fn serve(pass: &mut Pass<'_>) -> Result<(), Halt> {
         return pass.skip(Skip::FailsWhen);
     }
 
-    children::look_up_kinds(pass).await;
+    kinds::look_up(pass).await;
     let finalizer_refused = marks::add_finalizer(pass).await?;
     if !rule.reads.inputs_in_when {
         inputs::read(pass, Phase::BeforeChildren).await;

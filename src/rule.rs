@@ -1,5 +1,6 @@
 //! Rules: the file format, and its compiled form.
 
+mod child;
 mod children;
 mod compile;
 pub mod format;
@@ -9,6 +10,7 @@ mod neighbours;
 mod older;
 mod params;
 mod rollout;
+mod sets;
 pub mod shape;
 #[cfg(test)]
 mod tests;
@@ -23,6 +25,7 @@ use std::{
 use serde_json::Value as Json;
 
 pub use self::{
+    child::{ChartUse, Child, Set},
     compile::{Context, compile, definition_of, history_of},
     older::Lens,
     params::Setting,
@@ -35,7 +38,7 @@ use crate::{
         request::Format,
         selector::Selector,
     },
-    plan::{policy::Policy, prune::Heir},
+    plan::prune::Heir,
     schema::{History, is_dns_label},
     template::{Lets, Library, PieceId, Reference, Scope, ValueTemplate, from_shared},
     yaml::Document,
@@ -66,6 +69,8 @@ pub struct Rule {
     pub validate: Vec<Check>,
     pub inputs: Vec<Input>,
     pub children: Vec<Child>,
+    /// The `labels` and `annotations` of `childDefaults`, each with the name of its field.
+    pub default_metadata: Vec<(&'static str, ValueTemplate)>,
     pub patches: Vec<Patch>,
     pub status: Option<ValueTemplate>,
     pub conditions: Vec<(String, Vec<Case>)>,
@@ -153,49 +158,6 @@ impl Input {
     }
 }
 
-pub struct Child {
-    pub id: String,
-    pub kind: Kind,
-    pub name: Option<ValueTemplate>,
-    pub namespace: Option<ValueTemplate>,
-    pub body: Option<PieceId>,
-    pub when: Option<PieceId>,
-    /// Its `when` reads `live`, so its name is needed first.
-    pub when_reads_live: bool,
-    pub each: Option<PieceId>,
-    pub create_when: Option<PieceId>,
-    /// Positions of earlier children.
-    pub after: Vec<usize>,
-    pub ready: Option<PieceId>,
-    pub failed: Option<PieceId>,
-    pub policy: Policy,
-    /// Whether `keep` is written. Only this tells `keep: never` from its absence.
-    pub states_keep: bool,
-    pub generate: Vec<Generate>,
-    /// The position of an earlier child.
-    pub owner: Option<usize>,
-    pub adopt: Option<PieceId>,
-    /// The position of an input.
-    pub supersedes: Option<usize>,
-}
-
-impl Child {
-    /// Whether an object with this seal was made as this child. An id may since have gone to another kind.
-    pub fn is_named_by(&self, seal: &Seal) -> bool {
-        seal.id == self.id && seal.object.is_of(&self.kind)
-    }
-
-    /// The positions of the children that this one waits for.
-    pub fn needs(&self) -> impl Iterator<Item = usize> {
-        self.after.iter().copied().chain(self.owner)
-    }
-
-    /// Whether its data must be kept out of messages.
-    pub fn is_sensitive(&self) -> bool {
-        self.policy.is_sensitive(&self.kind)
-    }
-}
-
 pub struct Generate {
     pub generator: Arc<dyn Generator>,
     pub arguments: ValueTemplate,
@@ -269,9 +231,13 @@ impl Rule {
             .filter_map(|written| self.fixed_namespace(written))
     }
 
+    pub fn charts(&self) -> impl Iterator<Item = &ChartUse> {
+        self.children.iter().filter_map(Child::chart)
+    }
+
     /// The kinds of its children, each once.
     pub fn child_kinds(&self) -> Vec<&Kind> {
-        let mut kinds: Vec<&Kind> = self.children.iter().map(|child| &child.kind).collect();
+        let mut kinds: Vec<&Kind> = self.children.iter().flat_map(|child| &child.kinds).collect();
         kinds.sort();
         kinds.dedup();
         kinds
@@ -280,7 +246,7 @@ impl Rule {
     /// The kinds of its parent, inputs and children. One may come more than once.
     pub fn kinds(&self) -> impl Iterator<Item = &Kind> {
         let inputs = self.inputs.iter().filter_map(Input::kind);
-        let children = self.children.iter().map(|child| &child.kind);
+        let children = self.children.iter().flat_map(|child| &child.kinds);
         std::iter::once(&self.parent).chain(inputs).chain(children)
     }
 
@@ -297,7 +263,12 @@ impl Rule {
 
     /// Whether the child's `when` and `each` read nothing but the parent's spec and the parameters.
     pub fn is_decided_by_spec(&self, child: &Child) -> bool {
-        let uses = uses::Uses::new(self).reachable(child.when.into_iter().chain(child.each));
+        let deciding = child.when.into_iter().chain(child.each);
+        let documents = match child.set {
+            Some(Set::Objects(template)) => Some(template),
+            _ => None,
+        };
+        let uses = uses::Uses::new(self).reachable(deciding.chain(documents));
         let mut names = uses.iter().map(|used| used.reference.name());
         names.all(|name| matches!(name, "spec" | "params" | "range") || self.lets.contains_key(name))
     }
@@ -310,7 +281,8 @@ impl Rule {
         // A parent that is in no namespace can own objects anywhere.
         let can_own_anything = is_namespaced(&self.parent) == Some(false);
         let escapes_collection = |child: &Child| {
-            let is_elsewhere = child.namespace.is_some() || is_namespaced(&child.kind) == Some(false);
+            let is_elsewhere =
+                child.namespace.is_some() || child.kinds.iter().any(|kind| is_namespaced(kind) == Some(false));
             is_elsewhere && !can_own_anything && child.policy.keep != Some(Keep::Always)
         };
         let is_needed = self

@@ -5,8 +5,10 @@ mod binaries;
 mod credentials;
 mod download;
 mod error;
+pub(crate) mod helm;
 mod install;
 pub mod node;
+mod prefix;
 mod process;
 mod servers;
 

@@ -31,13 +31,14 @@ mod validate;
 mod validations;
 
 pub use admit::{admit, validate};
-pub use builtin::{builtin, is_builtin_group, suggest_builtin};
+pub use builtin::{builtin, builtin_kinds, is_builtin_group, suggest_builtin};
 pub use catalogue::{describe, guess};
 pub use changes::{
     Breakage, BreakageKind, Step, breaking_changes, breaking_changes_of_short, changes_between, rule_selects,
 };
 pub use coerce::coerce;
 pub use defaults::{apply_defaults, prune};
+pub use fields::OTHER_FIELDS;
 pub use finding::{Finding, FindingKind};
 pub use history::History;
 pub use names::{is_dns_label, plural};

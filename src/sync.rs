@@ -48,6 +48,9 @@ pub trait Desire: Send {
 
     fn adopts(&mut self, live: &Object) -> Result<bool, Verdict>;
 
+    /// Whether `live` was made for an earlier run, and must make way for a new one.
+    fn is_of_earlier_run(&self, live: &Object) -> bool;
+
     async fn render(&mut self, live: Option<&Object>) -> Result<Desired, Verdict>;
 }
 

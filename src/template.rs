@@ -11,6 +11,7 @@ mod budget;
 mod convert;
 mod counterparts;
 mod custom;
+mod documents;
 mod environment;
 mod familiar;
 mod file;

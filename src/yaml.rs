@@ -11,7 +11,7 @@ use std::{ops::Range, sync::Arc};
 use serde_json::Value as Json;
 
 pub use self::{
-    build::{Scalars, build},
+    build::{Scalars, build, build_leniently},
     encoding::{MAX_FILE_BYTES, decode},
     parse::parse,
     scalar::resolve,

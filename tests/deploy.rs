@@ -5,6 +5,7 @@ mod support;
 
 mod deploy {
     mod bundles;
+    mod charts;
     mod fixture;
     mod gitops;
     mod health;

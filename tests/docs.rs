@@ -269,7 +269,7 @@ fn the_cookbook_passes_check() {
 fn the_cookbook_examples_all_become_ready() {
     let output = operule(&["dev", "--once", "--dir", COOKBOOK]).success();
     assert!(
-        output.stdout.contains("Settled: 6 ready, 0 in progress"),
+        output.stdout.contains("Settled: 7 ready, 0 in progress"),
         "{}",
         output.stdout
     );
@@ -283,4 +283,25 @@ fn the_cookbook_scenarios_pass_in_memory() {
 #[test]
 fn the_cookbook_scenarios_pass_on_a_control_plane() {
     operule(&["test", "--sandbox", "--dir", COOKBOOK]).success();
+}
+
+#[test]
+fn the_helm_guide_leads_to_a_rule_whose_scenario_passes() {
+    let page = Page::read("docs/helm.md");
+    let block = |at: usize| page.blocks[at].1.as_str();
+    let work = RulesDir::new(&[]);
+    std::os::unix::fs::symlink(repository().join("examples"), work.file("examples")).unwrap();
+    let run = |line: &str| {
+        let words = line.split('#').next().unwrap().split_whitespace().skip(1);
+        work.run(&Vec::from_iter(words)).success()
+    };
+    assert_has(&run(block(0)).stderr, &[block(2).trim()]);
+
+    let written = work.read("caches/rules/cache.yaml");
+    assert_has(&written, &Vec::from_iter(block(1).split("    # ...\n")));
+    let children = &written[written.find("children:").unwrap()..written.find("\nparent:").unwrap()];
+    work.edit("caches/rules/cache.yaml", children, block(3));
+    let outputs = Vec::from_iter(block(4).lines().map(run));
+    assert_has(&outputs[1].stdout, &["1 passed"]);
+    assert_has(&run(block(5).lines().nth(1).unwrap()).stderr, &["must hold Helm"]);
 }

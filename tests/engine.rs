@@ -9,6 +9,8 @@ mod children;
 mod commands;
 #[path = "engine/creation.rs"]
 mod creation;
+#[path = "engine/defaults.rs"]
+mod defaults;
 #[path = "engine/deletion.rs"]
 mod deletion;
 #[path = "engine/diff.rs"]
@@ -29,6 +31,10 @@ mod inputs;
 mod keeping;
 #[path = "engine/nulls.rs"]
 mod nulls;
+#[path = "engine/objects.rs"]
+mod objects;
+#[path = "engine/once.rs"]
+mod once;
 #[path = "engine/ownership.rs"]
 mod ownership;
 #[path = "engine/polls.rs"]

@@ -126,3 +126,12 @@ check_an_assigned_user() {
   kubectl delete deployment canary --cascade=foreground >/dev/null
   await "they keep the undone revision from the canary" shop_says canary 'hello two'
 }
+
+# The argument is the cookbook's folder.
+check_a_chart() {
+  cp "$1/rules/cache.yaml" rules
+  cp --recursive "$1/charts" .
+  deploy --set shop.edition=two --set shop.image=localhost/absent:1
+  await "the cluster takes a Cache" kubectl apply -f "$1/examples/cache"
+  await "Helm renders its chart in the confined pod" kubectl get service/sessions secret/sessions
+}

@@ -44,7 +44,7 @@ start_cluster() {
   busybox ip link set lo up
   busybox ip address add "$address/32" dev lo
 
-  "$here/../../scripts/build-image" --binary bin/operule operule.tar >logs/build-image 2>&1 &
+  "$here/../../scripts/build-image" --binary bin/operule --helm bin/helm operule.tar >logs/build-image 2>&1 &
   local builder=$!
   serve containerd --config containerd.toml
   start_control_plane

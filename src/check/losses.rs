@@ -27,9 +27,11 @@ fn warning(rule: &Rule, child: &Child, field: &str, message: String) -> Diagnost
 }
 
 fn unkept_data(rule: &Rule, child: &Child) -> Option<Diagnostic> {
+    // What holds data in a set is kept unless the rule says otherwise.
+    let kind = child.only_kind()?;
     // A clean-up is made only to go with its parent.
     let is_recreated_parent = child.policy.is_parent && child.policy.update == Update::Recreate;
-    if !(kind_holds_data(&child.kind) || is_recreated_parent) || child.states_keep || child.policy.cleanup.is_some() {
+    if !(kind_holds_data(kind) || is_recreated_parent) || child.states_keep || child.policy.cleanup.is_some() {
         return None;
     }
     let (field, occasion, help) = if child.policy.update == Update::Recreate {
@@ -54,7 +56,7 @@ fn unkept_data(rule: &Rule, child: &Child) -> Option<Diagnostic> {
     };
     let message = format!(
         "the {} `{}` has no `keep`, and is deleted with its data {occasion}",
-        child.kind.kind, child.id
+        kind.kind, child.id
     );
     Some(warning(rule, child, field, message).help(help))
 }

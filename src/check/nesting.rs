@@ -2,6 +2,7 @@
 
 use std::{
     collections::{HashMap, VecDeque, hash_map::Entry},
+    iter::repeat,
     sync::Arc,
 };
 
@@ -33,8 +34,9 @@ pub fn warnings(rules: &[Arc<Rule>]) -> Vec<Diagnostic> {
         }
         let parent = group_kind(&rule.parent);
         let mut circles = HashMap::new();
-        for child in &rule.children {
-            let kind = group_kind(&child.kind);
+        let children = rule.children.iter();
+        for (child, (position, kind)) in children.flat_map(|child| repeat(child).zip(child.kinds.iter().enumerate())) {
+            let kind = group_kind(kind);
             let Some(way_back) = circles
                 .entry(kind)
                 .or_insert_with(|| shortest_way(&graph, kind, parent))
@@ -54,7 +56,7 @@ pub fn warnings(rules: &[Arc<Rule>]) -> Vec<Diagnostic> {
             let help = format!("nesting stops at depth {MAX_DEPTH}; give the rule a `when` that such a child fails");
             warnings.push(
                 rule.document
-                    .place(&["children", &child.id, "kind"])
+                    .place(&child.kind_path(position))
                     .error(message)
                     .help(help),
             );

@@ -8,12 +8,13 @@ use super::{Findings, fights, keys, lists, schemas::Schemas};
 use crate::{
     diagnostic::{Diagnostic, FailureKind, Place},
     directory::Directory,
+    eval::Writing,
     object::{Key, Kind, json, path::JsonPath},
     offline::{Offline, Render, Served},
     plan::policy::Update,
     rule::{Child, Rule},
     schema::{self, Finding, FindingKind},
-    template::{Error, Scope},
+    template::Error,
     yaml::Document,
 };
 
@@ -149,9 +150,10 @@ impl Checker<'_, '_> {
 
     /// Into those that any cluster would show too, and those that it may not.
     fn sort_errors(&mut self, render: &Render<'_>, parent: Parent) {
+        let has_charts = render.rule.charts().next().is_some();
         for error in render.errors() {
             // An error that comes with no remedy for the template is about the values that went in.
-            let is_about_made_up_values = parent == Parent::MadeUp && error.help.is_none();
+            let is_about_made_up_values = parent == Parent::MadeUp && (error.help.is_none() || has_charts);
             if is_about_made_up_values || needs_a_cluster(&error) || render.is_gap(&error) {
                 self.findings.warnings.push(error);
             } else {
@@ -177,15 +179,21 @@ impl Checker<'_, '_> {
             let Some(child) = children.get(report.id.as_str()) else {
                 continue;
             };
+            // A chart passes made-up values on as they are.
+            if parent == Parent::MadeUp && child.chart().is_some() {
+                continue;
+            }
             if parent == Parent::Example
                 && let Some(key) = &report.key
             {
                 self.check_name(rule, child, key);
             }
             if let Some(rendered) = &report.rendered {
-                self.check_body(render, child, &rendered.body, &rendered.scope, parent);
-                self.check_lists(child, &rendered.body, &rendered.scope, parent);
-                self.check_fights(child, &rendered.body, &rendered.scope, &autoscalers);
+                if let Some(writing) = &rendered.writing {
+                    self.check_body(render, &rendered.body, writing, parent);
+                    self.check_lists(&rendered.body, writing, parent);
+                    self.check_fights(child, &rendered.body, writing, &autoscalers);
+                }
                 self.findings
                     .warnings
                     .extend(keys::in_templates(rule, child, &rendered.body));
@@ -220,9 +228,9 @@ impl Checker<'_, '_> {
         }
     }
 
-    fn check_body(&mut self, render: &Render<'_>, child: &Child, body: &Json, scope: &Scope, parent: Parent) {
-        let Some(template) = child.body else { return };
-        let Some(schema) = self.schemas.of(&child.kind) else {
+    fn check_body(&mut self, render: &Render<'_>, body: &Json, writing: &Writing, parent: Parent) {
+        let kind = kind_of(body);
+        let Some(schema) = self.schemas.of(&kind) else {
             return;
         };
         let mut object = body.clone();
@@ -236,10 +244,10 @@ impl Checker<'_, '_> {
             admission.unchecked.clear();
         }
         let place = |finding: &Finding| {
-            let error = finding.to_diagnostic(&scope.locate(template, &finding.path));
+            let error = finding.to_diagnostic(&writing.locate(&finding.path));
             match finding.path.as_slice() {
-                [] => error.about(&child.kind.kind),
-                path => error.about(format_args!("{} `{}`", child.kind.kind, path.join("."))),
+                [] => error.about(&kind.kind),
+                path => error.about(format_args!("{} `{}`", kind.kind, path.join("."))),
             }
         };
         for finding in admission.refusals.iter().take(MAX_FINDINGS) {
@@ -247,7 +255,7 @@ impl Checker<'_, '_> {
                 Some(field) => self
                     .schemas
                     .allowed
-                    .report_field(&child.kind, field, place(finding), self.findings),
+                    .report_field(&kind, field, place(finding), self.findings),
                 None => self.findings.errors.push(place(finding)),
             }
         }
@@ -256,12 +264,12 @@ impl Checker<'_, '_> {
             .extend(admission.unchecked.iter().take(MAX_FINDINGS).map(place));
     }
 
-    fn check_lists(&mut self, child: &Child, body: &Json, scope: &Scope, parent: Parent) {
-        let Some(template) = child.body else { return };
-        if !schema::is_builtin_group(child.kind.group()) {
+    fn check_lists(&mut self, body: &Json, writing: &Writing, parent: Parent) {
+        let kind = kind_of(body);
+        if !schema::is_builtin_group(kind.group()) {
             return;
         }
-        let mut repeats = lists::repeats(&child.kind.kind, body);
+        let mut repeats = lists::repeats(&kind.kind, body);
         // All the made-up values of one type are the same.
         if parent == Parent::MadeUp {
             repeats.retain(|repeat| repeat.identity[0] != 1 && !json::text(&repeat.identity[0]).contains("sample"));
@@ -276,18 +284,18 @@ impl Checker<'_, '_> {
                 keys => (format!("`{}`", keys.join("` and `")), "keep one of them".to_owned()),
             };
             let message = format!("an earlier item has the same {shared}, so the API server refuses to apply this");
-            let warning = scope.locate(template, &repeat.path).error(message).help(help);
-            let subject = format!("{} `{}`", child.kind.kind, repeat.path.join("."));
+            let warning = writing.locate(&repeat.path).error(message).help(help);
+            let subject = format!("{} `{}`", kind.kind, repeat.path.join("."));
             self.findings.warnings.push(warning.about(subject));
         }
     }
 
-    fn check_fights(&mut self, child: &Child, body: &Json, scope: &Scope, autoscalers: &[&Json]) {
-        let Some(template) = child.body else { return };
+    fn check_fights(&mut self, child: &Child, body: &Json, writing: &Writing, autoscalers: &[&Json]) {
+        let kind = kind_of(body);
         if child.policy.update != Update::Apply || child.policy.cleanup.is_some() {
             return;
         }
-        for fight in fights::find(&child.kind, body, autoscalers) {
+        for fight in fights::find(&kind, body, autoscalers) {
             let pointer = format!("/{}", fight.path.join("/"));
             let is_at_or_above = |matched: &Json| {
                 let mut ends = pointer.match_indices('/').map(|(at, _)| at).chain([pointer.len()]);
@@ -306,8 +314,8 @@ impl Checker<'_, '_> {
                 continue;
             }
             let message = format!("{} writes this field too, and each would undo the other", fight.rival);
-            let warning = scope.locate(template, &fight.path).error(message);
-            let warning = warning.about(format_args!("{} `{}`", child.kind.kind, fight.path.join(".")));
+            let warning = writing.locate(&fight.path).error(message);
+            let warning = warning.about(format_args!("{} `{}`", kind.kind, fight.path.join(".")));
             self.findings
                 .warnings
                 .push(warning.help("leave it out, or list it under `createOnly`"));
@@ -315,7 +323,7 @@ impl Checker<'_, '_> {
     }
 
     fn try_paths(&mut self, rule: &Rule, child: &Child, body: &Json) {
-        let body = with_string_data(&child.kind, body);
+        let body = with_string_data(&kind_of(body), body);
         for (field, index, path) in json_paths(child) {
             let id = (rule.name.to_string(), child.id.clone(), field, index);
             *self.has_matched.entry(id).or_default() |= !path.query(&body).is_empty();
@@ -351,6 +359,10 @@ impl Checker<'_, '_> {
             self.findings.warnings.push(warning.help(help));
         }
     }
+}
+
+fn kind_of(body: &Json) -> Kind {
+    Kind::new(json::text(&body["apiVersion"]), json::text(&body["kind"]))
 }
 
 /// Each entry of `inPlace` and `createOnly`, with its field and its position there.

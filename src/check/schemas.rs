@@ -71,7 +71,9 @@ impl<'a> Schemas<'a> {
             }
         }
         for child in &rule.children {
-            self.check_kind(&child.kind, &document.place(&["children", &child.id, "kind"]), findings);
+            for (position, kind) in child.kinds.iter().enumerate() {
+                self.check_kind(kind, &document.place(&child.kind_path(position)), findings);
+            }
             self.check_json_paths(rule, child, findings);
         }
         self.check_served_kinds(rule, findings);
@@ -107,6 +109,7 @@ impl<'a> Schemas<'a> {
     /// Each as far as it is plain field names.
     fn check_json_paths(&mut self, rule: &Rule, child: &Child, findings: &mut Findings) {
         let document = &rule.document;
+        let Some(kind) = child.only_kind() else { return };
         for field in ["inPlace", "createOnly"] {
             for (index, path) in json::items(&document.value["children"][&child.id][field])
                 .iter()
@@ -115,7 +118,7 @@ impl<'a> Schemas<'a> {
                 let plain = json::text(path).split(['[', '*']).next().unwrap_or_default();
                 let steps: Vec<&str> = plain.split('.').skip(1).take_while(|step| !step.is_empty()).collect();
                 let place = || document.place(&["children", &child.id, field, &index.to_string()]);
-                self.check_field(&child.kind, &steps, place, findings);
+                self.check_field(kind, &steps, place, findings);
             }
         }
     }

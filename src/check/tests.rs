@@ -143,6 +143,7 @@ fn a_circle_of_kinds_is_shown_at_each_child_on_it() {
 
 #[test]
 fn the_shipped_rules_and_the_cookbook_give_no_warning() {
+    crate::helm::program::fall_back_on(|| Box::pin(crate::sandbox::helm::cached_or_install()));
     for folder in ["", "examples/cookbook", "src/cli/starter"] {
         let directory = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(folder);
         assert_eq!(

@@ -27,12 +27,13 @@ use crate::{
     cluster::dry::{Ahead, Planned},
     directory::{Directory, Loader},
     eval::Gate,
+    helm,
     object::{
         Key, Object, fields, json,
         marks::{ANNOTATIONS, GENERATED, ORIGINAL, Seal},
     },
     pass::{self, Job, Options},
-    plan::{deletion::Cause, desire::identity, managers, redact::MASK},
+    plan::{deletion::Cause, desire::identity, managers, record, redact::MASK},
     rule::Rule,
     sync::Memory,
     yaml,
@@ -101,6 +102,7 @@ impl Diff {
             }
             plans.extend(plan);
         }
+        warn_of_helm_releases(&preview);
         for remark in &findings.invalid {
             print(&format!("# {}\n", one_line(remark)));
         }
@@ -270,7 +272,16 @@ fn is_sensitive(key: &Key, planned: &Planned, directory: &Directory) -> bool {
     let is_marked = versions.any(|object| object.annotation(GENERATED).is_some());
     is_secret
         || is_marked
-        || children.any(|child| child.is_sensitive() && seals.iter().any(|seal| child.is_named_by(seal)))
+        || children.any(|child| child.policy.generates && seals.iter().any(|seal| child.is_named_by(seal)))
+}
+
+fn warn_of_helm_releases(preview: &Preview) {
+    let planned = preview.cluster.planned().into_iter();
+    let adopted = planned.filter(|(_, planned)| Action::of(planned) == Action::Adopted);
+    let warnings = adopted.filter_map(|(_, planned)| helm::takeover_warning(planned.before.as_ref()?));
+    for warning in BTreeSet::from_iter(warnings) {
+        print(&format!("# {warning}\n"));
+    }
 }
 
 fn tidy(object: &Object, action: Action) -> Json {
@@ -295,6 +306,9 @@ fn tidy(object: &Object, action: Action) -> Json {
         .chain([ORIGINAL, "kubectl.kubernetes.io/last-applied-configuration"])
     {
         json::remove(&mut shown, &["metadata", "annotations", annotation]);
+    }
+    if let Some(Json::Object(annotations)) = shown.pointer_mut("/metadata/annotations") {
+        annotations.retain(|name, _| !record::is_annotation(name));
     }
     if json::is_empty(&shown["metadata"]["annotations"]) {
         json::remove(&mut shown, &["metadata", "annotations"]);

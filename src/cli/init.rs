@@ -1,7 +1,11 @@
 //! `operule init`.
 
+mod chart;
+mod kinds;
+mod values;
+
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs::{self, File},
     io::{self, Write},
     path::{Path, PathBuf},
@@ -10,8 +14,12 @@ use std::{
 use clap::{Args, ValueEnum, builder::PossibleValuesParser};
 use include_dir::{Dir, include_dir};
 
-use super::{Failure, Outcome, output::print, schema::Subject};
-use crate::diagnostic::Diagnostic;
+use super::{
+    Failure, Outcome,
+    output::{self, print},
+    schema::Subject,
+};
+use crate::{diagnostic::Diagnostic, directory::files::CHARTS};
 
 static STARTER: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/cli/starter");
 /// A rules directory for each bundle, gathered by `build.rs`.
@@ -28,6 +36,8 @@ pub struct Init {
     /// Write this shipped bundle in place of the starter; repeatable
     #[arg(long = "bundle", value_name = "NAME", value_parser = bundle_names())]
     bundles: Vec<String>,
+    #[command(flatten)]
+    chart: chart::FromChart,
 }
 
 fn bundle_names() -> PossibleValuesParser {
@@ -47,13 +57,16 @@ fn gather(folder: &Dir, root: &Path, files: &mut Files) {
 }
 
 impl Init {
-    fn files(&self) -> Files {
+    fn files(&self, of_chart: Option<Files>) -> Files {
         let mut files = Files::new();
         for bundle in self.bundles.iter().filter_map(|name| BUNDLES.get_dir(name)) {
             gather(bundle, bundle.path(), &mut files);
         }
         if self.bundles.is_empty() {
-            gather(&STARTER, STARTER.path(), &mut files);
+            match of_chart {
+                Some(of_chart) => files = of_chart,
+                None => gather(&STARTER, STARTER.path(), &mut files),
+            }
             for subject in Subject::value_variants() {
                 files.insert(
                     Path::new(SCHEMA_FOLDER).join(subject.file_name()),
@@ -65,8 +78,9 @@ impl Init {
     }
 
     pub fn execute(self, root: &Path) -> Outcome {
+        let (of_chart, warning) = self.chart.files()?.map(|it| (it.files, it.warning)).unzip();
         let (existing, new): (Files, Files) = self
-            .files()
+            .files(of_chart)
             .into_iter()
             .partition(|(path, _)| root.join(path).symlink_metadata().is_ok());
         let differs = |path: &Path, contents: &[u8]| fs::read(root.join(path)).ok().as_deref() != Some(contents);
@@ -84,13 +98,18 @@ impl Init {
                 .help("move what is in the way, or name another folder with --dir")
                 .into());
         }
-        for path in existing.keys() {
+        for path in shown_paths(&existing) {
             print(&format!("kept   {}\n", path.display()));
         }
         for (path, contents) in &new {
             create(&root.join(path), contents)
                 .map_err(|error| Failure::new(format!("cannot write {}: {error}", root.join(path).display())))?;
+        }
+        for path in shown_paths(&new) {
             print(&format!("wrote  {}\n", path.display()));
+        }
+        if let Some(warning) = warning.flatten() {
+            eprintln!("warning: {}", output::one_line(&warning.to_string()));
         }
         let there = if root == Path::new(".") {
             String::new()
@@ -102,6 +121,15 @@ impl Init {
         ));
         Ok(())
     }
+}
+
+/// A chart stands for all its files.
+fn shown_paths(files: &Files) -> BTreeSet<PathBuf> {
+    let shown = |path: &PathBuf| {
+        let steps = if path.starts_with(CHARTS) { 2 } else { usize::MAX };
+        path.iter().take(steps).collect()
+    };
+    files.keys().map(shown).collect()
 }
 
 fn create(path: &Path, contents: &[u8]) -> io::Result<()> {

@@ -3,6 +3,7 @@
 //! They go through kube's connection but not its typed calls, which log the server's refusals, Secret data included.
 
 mod absence;
+mod capabilities;
 mod connections;
 mod discovery;
 mod fence;

@@ -15,6 +15,7 @@ use serde_json::{Value as Json, json};
 
 pub use self::ahead::Ahead;
 use super::{ApiError, Change, Cluster, ErrorKind, Poll, Result, Selection, Write, polls::Fetcher};
+use crate::helm::Capabilities;
 use crate::{
     object::{
         Key, Kind, Object, Resource, fields, json,
@@ -196,6 +197,10 @@ impl Cluster for DryRun {
 
     async fn resource(&self, kind: &Kind) -> Result<Resource> {
         self.api.resource(kind).await
+    }
+
+    async fn capabilities(&self) -> Result<Arc<Capabilities>> {
+        self.api.capabilities().await.map(Arc::new)
     }
 
     async fn serves(&self, kind: &Kind) -> Result<bool> {

@@ -9,6 +9,7 @@ use serde_json::Value as Json;
 
 use super::{
     Change, Cluster, Namespaces, Poll, Result, Selection, Subscription, Task, Write,
+    charts::Charts,
     encoded::Encoded,
     polls::Polls,
     served::Served,
@@ -18,13 +19,17 @@ use super::{
     watch::{Query, until_listed},
     watches::{Fed, Watched, Watches},
 };
-use crate::object::{Key, Kind, Object, Resource, json, marks::LABEL};
+use crate::{
+    helm::{Answer, Capabilities, Order},
+    object::{Key, Kind, Object, Resource, json, marks::LABEL},
+};
 
 /// What all passes share.
 pub struct Connection {
     pub watches: Watches,
     pub polls: Polls,
     pub served: Served,
+    pub charts: Charts,
     /// Where the parents are.
     pub namespaces: Namespaces,
 }
@@ -208,6 +213,23 @@ impl Cluster for Live<'_> {
 
     async fn has_come_back(&self, kind: &Kind) -> Result<bool> {
         self.connection.watches.api.is_discovered(kind).await
+    }
+
+    async fn capabilities(&self) -> Result<Arc<Capabilities>> {
+        let (answer, subscription) = self.connection.charts.capabilities(self.task).await;
+        self.subscriptions.lock().push(subscription);
+        answer
+    }
+
+    async fn render_chart(&self, order: &Order) -> Option<Answer> {
+        let (answer, subscription) = self.connection.charts.render(order, self.task).await;
+        self.subscriptions.lock().push(subscription);
+        answer
+    }
+
+    fn last_seen(&self, key: &Key) -> Option<Object> {
+        let name = qualified(&key.namespace, &key.name);
+        self.stores_for(key).iter().find_map(|store| store.last_seen(&name))
     }
 
     fn lists(&self, kind: &Kind) -> Result<()> {

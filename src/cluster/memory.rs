@@ -15,6 +15,7 @@ use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value as Json, json};
 
 use super::{ApiError, Change, Cluster, Poll, Result, Selection, Write};
+use crate::helm::Capabilities;
 use crate::{
     object::{
         Key, Kind, Object, Resource,
@@ -113,15 +114,26 @@ impl InMemory {
 
     /// Whether the kind is Kubernetes' own, or served by a CRD that was given or is among the objects.
     pub fn defines(&self, kind: &Kind) -> bool {
+        schema::builtin(&kind.api_version, &kind.kind).is_some() || self.custom_kinds().contains(kind)
+    }
+
+    fn custom_kinds(&self) -> Vec<Kind> {
         let state = self.state();
         let is_crd = |object: &&Object| object["kind"] == "CustomResourceDefinition";
         let stored = state.objects.values().filter(is_crd).map(|object| &**object);
-        let mut versions = self
-            .crds
-            .iter()
-            .chain(stored)
-            .flat_map(|crd| crd::Crd::new(crd).served_versions());
-        schema::builtin(&kind.api_version, &kind.kind).is_some() || versions.any(|version| version.kind() == *kind)
+        let crds = self.crds.iter().chain(stored);
+        let versions = crds.flat_map(|crd| crd::Crd::new(crd).served_versions());
+        versions.map(|version| version.kind()).collect()
+    }
+
+    /// The kinds that it [defines](Self::defines), for a chart.
+    pub fn defined_apis(&self) -> Capabilities {
+        let mut capabilities = Capabilities::default();
+        let builtin = schema::builtin_kinds().map(|(api_version, kind)| Kind::new(api_version, kind));
+        for kind in builtin.chain(self.custom_kinds()) {
+            capabilities.add(&kind);
+        }
+        capabilities
     }
 
     pub fn get(&self, key: &Key) -> Option<Object> {
@@ -236,6 +248,10 @@ impl Cluster for InMemory {
 
     async fn resource(&self, kind: &Kind) -> Result<Resource> {
         Ok(self.describe(kind))
+    }
+
+    async fn capabilities(&self) -> Result<Arc<Capabilities>> {
+        Ok(Arc::new(self.defined_apis()))
     }
 
     async fn serves(&self, kind: &Kind) -> Result<bool> {

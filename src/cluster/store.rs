@@ -12,6 +12,7 @@
 
 mod entry;
 mod index;
+mod removed;
 #[cfg(test)]
 mod tests;
 
@@ -29,6 +30,7 @@ use tokio::sync::watch;
 use self::{
     entry::{Entry, Unparsed},
     index::Index,
+    removed::Removed,
 };
 pub use super::watch::Health;
 use super::{
@@ -59,6 +61,7 @@ pub fn topic<'a>(namespace: Option<&str>, values: impl Iterator<Item = &'a str>)
 struct Contents {
     entries: HashMap<Arc<str>, Entry>,
     index: Index,
+    removed: Removed,
     /// The watch has delivered everything up to here, so no reply of this age is news.
     watched: u64,
     /// How many lists have begun.
@@ -166,6 +169,10 @@ impl Store {
             .entries
             .get(name)
             .is_some_and(|entry| entry.was_being_orphaned)
+    }
+
+    pub fn last_seen(&self, name: &str) -> Option<Object> {
+        self.contents.lock().removed.get(name)
     }
 
     pub fn revision(&self, name: &str) -> Option<u64> {
@@ -345,6 +352,9 @@ impl Sink for Store {
         let name = object.qualified_name();
         let mut contents = self.contents.lock();
         contents.watched = object.revision();
+        if self.role == Role::Children {
+            contents.removed.note(encoded, &self.packer);
+        }
         let has_successor = contents
             .entries
             .get(&name)

@@ -219,8 +219,12 @@ impl Derivation<'_> {
 
     fn children(&mut self) {
         let children = &self.rule.children;
+        let mut kinds = Vec::new();
         for (at, child) in children.iter().enumerate() {
-            let resource = self.resource(&child.kind);
+            kinds.extend(child.kinds.iter().map(|kind| (at, child, kind)));
+        }
+        for (at, child, kind) in kinds {
+            let resource = self.resource(kind);
             let namespace = self.namespace_of(&resource, child.namespace.as_ref());
             self.grant(&namespace, &resource, "", WATCH);
             self.grant(&namespace, &resource, "", &["get", "create", "patch", "delete"]);

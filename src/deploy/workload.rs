@@ -3,10 +3,11 @@
 use serde_json::{Value as Json, json};
 
 use super::Installation;
-use crate::directory::packed;
+use crate::{directory::packed, helm};
 
 const MOUNT: &str = "/etc/operule";
 const PORT: u16 = 8080;
+const MEMORY_BYTES: u64 = 512 << 20;
 /// The key of the objects that the operator creates itself.
 pub const DEFERRED: &str = "install.yaml";
 
@@ -15,6 +16,7 @@ pub struct Contents<'a> {
     /// The rules to run, if that is not all that are mounted.
     pub only: Vec<&'a str>,
     pub has_deferred_objects: bool,
+    pub has_charts: bool,
 }
 
 pub fn objects(installation: &Installation, contents: &Contents<'_>) -> [Json; 3] {
@@ -43,7 +45,7 @@ pub fn objects(installation: &Installation, contents: &Contents<'_>) -> [Json; 3
     ]
 }
 
-/// Nothing here follows the content of the rules, so an edit restarts no pod.
+/// Little here follows the content of the rules, so an ordinary edit restarts no pod.
 fn pod(installation: &Installation, contents: &Contents<'_>) -> Json {
     let source = |part| json!({"configMap": {"name": installation.config_map_name(part), "optional": part > 0}});
     let mut sources = Vec::from_iter((0..packed::MAX_PARTS).map(source));
@@ -54,6 +56,15 @@ fn pod(installation: &Installation, contents: &Contents<'_>) -> Json {
         let request = json!({"path": path, "port": "metrics"});
         json!({"httpGet": request, "periodSeconds": period, "timeoutSeconds": 5, "failureThreshold": failures})
     };
+    let mut memory = MEMORY_BYTES;
+    let mut mounts = vec![json!({"name": "rules", "mountPath": MOUNT, "readOnly": true})];
+    let mut volumes = vec![json!({"name": "rules", "projected": {"sources": sources}})];
+    if contents.has_charts {
+        // A run of Helm must meet its own limit before the container does, or one parent could end the operator.
+        memory += helm::MOST_MEMORY_OF_ALL_RUNS;
+        mounts.push(json!({"name": "tmp", "mountPath": "/tmp"}));
+        volumes.push(json!({"name": "tmp", "emptyDir": {}}));
+    }
     json!({
         "serviceAccountName": installation.share.name,
         "enableServiceLinks": false,
@@ -77,16 +88,16 @@ fn pod(installation: &Installation, contents: &Contents<'_>) -> Json {
             "startupProbe": probe("/healthz", 2, 60),
             "livenessProbe": probe("/healthz", 20, 3),
             "readinessProbe": probe("/readyz", 5, 3),
-            "resources": {"requests": {"cpu": "100m", "memory": "64Mi"}, "limits": {"memory": "512Mi"}},
+            "resources": {"requests": {"cpu": "100m", "memory": "64Mi"}, "limits": {"memory": format!("{}Mi", memory >> 20)}},
             "securityContext": {
                 "allowPrivilegeEscalation": false,
                 "readOnlyRootFilesystem": true,
                 "capabilities": {"drop": ["ALL"]},
             },
             "terminationMessagePolicy": "FallbackToLogsOnError",
-            "volumeMounts": [{"name": "rules", "mountPath": MOUNT, "readOnly": true}],
+            "volumeMounts": mounts,
         }],
-        "volumes": [{"name": "rules", "projected": {"sources": sources}}],
+        "volumes": volumes,
     })
 }
 

@@ -16,12 +16,13 @@ use crate::{
     yaml,
 };
 
-type Contents = Result<Arc<Source>, Diagnostic>;
+pub(super) type Contents = Result<Arc<Source>, Diagnostic>;
 
-/// `rules/`, `templates/` and `crds/` at one moment, by path within the directory.
+/// `rules/`, `templates/`, `crds/` and `charts/` at one moment, by path within the directory.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Snapshot(BTreeMap<String, Contents>);
+pub struct Snapshot(pub(super) BTreeMap<String, Contents>);
 
+pub const CHARTS: &str = "charts";
 pub const FOLDERS: [&str; 3] = ["rules", "templates", "crds"];
 
 pub fn is_data(file: &str) -> bool {
@@ -60,12 +61,15 @@ impl Snapshot {
             let error = Diagnostic::new(format!("there is no rules/ folder in {}", root.display()));
             return Err(error.help("name the directory with --dir, or start one with `operule init`"));
         }
-        let files = packed::unpack(root)?.into_iter().filter(|(file, _)| is_wanted(file));
-        Ok(Self(
-            files
-                .map(|(file, bytes)| (file.clone(), read_from(Ok(&*bytes), &file)))
-                .collect(),
-        ))
+        let mut files = BTreeMap::new();
+        for (file, bytes) in packed::unpack(root)? {
+            if Path::new(&file).starts_with(CHARTS) {
+                files.insert(file.clone(), Ok(Source::new(file, String::from_utf8_lossy(&bytes))));
+            } else if is_wanted(&file) {
+                files.insert(file.clone(), read_from(Ok(&*bytes), &file));
+            }
+        }
+        Ok(Self(files))
     }
 
     pub fn of(files: impl IntoIterator<Item = Arc<Source>>) -> Self {
@@ -156,12 +160,12 @@ pub fn read_folder(root: &Path, folder: &Path, is_wanted: impl Fn(&str) -> bool)
     files
 }
 
-fn is_hidden(path: &Path) -> bool {
+pub(super) fn is_hidden(path: &Path) -> bool {
     path.file_name()
         .is_some_and(|name| name.to_string_lossy().starts_with(['.', '#', '~']))
 }
 
-fn unreadable(name: &str, cause: &std::io::Error) -> Diagnostic {
+pub(super) fn unreadable(name: &str, cause: &std::io::Error) -> Diagnostic {
     Diagnostic::new(format!("cannot read {name}: {cause}"))
 }
 

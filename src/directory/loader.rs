@@ -119,7 +119,7 @@ impl Loader {
             .iter()
             .map(|path| files::read(path, &path.display().to_string()));
         Ok(Sources {
-            snapshot: Snapshot::read(&self.root)?,
+            snapshot: Snapshot::read(&self.root)?.with_charts(&self.root),
             values: values.collect::<Result<_, _>>()?,
         })
     }
@@ -193,6 +193,7 @@ impl Loader {
         let settings = &directory.settings;
         let context = rule::Context {
             templates,
+            charts: &|name| snapshot.chart(name),
             histories: &directory.renames.histories,
             crds: &directory.crds,
             rules: documents,

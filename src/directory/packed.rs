@@ -73,7 +73,10 @@ pub fn pack(files: &[(&str, &str)], values: &str) -> Result<Vec<Part>, Diagnosti
             parts.push(std::mem::take(&mut part));
             room = PART_BYTES;
             if parts.len() == MAX_PARTS {
-                return Err(too_large("the rules, templates and CRDs", MAX_PARTS * PART_BYTES));
+                return Err(too_large(
+                    "the rules, templates, charts and CRDs",
+                    MAX_PARTS * PART_BYTES,
+                ));
             }
         }
     }

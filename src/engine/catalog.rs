@@ -22,7 +22,10 @@ pub use self::{changes::Changes, faults::Fault};
 use super::{metrics::Metrics, revision::Revision};
 use crate::{
     diagnostic::Diagnostic,
-    directory::{Directory, Loader, files::FOLDERS},
+    directory::{
+        Directory, Loader,
+        files::{CHARTS, FOLDERS},
+    },
     hooks::Generators,
     rule::Rule,
 };
@@ -136,6 +139,7 @@ impl Catalog {
     /// Runs until it is dropped.
     pub async fn follow(mut self) {
         let mut paths: Vec<PathBuf> = FOLDERS.iter().map(|folder| self.loader.root.join(folder)).collect();
+        paths.push(self.loader.root.join(CHARTS));
         paths.extend(self.loader.values_files.iter().cloned());
         let mut changes = Changes::new(&self.loader.root, paths);
         let mut last_read = None;

@@ -70,6 +70,10 @@ impl Recorder {
         );
     }
 
+    pub fn taken_from_helm(&self, rule: &str, parent: &Subject<'_>, warning: &str) {
+        self.record(rule, parent, "Warning", "TakenFromHelm", warning);
+    }
+
     pub fn deleted(&self, rule: &str, parent: &Subject<'_>, message: &str) {
         self.record(rule, parent, "Normal", "Deleted", message);
     }

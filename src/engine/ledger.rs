@@ -50,7 +50,7 @@ impl ChildKind {
     /// One for each namespace in which the rule has children of `kind`, or `None` if a parent can choose one.
     fn by_namespace(rule: &Rule, kind: &Kind) -> Option<Vec<Self>> {
         let mut kinds = Vec::new();
-        for child in rule.children.iter().filter(|child| child.kind == *kind) {
+        for child in rule.children.iter().filter(|child| child.kinds.contains(kind)) {
             let namespace = match &child.namespace {
                 Some(written) => Some(rule.fixed_namespace(written)?),
                 None => None,
@@ -92,7 +92,7 @@ impl Entry {
             let any_namespace = rule
                 .children
                 .iter()
-                .any(|child| child.kind == *kind && child.namespace.is_some());
+                .any(|child| child.kinds.contains(kind) && child.namespace.is_some());
             ChildKind {
                 kind: kind.clone(),
                 any_namespace,

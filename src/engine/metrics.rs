@@ -17,6 +17,7 @@ use prometheus_client::{
 use super::records::Records;
 use crate::{
     cluster::Verb,
+    helm,
     pass::Report,
     plan::rollout::{Counts, Phase},
     rule::Rule,
@@ -94,6 +95,7 @@ fn with(rule: &str, name: &'static str, value: &str) -> Labels {
 impl Default for Metrics {
     fn default() -> Self {
         let mut registry = Registry::with_prefix("operule");
+        registry.register("helm_runs", "Runs of `helm template`", helm::RUN_COUNT.clone());
         let all = &mut registry;
         let times = || Times::new_with_constructor(|| Histogram::new(buckets()));
         Self {

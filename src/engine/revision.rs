@@ -69,6 +69,7 @@ impl Revision {
         }
 
         let mut sources = files.clone();
+        sources.extend(rule.charts().map(|chart| chart.source.clone()));
         for (parent, file) in &directory.rule_files {
             if rule.kinds().any(|kind| kind.is(parent.group(), &parent.kind)) {
                 sources.push(file.clone());

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::json;
 
-use super::{Eval, Item, KindScope, names, view};
+use super::{Eval, Item, KindScopes, names, view};
 use crate::{
     object::{Key, Object, marks::Sealed},
     plan::{
@@ -12,11 +12,11 @@ use crate::{
         outcome::{Instance, Outcome, Verdict},
         problem::{Problem, Reason},
     },
-    rule::{Child, Rule},
+    rule::{Child, Rule, Set},
     template::{Error, Scope, Value, from_json},
 };
 
-const MAX_ITEMS: usize = 10_000;
+pub(super) const MAX_ITEMS: usize = 10_000;
 
 /// What `after` asks of an earlier child.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -58,7 +58,7 @@ impl<'r> Children<'r> {
     }
 
     fn existing(&self, child: &Child) -> impl Iterator<Item = &Object> {
-        let is_its = |sealed: &&Sealed| sealed.seal.id == child.id && sealed.seal.object.is_of(&child.kind);
+        let is_its = |sealed: &&Sealed| child.is_named_by(&sealed.seal);
         self.existing.iter().filter(is_its).map(|sealed| &sealed.object)
     }
 
@@ -67,7 +67,7 @@ impl<'r> Children<'r> {
     }
 
     fn as_found(&self, rule: &Rule, child: &Child) -> Value {
-        if child.each.is_some() {
+        if child.is_list() {
             return self
                 .existing(child)
                 .map(|object| view::show(rule, Some(object)))
@@ -79,7 +79,7 @@ impl<'r> Children<'r> {
 
     /// An error hides no object, or it could prune what is made from it.
     fn after_turn(&self, rule: &Rule, child: &Child, outcome: &Outcome<'_>, parent: &Object) -> Value {
-        if child.each.is_none() {
+        if !child.is_list() {
             let is_torn_down = parent.is_terminating() && outcome.instances.is_empty();
             if outcome.live().is_none() && !is_torn_down {
                 return self.as_found(rule, child);
@@ -145,41 +145,43 @@ impl<'r> Eval<'r> {
     pub fn outcome(child: &'r Child, instances: Vec<Instance>) -> Outcome<'r> {
         Outcome {
             id: &child.id,
-            kind: &child.kind,
+            kinds: &child.kinds,
             policy: &child.policy,
-            has_each: child.each.is_some(),
+            is_list: child.is_list(),
             needs: child.needs().collect(),
             instances,
             is_open: true,
         }
     }
 
-    /// The objects that the child stands for now. If its kind is unknown, each that it wants ends in that verdict.
-    pub fn expand(&mut self, child: &'r Child, kind_scope: Result<KindScope, Verdict>) -> Expansion<'r> {
+    /// The objects that the child stands for now. For a chart they come from [`Eval::releases`] instead.
+    pub fn expand(&mut self, child: &'r Child, kind_scopes: KindScopes<'_>) -> Expansion<'r> {
         let scopes = match self.item_scopes(child) {
             Ok(scopes) => scopes,
-            Err(error) => return vec![Err(Instance::new(None, self.faults.verdict(error)))],
+            Err(error) => return vec![Err(self.unnamed(error))],
         };
         let mut live_at = HashMap::new();
         if child.when_reads_live {
-            live_at.extend(
-                self.children
-                    .existing
-                    .iter()
-                    .map(|sealed| (&sealed.seal.object, &sealed.object)),
-            );
+            let existing = self.children.existing.iter();
+            live_at.extend(existing.map(|sealed| (sealed.seal.object.clone(), sealed.object.clone())));
         }
         let mut expansion = Vec::new();
         for scope in scopes {
-            match self.name_item(child, scope, &kind_scope, &live_at) {
+            let named = self.name_items(child, scope, kind_scopes);
+            match named.and_then(|named| wanted_among(named, &live_at)) {
                 Ok(named) => expansion.extend(named),
-                Err(error) => expansion.push(Err(Instance::new(None, self.faults.verdict(error)))),
+                Err(error) => expansion.push(Err(self.unnamed(error))),
             }
         }
         expansion
     }
 
-    fn item_scopes(&self, child: &Child) -> Result<Vec<Scope>, Error> {
+    /// For what ends in an error before it has a name.
+    pub(super) fn unnamed(&mut self, error: Error) -> Instance {
+        Instance::new(None, self.faults.verdict(error))
+    }
+
+    pub(super) fn item_scopes(&self, child: &Child) -> Result<Vec<Scope>, Error> {
         let Some(each) = child.each else {
             return Ok(vec![self.scope.clone()]);
         };
@@ -191,43 +193,41 @@ impl<'r> Eval<'r> {
         Ok(items.into_iter().map(|item| self.scope.with("item", item)).collect())
     }
 
-    /// `None` if the item is unwanted.
-    fn name_item(
-        &self,
+    /// The objects of one item of `each`.
+    fn name_items(
+        &mut self,
         child: &'r Child,
         scope: Scope,
-        kind_scope: &Result<KindScope, Verdict>,
-        live_at: &HashMap<&Key, &Object>,
-    ) -> Result<Option<Result<Item<'r>, Instance>>, Error> {
-        let is_wanted = |scope: &Scope| child.when.map_or(Ok(true), |when| scope.is_true(when));
-        if !child.when_reads_live && !is_wanted(&scope)? {
-            return Ok(None);
+        kind_scopes: KindScopes<'_>,
+    ) -> Result<Expansion<'r>, Error> {
+        if !child.when_reads_live && !child.when.map_or(Ok(true), |when| scope.is_true(when))? {
+            return Ok(Vec::new());
         }
-        let kind_scope = match kind_scope {
-            Ok(kind_scope) => *kind_scope,
-            Err(verdict) => return Ok(Some(Err(Instance::new(None, verdict.clone())))),
+        if let Some(Set::Objects(template)) = &child.set {
+            return self.fence(child, &scope, Self::documents(&scope, *template)?, kind_scopes);
+        }
+        let Some(kind) = child.only_kind() else {
+            return Ok(Vec::new());
+        };
+        let kind_scope = match kind_scopes(kind) {
+            Ok(kind_scope) => kind_scope,
+            Err(verdict) => return Ok(vec![Err(Instance::new(None, verdict))]),
         };
         let place = || self.rule.document.key_place(&["children", &child.id]);
-        let namespace = names::namespace(
-            child.namespace.as_ref(),
-            &child.kind,
-            kind_scope,
-            &self.parent,
-            &scope,
-            place,
-        )?;
+        let namespace = names::namespace(child.namespace.as_ref(), kind, kind_scope, &self.parent, &scope, place)?;
         let name = names::name(child.name.as_ref(), &self.parent, &scope)?;
-        let key = child.kind.key(&namespace, &name);
-        if child.when_reads_live && !is_wanted(&scope.with("live", view::show(self.rule, live_at.get(&key).copied())))?
-        {
-            return Ok(None);
-        }
-        Ok(Some(Ok(Item::new(self, child, key, scope))))
+        let key = kind.key(&namespace, &name);
+        Ok(vec![Ok(Item::new(self, child, kind, key, scope)?)])
     }
 
-    /// The object at `key`, as one of the child's, with no `item`.
-    pub fn item_at(&self, child: &'r Child, key: Key) -> Item<'r> {
-        Item::new(self, child, key, self.scope.clone())
+    /// `live` as one of the child's objects, with no `item`.
+    pub fn item_at(&self, child: &'r Child, live: &Object) -> Option<Item<'r>> {
+        self.item_in(child, live, self.scope.clone())
+    }
+
+    pub(super) fn item_in(&self, child: &'r Child, live: &Object, scope: Scope) -> Option<Item<'r>> {
+        let key = live.key();
+        Some(Item::at(self, child, child.kind_of(&key)?, key, scope))
     }
 
     /// What the child waits for, if anything.
@@ -260,7 +260,7 @@ impl<'r> Eval<'r> {
             .map(str::to_owned)
             .or_else(|| self.waits_for(child, gate, &expansion))
         else {
-            return Ok(self.refuse_repeats(child, expansion));
+            return Ok(self.refuse_repeats(child, expansion, &[]));
         };
         // What cannot be named while the child waits is not an error yet.
         let unnamed = expansion.iter().filter_map(|named| named.as_ref().err());
@@ -287,13 +287,12 @@ impl<'r> Eval<'r> {
         })
     }
 
-    fn refuse_repeats(&mut self, child: &Child, mut expansion: Expansion<'r>) -> Expansion<'r> {
+    /// `named` are the child's objects that have had their turn.
+    pub fn refuse_repeats(&mut self, child: &Child, mut expansion: Expansion<'r>, named: &[Instance]) -> Expansion<'r> {
         let parent = self.parent.key();
-        let earlier = self
-            .outcomes()
-            .iter()
-            .flat_map(Outcome::keys)
-            .filter(|key| key.is_of(&child.kind));
+        let earlier = self.outcomes().iter().flat_map(Outcome::keys);
+        let earlier = earlier.filter(|key| child.kind_of(key).is_some());
+        let earlier = earlier.chain(named.iter().filter_map(|instance| instance.key.as_ref()));
         let own = expansion.iter().flatten().map(|item| &item.target.key);
         let mut seen = HashSet::from([&parent]);
         let repeated: HashSet<Key> = earlier.chain(own).filter(|key| !seen.insert(key)).cloned().collect();
@@ -350,4 +349,19 @@ impl<'r> Eval<'r> {
     pub fn owner_of(&self, child: &Child) -> Option<&Outcome<'r>> {
         self.outcomes().get(child.owner?)
     }
+}
+
+/// Those for which a `when` that reads `live` is true.
+fn wanted_among<'r>(named: Expansion<'r>, live_at: &HashMap<Key, Object>) -> Result<Expansion<'r>, Error> {
+    let mut wanted = Vec::new();
+    for named in named {
+        let is_wanted = match &named {
+            Ok(item) if item.child.when_reads_live => item.is_wanted(live_at.get(&item.target.key))?,
+            _ => true,
+        };
+        if is_wanted {
+            wanted.push(named);
+        }
+    }
+    Ok(wanted)
 }

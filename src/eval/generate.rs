@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 use crate::{
     diagnostic::Place,
     hooks::{Generated, Generator},
-    object::Object,
+    object::{Kind, Object},
     plan::desire::GeneratedValue,
     rule::Child,
     template::{Error, Scope},
@@ -68,7 +68,7 @@ pub fn collect(
             .generator
             .keys(&arguments)
             .map_err(|cause| place.error(cause))?;
-        let is_secret = child.kind.is_secret();
+        let is_secret = child.only_kind().is_some_and(Kind::is_secret);
         let order = Order {
             generator: generate.generator.clone(),
             arguments,

@@ -3,6 +3,7 @@
 use crate::{
     diagnostic::Place,
     object::{Kind, Object, Resource, is_valid_name},
+    plan::outcome::Verdict,
     template::{Error, Scope, ValueTemplate},
 };
 
@@ -11,6 +12,9 @@ pub enum KindScope {
     Namespaced,
     Cluster,
 }
+
+/// Tells the scope of a kind, or the state that its objects end in if that is not known.
+pub type KindScopes<'a> = &'a dyn Fn(&Kind) -> Result<KindScope, Verdict>;
 
 impl From<&Resource> for KindScope {
     fn from(resource: &Resource) -> Self {

@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 
 use crate::{
     object::{Kind, Object, json, marks::ORIGINAL},
-    plan::rollout,
+    plan::{record, rollout},
     rule::Rule,
     schema,
     template::{Value, from_json, from_shared},
@@ -49,7 +49,7 @@ pub fn show(rule: &Rule, object: Option<&Object>) -> Value {
 
 /// A rule that passes annotations on must not render differently for these.
 fn is_note(annotation: &str) -> bool {
-    annotation == ORIGINAL || rollout::is_mark(annotation)
+    annotation == ORIGINAL || rollout::is_mark(annotation) || record::is_annotation(annotation)
 }
 
 fn remove_notes(object: &mut Json) {

@@ -53,7 +53,7 @@ impl fmt::Display for Foreign {
             Self::OtherRule(rule) => write!(f, "belongs to the rule {rule}"),
             Self::OtherParent(parent) => write!(f, "belongs to {parent}"),
             Self::EarlierParent(parent) => write!(f, "was made for an earlier {parent}; see `operule orphans`"),
-            Self::Unmarked => f.write_str("is not ours"),
+            Self::Unmarked => f.write_str("is not ours; to take it over, give the child an `adopt` that is true of it"),
         }
     }
 }

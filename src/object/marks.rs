@@ -18,8 +18,10 @@ pub const FIELDS: &str = "operule.dev/fields";
 pub const DEPTH: &str = "operule.dev/depth";
 /// The keys that generators have filled, between commas.
 pub const GENERATED: &str = "operule.dev/generated";
+/// The token of the run that an object was made for, under `once` or as a chart's hook.
+pub const ONCE: &str = "operule.dev/once";
 /// Every annotation that Operule puts on a child.
-pub const ANNOTATIONS: [&str; 5] = [SEAL, HASH, FIELDS, DEPTH, GENERATED];
+pub const ANNOTATIONS: [&str; 6] = [SEAL, HASH, FIELDS, DEPTH, GENERATED, ONCE];
 
 /// On a parent that is to be left alone.
 pub const PAUSED: &str = "operule.dev/paused";

@@ -2,7 +2,12 @@
 //! server assigns, or an input that was not given.
 
 use super::render::Rendering;
-use crate::{diagnostic::Diagnostic, object::json, rule::Rule, schema};
+use crate::{
+    diagnostic::Diagnostic,
+    object::json,
+    rule::{Child, Rule},
+    schema,
+};
 
 pub fn is_gap(rule: &Rule, rendering: &Rendering, error: &Diagnostic) -> bool {
     let Some(expression) = &error.expression else {
@@ -42,11 +47,9 @@ fn is_rendered(rendering: &Rendering, id: &str, field: &[&str]) -> bool {
 
 /// No cluster fills in a field that a built-in kind does not have.
 fn child_may_lack(rule: &Rule, id: &str, field: &[&str], lacks_a_value: bool) -> bool {
-    let child = rule
-        .children
-        .iter()
-        .find(|child| child.id == id && child.each.is_none());
-    let builtin = child.and_then(|child| schema::builtin(&child.kind.api_version, &child.kind.kind));
+    let child = rule.children.iter().find(|child| child.id == id && !child.is_list());
+    let kind = child.and_then(Child::only_kind);
+    let builtin = kind.and_then(|kind| schema::builtin(&kind.api_version, &kind.kind));
     let can_exist = builtin.is_none_or(|builtin| schema::check_path(&builtin.schema(), field).is_ok());
     can_exist && (lacks_a_value || field.first() == Some(&"status"))
 }

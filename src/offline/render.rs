@@ -5,9 +5,10 @@
 use jiff::Timestamp;
 use serde_json::Value as Json;
 
+use super::charts;
 use crate::{
     cluster::{Selection, memory::InMemory},
-    eval::{Answer, Eval, Gate, Item, KindScope, Phase, Query},
+    eval::{Answer, Eval, Gate, Item, KindScope, Phase, Query, Writing},
     object::{Key, Kind, Object, marks::Sealed},
     pass::Skip,
     plan::{
@@ -18,7 +19,7 @@ use crate::{
         status::Field,
     },
     rule::{Child, Input, Rule},
-    template::{Error, Scope},
+    template::Error,
 };
 
 /// The kinds that are taken to be served.
@@ -65,8 +66,8 @@ pub struct RenderedChild {
 
 pub struct Rendered {
     pub body: Json,
-    /// What it was rendered in, to find the template line behind a field.
-    pub scope: Scope,
+    /// `None` for a child that has no template.
+    pub writing: Option<Writing>,
 }
 
 struct Renderer<'a> {
@@ -74,6 +75,7 @@ struct Renderer<'a> {
     cluster: &'a InMemory,
     eval: Eval<'a>,
     now: Timestamp,
+    served: Served,
     lacks_an_input: bool,
 }
 
@@ -87,6 +89,7 @@ pub fn render(rule: &Rule, parent: &Object, cluster: &InMemory, served: Served) 
         cluster,
         eval: Eval::new(rule, parent, existing.collect(), now),
         now,
+        served,
         lacks_an_input: false,
     };
     let answer = |kind: &Kind| (kind.clone(), Ok(served.has(kind, cluster)));
@@ -200,9 +203,15 @@ impl<'a> Renderer<'a> {
     }
 
     fn take_turn(&mut self, child: &'a Child, blocked: Option<&str>) -> Vec<RenderedChild> {
-        let expansion = self
-            .eval
-            .expand(child, Ok(KindScope::from(&self.cluster.describe(&child.kind))));
+        let kind_scopes = |kind: &Kind| Ok(KindScope::from(&self.cluster.describe(kind)));
+        let expansion = match child.chart() {
+            Some(_) if blocked.is_some() => Vec::new(),
+            Some(chart) => {
+                let is_served = |kind: &Kind| self.served.has(kind, self.cluster);
+                charts::expand(&mut self.eval, child, chart, is_served, self.cluster)
+            }
+            None => self.eval.expand(child, &kind_scopes),
+        };
         let mut bodies = Vec::new();
         let outcome = match self.eval.admit(child, expansion, Gate::Open, blocked) {
             Err(waiting) => waiting,
@@ -270,7 +279,7 @@ impl<'a> Renderer<'a> {
         let desired = item.render(live, &values, &mut self.eval.faults)?;
         *rendered = Some(Rendered {
             body: desired.with_generated(),
-            scope: item.body_scope(live, &values),
+            writing: item.writing(item.body_scope(live, &values)),
         });
         Ok(desired)
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Pass, children, wish::Adoption};
+use super::{Pass, children, instances, kinds, wish::Adoption};
 use crate::{
     cluster::Change,
     eval::Eval,
@@ -36,7 +36,7 @@ pub async fn take_turn<'a>(
     }
     let mut outcome = start(pass, child, begun, refusal, adoption).await;
     if outcome.state() < State::Pending && is_in_terminating_namespace(pass, child, &outcome).await {
-        outcome.instances = vec![Instance::new(None, Verdict::new(State::Held, children::SKIPPED))];
+        outcome.instances = vec![Instance::new(None, Verdict::new(State::Held, instances::SKIPPED))];
     }
     let waits_for_another = outcome
         .needs
@@ -68,14 +68,16 @@ async fn start<'a>(
 ) -> Outcome<'a> {
     // Once it has begun, the tests may fail only because of what has since been deleted.
     let blocked = if begun.is_empty() { refusal } else { None };
-    let expansion = children::expand(pass, child);
+    let expansion = kinds::expand(pass, child);
     let mut outcome = children::write_all(pass, child, expansion, blocked, adoption).await;
     // Likewise, its name may have come from a child that is gone.
     if !outcome.knows_all_names() && !begun.is_empty() {
         outcome.instances.clear();
         for live in begun {
-            let item = pass.eval.item_at(child, live.key());
-            let verdict = children::readiness(pass, &item, Some(&live));
+            let Some(item) = pass.eval.item_at(child, &live) else {
+                continue;
+            };
+            let verdict = instances::readiness(pass, &item, Some(&live));
             outcome.instances.push(Instance::existing(live, verdict));
         }
     }
@@ -96,10 +98,17 @@ fn give_up<'a>(pass: &mut Pass<'a>, child: &'a Child, timeout: Duration) -> Outc
 /// For a clean-up that does not get as far as a create, since what it is made from went with the namespace.
 async fn is_in_terminating_namespace(pass: &Pass<'_>, child: &Child, outcome: &Outcome<'_>) -> bool {
     let named = outcome.worst().and_then(|worst| worst.key.clone());
-    let key = named.unwrap_or_else(|| child.kind.key(pass.parent().namespace(), pass.parent().name()));
-    let probe = Change::Post(desire::identity(&child.kind, &key));
+    let Some(kind) = named
+        .as_ref()
+        .and_then(|key| child.kind_of(key))
+        .or(child.kinds.first())
+    else {
+        return false;
+    };
+    let key = named.unwrap_or_else(|| kind.key(pass.parent().namespace(), pass.parent().name()));
+    let probe = Change::Post(desire::identity(kind, &key));
     pass.writer
-        .dry_run(&child.kind, &key, probe)
+        .dry_run(kind, &key, probe)
         .await
         .is_err_and(|error| error.is_namespace_terminating())
 }

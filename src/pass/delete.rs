@@ -162,7 +162,10 @@ impl<'f> Deleter<'f> {
         let shield = pass.eval.shield;
         let is_precious = |Sealed { seal, object }: &Sealed| {
             // Its id may be out of date, so any child of its kind may be the one that wants it.
-            let mut of_its_kind = rule.children.iter().filter(|child| seal.object.is_of(&child.kind));
+            let mut of_its_kind = rule
+                .children
+                .iter()
+                .filter(|child| child.kind_of(&seal.object).is_some());
             seal.keep.is_some()
                 || shield.is_some_and(|shield| shield.holds_data(object))
                 || policy::kind_holds_data(&object.kind())
@@ -192,7 +195,7 @@ fn restore_under_way(pass: &Pass<'_>, object: &Object) -> Option<Kept> {
     let child = Seal::of(object).and_then(|seal| pass.job.rule.child_of(&seal))?;
     child
         .policy
-        .holds_data(&child.kind)
+        .holds_data(&object.kind())
         .then_some(Kept::JustRestored(until))
 }
 

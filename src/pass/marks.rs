@@ -140,12 +140,8 @@ pub async fn add_finalizer(pass: &mut Pass<'_>) -> Result<Option<String>, Halt> 
 /// After a rename, drops the finalizer of the rule's old name once all that it sealed has been taken over.
 pub async fn drop_inherited_finalizers(pass: &mut Pass<'_>) -> Result<(), Halt> {
     let job = pass.job;
-    if job
-        .rule
-        .children
-        .iter()
-        .any(|child| job.cluster.lists(&child.kind).is_err())
-    {
+    let mut kinds = job.rule.children.iter().flat_map(|child| &child.kinds);
+    if kinds.any(|kind| job.cluster.lists(kind).is_err()) {
         return Ok(());
     }
     for former in &job.options.former_names {

@@ -58,6 +58,8 @@ async fn remove_all(pass: &mut Pass<'_>, candidates: Vec<Candidate>) {
         if has_departed && doubt.is_none() {
             doubt = prune::doubt_about_move(&object, &pass.job.rule.heirs, &family);
         }
+        let child = Seal::of(&object).and_then(|seal| pass.job.rule.child_of(&seal));
+        let keep = keep.max(child.and_then(|child| child.keep_of(&object.kind(), &object)));
         let not_before = if has_departed {
             options.hold_departed_until
         } else {
@@ -96,7 +98,9 @@ pub async fn superseded<'a>(pass: &mut Pass<'a>, child: &'a Child, adoption: Ado
         .collect();
     let mut found = Vec::new();
     for object in unmarked {
-        let item = pass.eval.item_at(child, object.key());
+        let Some(item) = pass.eval.item_at(child, &object) else {
+            continue;
+        };
         if matches!(wish::foreign_because(pass, &item, adoption, &object).await, Ok(None)) {
             found.push(object);
         }

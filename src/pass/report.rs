@@ -1,6 +1,6 @@
 //! What a pass did and found.
 
-use std::fmt;
+use std::{collections::BTreeSet, fmt};
 
 use jiff::Timestamp;
 
@@ -57,6 +57,8 @@ pub struct Report {
     pub problems: Vec<Problem>,
     /// What else it waits for.
     pub notes: Vec<String>,
+    /// What to know about the Helm releases that this pass has taken objects from.
+    pub takeovers: BTreeSet<String>,
     /// The objects that no child wants as they are, and why they stay.
     pub kept: Vec<(Key, Kept)>,
     /// The objects that its inputs gave.

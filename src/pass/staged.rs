@@ -135,6 +135,7 @@ async fn mark(
 fn shield(staging: &Staging, parent: &Key, mark: Option<&Mark>, tried: Option<&Tried>) -> Shield {
     let covered = match (mark, tried) {
         (_, None) => Covered::AllBut(BTreeSet::new()),
+        (_, Some(tried)) if tried.awaits_helm => Covered::AllBut(BTreeSet::new()),
         (_, Some(tried)) if staging.may_have_leftovers => {
             let mut replaced = &tried.deleted & &tried.named;
             if mark.is_none() || tried.deleted.contains(parent) {
@@ -145,11 +146,10 @@ fn shield(staging: &Staging, parent: &Key, mark: Option<&Mark>, tried: Option<&T
         (Some(_), Some(tried)) => Covered::AllBut(tried.deleted.clone()),
         (None, Some(tried)) => Covered::Only(&tried.named - &tried.deleted),
     };
-    let holds_data = |child: &Child| child.policy.holds_data(&child.kind);
     Shield {
         is_moved: mark.is_some(),
         covered,
-        data_children: ids(staging.revisions(), holds_data),
+        data_children: ids(staging.revisions(), Child::holds_data),
         generating_children: ids(staging.stable.as_deref(), |child| child.policy.generates),
     }
 }
@@ -164,6 +164,9 @@ fn ids<'r>(rules: impl IntoIterator<Item = &'r Rule>, is_meant: impl Fn(&Child) 
 
 /// `None` if only the next pass can tell.
 fn place(staging: &Staging, mark: Option<&Mark>, report: &Report, tried: Option<&Tried>) -> Option<Place> {
+    if mark.is_none() && tried.is_some_and(|tried| tried.awaits_helm) {
+        return None;
+    }
     let health = health(report)?;
     let step = staging.target.rollout.as_ref()?.step_of(&report.parent);
     Some(match mark {

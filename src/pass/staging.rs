@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 use crate::{
     object::{Object, selector::Selector},
     plan::rollout::Mark,
-    rule::Rule,
+    rule::{Child, Rule},
 };
 
 /// A revision is `None` if it is stored and cannot be read.
@@ -69,7 +69,7 @@ impl Staging {
     pub(super) fn guards_data(&self) -> bool {
         self.revisions().any(|rule| {
             let mut children = rule.children.iter();
-            rule.delete_when.is_some() || children.any(|child| child.policy.holds_data(&child.kind))
+            rule.delete_when.is_some() || children.any(Child::may_hold_data)
         })
     }
 }

@@ -1,6 +1,6 @@
 //! A pass under way, and the report that it ends in.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use jiff::Timestamp;
 
@@ -22,13 +22,15 @@ use crate::{
     sync::{Halt, Memory, Writer},
 };
 
+/// What the API server says of each kind of child, or why its objects cannot be seen.
+pub type Kinds<'a> = HashMap<&'a Kind, Result<Resource, ApiError>>;
+
 pub struct Pass<'a> {
     pub job: Job<'a>,
     pub eval: Eval<'a>,
     pub writer: Writer<'a>,
     pub family: Family,
-    /// What the API server says of each kind of child, or why its objects cannot be seen.
-    pub kinds: HashMap<&'a Kind, Result<Resource, ApiError>>,
+    pub kinds: Kinds<'a>,
     /// Why no child may be touched.
     pub blocked: Option<String>,
     pub reads: ReadSet<'a>,
@@ -48,6 +50,7 @@ pub struct Family {
 pub struct Ending {
     pub skipped: Option<Skip>,
     pub kept: Vec<(Key, Kept)>,
+    pub takeovers: BTreeSet<String>,
     pub next: Next,
 }
 
@@ -165,6 +168,7 @@ impl<'a> Pass<'a> {
             problems: self.eval.faults.problems,
             notes: self.eval.faults.notes,
             kept: self.ending.kept,
+            takeovers: self.ending.takeovers,
             read: self.reads.keys,
             has_leftovers: !self.family.earlier.is_empty(),
             next: self.ending.next,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::{
-    Pass, Skip, children, cleanup, conclude, inputs, prune, unlisted,
+    Pass, Skip, cleanup, conclude, inputs, kinds, prune, unlisted,
     wish::{self, Adoption},
 };
 use crate::{
@@ -111,7 +111,7 @@ struct Remaining {
 /// Returns whether nothing is left.
 async fn remove_children(pass: &mut Pass<'_>, ours: &[Sealed]) -> bool {
     let rule = pass.job.rule;
-    children::look_up_kinds(pass).await;
+    kinds::look_up(pass).await;
     inputs::ask_served(pass).await;
     inputs::read(pass, Phase::BeforeChildren).await;
     // Otherwise deleting a parent would reach what `when` and `validate` keep its author from.
@@ -155,7 +155,7 @@ async fn remove_children(pass: &mut Pass<'_>, ours: &[Sealed]) -> bool {
 
 impl Remaining {
     fn add(&mut self, pass: &mut Pass<'_>, position: Option<usize>, object: &Object) {
-        let keep = position.and_then(|at| pass.job.rule.children[at].policy.keep);
+        let keep = position.and_then(|at| pass.job.rule.children[at].keep_of(&object.kind(), object));
         match deletion::decide(
             object,
             Case::Teardown {
@@ -241,17 +241,20 @@ async fn find_unmarked<'a>(
     if child.policy.keep == Some(Keep::Always) {
         return (Vec::new(), failures);
     }
-    let expansion = children::expand(pass, child);
+    let expansion = kinds::expand(pass, child);
     // The garbage collector may not reach what this child has made, and it cannot be seen.
-    if let Err(error) = pass.job.cluster.lists(&child.kind)
-        && (!expansion.is_empty() || child.policy.keep.is_some() || unlisted::may_have_left(pass, child).await)
-    {
-        failures.push(Instance::new(None, pass.verdict(error.into())));
+    let is_wanted = !expansion.is_empty() || child.chart().is_some() || child.policy.keep.is_some();
+    for kind in &child.kinds {
+        if let Err(error) = pass.job.cluster.lists(kind)
+            && (is_wanted || unlisted::may_have_left(pass, child, kind).await)
+        {
+            failures.push(Instance::new(None, pass.verdict(error.into())));
+        }
     }
     for item in expansion
         .into_iter()
         .flatten()
-        .filter(|item| !sealed_keys.contains(&item.target.key))
+        .filter(|item| !sealed_keys.contains(&item.target.key) && item.target.policy.keep != Some(Keep::Always))
     {
         match look_at(pass, &item, adoption).await {
             Ok(object) => found.extend(object.map(|object| (object.key(), object))),

@@ -6,7 +6,7 @@
 use super::{Job, Pass};
 use crate::{
     cluster::ApiError,
-    object::{Object, marks::Seal},
+    object::{Kind, Object, marks::Seal},
     rule::{Child, Rule},
 };
 
@@ -20,7 +20,7 @@ pub fn allows_deleting(job: Job<'_>, object: &Object) -> Result<(), ApiError> {
     for child in &job.rule.children {
         let may_be_inside = object.kind().is("", "Namespace") && child.namespace.is_some();
         if may_be_inside || seal.as_ref().is_some_and(|seal| is_owned_by(job.rule, child, seal)) {
-            job.cluster.lists(&child.kind)?;
+            child.kinds.iter().try_for_each(|kind| job.cluster.lists(kind))?;
         }
     }
     Ok(())
@@ -34,12 +34,12 @@ fn is_owned_by(rule: &Rule, child: &Child, owner: &Seal) -> bool {
 
 /// Whether a terminating parent may have left an object of a child that it does not want now, out of the garbage
 /// collector's reach.
-pub async fn may_have_left(pass: &Pass<'_>, child: &Child) -> bool {
+pub async fn may_have_left(pass: &Pass<'_>, child: &Child, kind: &Kind) -> bool {
     let parent = pass.parent();
     let never_wanted_it = parent.generation() == Some(UNEDITED_GENERATION) && pass.job.rule.is_decided_by_spec(child);
     if never_wanted_it || parent.namespace().is_empty() {
         return false;
     }
-    let resource = pass.job.cluster.resource(&child.kind).await;
+    let resource = pass.job.cluster.resource(kind).await;
     child.namespace.is_some() || resource.is_ok_and(|resource| !resource.namespaced)
 }

@@ -124,6 +124,10 @@ impl Desire for Wish<'_, '_> {
         self.item.adopts(live).map_err(|error| self.eval.faults.verdict(error))
     }
 
+    fn is_of_earlier_run(&self, live: &Object) -> bool {
+        self.item.is_of_earlier_run(live)
+    }
+
     async fn render(&mut self, live: Option<&Object>) -> Result<Desired, Verdict> {
         if let Some(live) = live {
             self.eval.faults.notice(live);

@@ -142,6 +142,22 @@ pub fn leave_generated_keys(body: &mut Json, live: &Object) {
     }
 }
 
+/// Gives `body` the labels and annotations of `defaults` that it does not mention, even as null.
+pub fn add_default_metadata(body: &mut Json, defaults: &Json) {
+    for (field, map) in json::entries(defaults) {
+        // What is no map is left to be reported.
+        let steps = [&body["metadata"], &body["metadata"][field]];
+        if !body.is_object() || steps.iter().any(|step| !step.is_object() && !step.is_null()) {
+            continue;
+        }
+        for (key, value) in json::entries(map) {
+            if body["metadata"][field].get(key).is_none() {
+                json::slot(body, &["metadata", field, key]).clone_from(value);
+            }
+        }
+    }
+}
+
 pub fn identity(kind: &Kind, key: &Key) -> Json {
     let mut object = json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"name": key.name}});
     if !key.namespace.is_empty() {

@@ -1,5 +1,7 @@
 //! What became of each child of a rule in one pass.
 
+use std::borrow::Cow;
+
 use super::{State, policy::Policy};
 use crate::object::{Key, Kind, Object};
 
@@ -9,7 +11,7 @@ pub struct Target<'r> {
     pub child: &'r str,
     pub kind: &'r Kind,
     pub key: Key,
-    pub policy: &'r Policy,
+    pub policy: Cow<'r, Policy>,
 }
 
 /// A state, with the reason for it. The message holds no Secret data.
@@ -73,6 +75,14 @@ impl Instance {
         }
     }
 
+    /// For an object of ours that needs no write.
+    pub fn as_wanted(live: Object, verdict: Verdict) -> Self {
+        Self {
+            is_written: true,
+            ..Self::existing(live, verdict)
+        }
+    }
+
     pub fn state(&self) -> State {
         self.verdict.state
     }
@@ -82,9 +92,10 @@ impl Instance {
 #[derive(Debug, Clone)]
 pub struct Outcome<'r> {
     pub id: &'r str,
-    pub kind: &'r Kind,
+    pub kinds: &'r [Kind],
     pub policy: &'r Policy,
-    pub has_each: bool,
+    /// It has `each`, `objects` or `chart`.
+    pub is_list: bool,
     /// The positions of the earlier children that it waits for.
     pub needs: Vec<usize>,
     /// What the rule wants; none if the child is unwanted.
@@ -102,6 +113,11 @@ impl Outcome<'_> {
         self.instances
             .iter()
             .min_by_key(|instance| (instance.state(), !instance.verdict.is_stalled))
+    }
+
+    /// Whether the object at `key` is of one of its kinds.
+    pub fn may_name(&self, key: &Key) -> bool {
+        self.kinds.iter().any(|kind| key.is_of(kind))
     }
 
     pub fn knows_all_names(&self) -> bool {

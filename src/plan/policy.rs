@@ -33,6 +33,13 @@ impl Policy {
         self.generates || self.is_parent || self.keep.is_some() || kind_holds_data(kind)
     }
 
+    /// For a Secret, whose `stringData` is stored as `data`.
+    pub fn redirect_string_data(&mut self) {
+        for path in self.in_place.iter_mut().chain(&mut self.create_only) {
+            path.redirect_string_data();
+        }
+    }
+
     /// Whether its data must be kept out of messages.
     pub fn is_sensitive(&self, kind: &Kind) -> bool {
         self.generates || kind.is_secret()

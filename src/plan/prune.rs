@@ -64,7 +64,7 @@ pub fn candidates(outcomes: &[Outcome<'_>], ours: &[&Sealed], superseded: &[Supe
             cause: cause(id, child, origin),
             keep: child.and_then(|child| child.policy.keep),
             doubt: doubt.clone(),
-            has_departed: !child.is_some_and(|child| key.is_of(child.kind)),
+            has_departed: !child.is_some_and(|child| child.may_name(&key)),
         });
     }
     found
@@ -79,10 +79,10 @@ enum Origin {
 fn cause(id: &str, outcome: Option<&Outcome<'_>>, origin: Origin) -> Cause {
     let child = id.to_owned();
     match outcome {
-        Some(outcome) if outcome.instances.is_empty() && !outcome.has_each => Cause::Unwanted { child },
+        Some(outcome) if outcome.instances.is_empty() && !outcome.is_list => Cause::Unwanted { child },
         _ if origin == Origin::Superseded => Cause::Superseded { child },
         None => Cause::LeftRule { child },
-        Some(outcome) if outcome.has_each => Cause::ItemGone { child },
+        Some(outcome) if outcome.is_list => Cause::ItemGone { child },
         Some(_) => Cause::Renamed { child },
     }
 }
@@ -91,7 +91,7 @@ fn cause(id: &str, outcome: Option<&Outcome<'_>>, origin: Origin) -> Cause {
 fn unknown_names(outcomes: &[Outcome<'_>], ours: &[&Sealed], key: &Key) -> Option<Kept> {
     let may_be_it = |outcome: &&Outcome<'_>| {
         let waits_with_its_own = !outcome.is_open && ours.iter().any(|sealed| sealed.seal.id == outcome.id);
-        key.is_of(outcome.kind) && !outcome.knows_all_names() && !waits_with_its_own
+        outcome.may_name(key) && !outcome.knows_all_names() && !waits_with_its_own
     };
     outcomes.iter().find(may_be_it).map(|outcome| Kept::NamesUnknown {
         child: outcome.id.to_owned(),
@@ -111,7 +111,7 @@ fn doubt_about_child(outcomes: &[Outcome<'_>], position: usize) -> Option<Kept> 
     if !outcome.instances.iter().all(|instance| instance.is_written) {
         return Some(Kept::NotWritten { child });
     }
-    if outcome.has_each || outcome.instances.is_empty() {
+    if outcome.is_list || outcome.instances.is_empty() {
         return None;
     }
     // Those that come after a renamed child may still refer to its old object.
@@ -128,7 +128,7 @@ fn doubt_about_departed(outcomes: &[Outcome<'_>], key: &Key) -> Option<Kept> {
         }
         // A held child holds up no other kind, but is no successor yet.
         let is_unmade = |instance: &Instance| instance.state() == State::Held && instance.live.is_none();
-        if key.is_of(outcome.kind) && outcome.policy.cleanup.is_none() && outcome.instances.iter().any(is_unmade) {
+        if outcome.may_name(key) && outcome.policy.cleanup.is_none() && outcome.instances.iter().any(is_unmade) {
             return Some(Kept::NotWritten { child });
         }
         unfinished(outcome)
@@ -207,9 +207,9 @@ mod tests {
         let instances = instances.iter().map(instance).collect();
         Outcome {
             id: "c",
-            kind: &KIND,
+            kinds: std::slice::from_ref(&KIND),
             policy: &POLICY,
-            has_each: true,
+            is_list: true,
             needs: Vec::new(),
             instances,
             is_open: true,

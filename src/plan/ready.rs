@@ -42,6 +42,22 @@ pub fn by_kind(live: &Object, resource: &Resource, policy: &Policy) -> Verdict {
     }
 }
 
+/// For an object that is to run to its end, if it is a Job or a Pod.
+pub fn of_run(live: &Object) -> Option<Verdict> {
+    let kind = live.kind();
+    if kind.is("batch", "Job") {
+        return Some(job(live));
+    }
+    if !kind.is("", "Pod") {
+        return None;
+    }
+    Some(match json::text(&live["status"]["phase"]) {
+        "Succeeded" => Verdict::new(State::Ready, ""),
+        "Failed" => Verdict::new(State::Failed, format!("Pod {} failed", live.name())),
+        _ => Verdict::new(State::Pending, "it has not finished"),
+    })
+}
+
 fn job(live: &Object) -> Verdict {
     if let Some(failed) = live.condition("Failed").filter(|failed| failed["status"] == "True") {
         let message = format!("Job {} failed: {}", live.name(), json::text(&failed["message"]));

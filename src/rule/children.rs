@@ -5,11 +5,14 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use serde_json::{Map, Value as Json};
 
-use super::{Child, Generate, compile::Compiler, format, inputs::Inputs};
+use super::{Child, Generate, Input, compile::Compiler, format, inputs::Inputs};
 use crate::{
-    object::{duration, json, marks::Keep, path::JsonPath},
-    plan::policy::{Policy, Update},
-    template::{Mode, PieceId},
+    object::{Kind, duration, json, marks::Keep, path::JsonPath, selector},
+    plan::{
+        policy::{Foreign, Policy, Update},
+        record,
+    },
+    template::{Mode, PieceId, ValueTemplate},
 };
 
 const DEFAULT_CLEANUP_TIMEOUT: &str = "10m";
@@ -18,17 +21,46 @@ const DEFAULT_CLEANUP_TIMEOUT: &str = "10m";
 type Earlier = IndexMap<String, Child>;
 
 impl Compiler<'_> {
-    pub fn children(&mut self, written: &IndexMap<String, format::Child>, inputs: &Inputs) -> Vec<Child> {
+    pub fn children(&mut self, rule: &format::Rule, inputs: &Inputs) -> Vec<Child> {
+        let default_adopt = rule.child_defaults.as_ref().and_then(|given| given.adopt.as_ref());
+        let default_adopt = self.optional_expr(default_adopt, &["childDefaults", "adopt"]);
         let mut children = Earlier::new();
-        for (id, child) in self.by_id("children", written) {
+        for (id, child) in self.by_id("children", &rule.children) {
             let mut compiled = self.child(id, child, &children);
             if let Some(input) = &child.supersedes {
                 compiled.supersedes = self.superseded(input, &compiled, inputs);
             }
+            // `foreign: use` says that what is there is to stay someone else's.
+            if compiled.policy.foreign != Foreign::Use {
+                compiled.adopt = compiled.adopt.or(default_adopt);
+            }
             self.check_combinations(&compiled, child, &children);
+            self.check_record_name(&rule.metadata.name, &compiled);
             children.insert(id.to_owned(), compiled);
         }
         children.into_values().collect()
+    }
+
+    pub fn default_metadata(&mut self, rule: &format::Rule) -> Vec<(&'static str, ValueTemplate)> {
+        let Some(defaults) = &rule.child_defaults else {
+            return Vec::new();
+        };
+        let mut compiled = Vec::new();
+        for (field, value) in [("labels", &defaults.labels), ("annotations", &defaults.annotations)] {
+            if let Some(value) = value {
+                compiled.push((field, self.value(value, &["childDefaults", field])));
+            }
+        }
+        compiled
+    }
+
+    fn check_record_name(&mut self, rule: &str, child: &Child) {
+        let has_record = child.once.is_some() || child.chart().is_some();
+        if has_record && !selector::is_qualified_name(&record::annotation(rule, &child.id)) {
+            let help = "use at most 63 characters, and start and end with a letter or a digit";
+            let message = "this id cannot name the annotation in which a parent records the child";
+            self.error(&["children", &child.id], message, help);
+        }
     }
 
     fn child(&mut self, id: &str, child: &format::Child, earlier: &Earlier) -> Child {
@@ -43,13 +75,15 @@ impl Compiler<'_> {
         }
         Child {
             id: id.to_owned(),
-            kind: self.kind(&child.api_version, &child.kind, &["children", id]),
+            kinds: self.child_kinds(id, child),
             name: self.optional_value(child.name.as_ref(), &at("name")),
             namespace: self.optional_value(child.namespace.as_ref(), &at("namespace")),
             body: self.body(id, child),
+            set: self.set(id, child),
             when: self.optional_expr(child.when.as_ref(), &at("when")),
             when_reads_live: false,
             each: self.optional_expr(child.each.as_ref(), &at("each")),
+            once: self.optional_value(child.once.as_ref(), &at("once")),
             create_when: self.optional_expr(child.create_when.as_ref(), &at("createWhen")),
             after,
             ready: self.optional_expr(child.ready.as_ref(), &at("ready")),
@@ -70,7 +104,7 @@ impl Compiler<'_> {
         let at = |field| ["children", id, field];
         let mut policy = Policy {
             // A clean-up runs once, and what it was rendered from may be gone by its next pass.
-            update: if child.cleanup.is_some() {
+            update: if child.cleanup.is_some() || child.once.is_some() {
                 Update::Never
             } else {
                 child.update.unwrap_or_default()
@@ -87,10 +121,8 @@ impl Compiler<'_> {
             cleanup: child.cleanup.as_ref().map(|cleanup| self.timeout(id, cleanup)),
             generates: !child.generate.is_empty(),
         };
-        if child.api_version == "v1" && child.kind == "Secret" {
-            for path in policy.in_place.iter_mut().chain(&mut policy.create_only) {
-                path.redirect_string_data();
-            }
+        if child.api_version.as_deref() == Some("v1") && child.kind.as_deref() == Some("Secret") {
+            policy.redirect_string_data();
         }
         policy
     }
@@ -98,22 +130,17 @@ impl Compiler<'_> {
     fn body(&mut self, id: &str, child: &format::Child) -> Option<PieceId> {
         let at = |field| ["children", id, field];
         let files = self.context.templates;
+        if child.objects.is_some() || child.chart.is_some() {
+            return None;
+        }
         match (&child.template, &child.inline) {
-            (Some(name), None) => {
-                let body = self
-                    .library
-                    .add_file(name, &self.document.place(&at("template")), files);
-                if !self.library.is_yaml(body) && files(name).is_ok() {
-                    self.error(&at("template"), "this template gives text", "name the file *.yaml.j2");
-                }
-                Some(body)
-            }
+            (Some(name), None) => Some(self.yaml_file(name, &at("template"))),
             (None, Some(text)) => Some(
                 self.library
                     .add(text, self.document.place(&at("inline")), Mode::Yaml, files),
             ),
             (None, None) => {
-                if child.generate.is_empty() {
+                if child.generate.is_empty() && child.kind.is_some() {
                     let help = "give `template` or `inline`; for an object that has only a name, `inline: \"{}\"`";
                     self.error(&["children", id], format!("the child `{id}` has no body"), help);
                 }
@@ -124,6 +151,15 @@ impl Compiler<'_> {
                 None
             }
         }
+    }
+
+    pub fn yaml_file(&mut self, name: &str, path: &[&str]) -> PieceId {
+        let files = self.context.templates;
+        let piece = self.library.add_file(name, &self.document.place(path), files);
+        if !self.library.is_yaml(piece) && files(name).is_ok() {
+            self.error(path, "this template gives text", "name the file *.yaml.j2");
+        }
+        piece
     }
 
     fn earlier(&mut self, id: &str, earlier: &Earlier, path: &[&str]) -> Option<usize> {
@@ -142,14 +178,16 @@ impl Compiler<'_> {
     }
 
     fn superseded(&mut self, given: &str, child: &Child, inputs: &Inputs) -> Option<usize> {
+        let is_of_its_kind = |input: &Input| input.kind().is_some_and(|kind| child.kinds.contains(kind));
         if let Some((position, _, input)) = inputs.get_full(given)
-            && input.kind() == Some(&child.kind)
+            && is_of_its_kind(input)
         {
             return Some(position);
         }
-        let of_its_kind = inputs.iter().filter(|(_, input)| input.kind() == Some(&child.kind));
+        let of_its_kind = inputs.iter().filter(|(_, input)| is_of_its_kind(input));
         let place = self.document.place(&["children", &child.id, "supersedes"]);
-        let error = place.error(format!("this is not an input of {}", child.kind));
+        let kinds = Vec::from_iter(child.kinds.iter().map(Kind::to_string));
+        let error = place.error(format!("this is not an input of {}", kinds.join(" or ")));
         self.errors
             .push(error.suggest(given, of_its_kind.map(|(name, _)| name)));
         None
@@ -213,7 +251,8 @@ impl Compiler<'_> {
                 "remove it, or set `update`",
             );
         }
-        if policy.generates && !child.kind.is_secret() && !child.kind.is("", "ConfigMap") {
+        let holds_no_keys = |kind: &Kind| !kind.is_secret() && !kind.is("", "ConfigMap");
+        if policy.generates && child.only_kind().is_some_and(holds_no_keys) {
             let message = "only a Secret or a ConfigMap can hold generated values";
             refuse("generate", message, "give them a child of their own");
         }
@@ -232,7 +271,16 @@ impl Compiler<'_> {
                 "use `apply`, or remove `renewBefore`",
             );
         }
-        if child.each.is_some() && child.name.is_none() && child.namespace.is_none() {
+        if child.once.is_some() && written.update.is_some_and(|update| update != Update::Never) {
+            let message = "a child with `once` is left as it is until that value changes";
+            refuse("update", message, "remove `update`");
+        }
+        if child.once.is_some() && (policy.generates || policy.cleanup.is_some()) {
+            let message = "generated values and clean-ups are already made only once";
+            refuse("once", message, "remove `once`");
+        }
+        let has_own_names = written.objects.is_some();
+        if child.each.is_some() && !has_own_names && child.name.is_none() && child.namespace.is_none() {
             refuse(
                 "each",
                 "every item would get the parent's name",
@@ -242,6 +290,9 @@ impl Compiler<'_> {
         if let Some(owner) = child.owner {
             if earlier[owner].each.is_some() {
                 refuse("owner", "the owner must be one object", "name a child without `each`");
+            } else if earlier[owner].set.is_some() {
+                let help = "name a child without `objects` or `chart`";
+                refuse("owner", "the owner must be one object", help);
             }
             if policy.keep == Some(Keep::Always) {
                 refuse("keep", "a child goes when its `owner` does", "remove `owner` or `keep`");

@@ -26,6 +26,8 @@ use crate::{
 pub struct Context<'a> {
     /// Reads a file of `templates/`.
     pub templates: &'a dyn Fn(&str) -> Result<Arc<Source>, Diagnostic>,
+    /// Gives a packed chart of `charts/`.
+    pub charts: &'a dyn Fn(&str) -> Result<Arc<Source>, Diagnostic>,
     pub crds: &'a [Document],
     /// Every rule of the directory.
     pub rules: &'a [Document],
@@ -66,7 +68,8 @@ pub fn compile(document: &Document, context: &Context<'_>, drafts: &mut Vec<Rule
     rule.histories = histories(&rule, context.histories);
     rule.heirs = neighbours::heirs(&rule, context.rules);
     for child in &mut rule.children {
-        child.policy.is_parent = neighbours::is_parent(&child.kind, context.rules);
+        let mut kinds = child.kinds.iter();
+        child.policy.is_parent = kinds.any(|kind| neighbours::is_parent(kind, context.rules));
     }
     rule.revision = revision(&rule);
 
@@ -160,6 +163,7 @@ fn revision(rule: &Rule) -> String {
             part["current"] = crate::schema::at_baseline(&history.current);
             parts.push(part);
         }
+        parts.extend(rule.charts().map(|chart| chart.version().into()));
     }
     json::sha256(content.to_string().as_bytes())[..12].to_owned()
 }
@@ -312,7 +316,8 @@ impl Compiler<'_> {
             params: Arc::new(params),
             lets: Arc::new(self.lets(&written.lets)),
             validate: self.checks(&written.validate),
-            children: self.children(&written.children, &inputs),
+            children: self.children(written, &inputs),
+            default_metadata: self.default_metadata(written),
             patches: self.patches(&written.patches, &inputs),
             inputs: inputs.into_values().collect(),
             status: self.status(written),

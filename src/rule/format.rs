@@ -68,6 +68,8 @@ pub struct Rule {
     /// The objects that each parent should have, by id, in the order that they are made.
     #[serde(default)]
     pub children: IndexMap<String, Child>,
+    /// What holds for every child that does not say otherwise.
+    pub child_defaults: Option<ChildDefaults>,
     /// Merge patches on the parent or on inputs, sent only if they change something.
     #[serde(default)]
     pub patches: IndexMap<String, Patch>,
@@ -210,11 +212,11 @@ pub struct Input {
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Child {
-    /// Fixed text, such as `apps/v1`.
-    pub api_version: String,
-    /// Fixed text, such as `Deployment`.
-    pub kind: String,
-    /// Value. By default the parent's name.
+    /// Fixed text, such as `apps/v1`. It is required, unless the child has `objects` or `chart`.
+    pub api_version: Option<String>,
+    /// Fixed text, such as `Deployment`. It is required, unless the child has `objects` or `chart`.
+    pub kind: Option<String>,
+    /// Value. By default the parent's name. For a chart, it names the release.
     pub name: Option<Json>,
     /// Value. By default the parent's namespace.
     pub namespace: Option<Json>,
@@ -222,6 +224,17 @@ pub struct Child {
     pub template: Option<String>,
     /// The body, as a YAML template in a block scalar (`inline: |`).
     pub inline: Option<String>,
+    /// A `*.yaml.j2` file in `templates/` that gives any number of YAML documents, each a whole object.
+    pub objects: Option<String>,
+    /// A Helm chart: `charts/NAME/` or `charts/NAME-VERSION.tgz`.
+    pub chart: Option<String>,
+    /// Value. The chart's values.
+    pub values: Option<Json>,
+    /// The kinds that `objects` or `chart` may give, such as `apps/v1/Deployment` and `v1/Service`.
+    #[serde(default)]
+    pub kinds: Vec<String>,
+    /// Value. The child is created once for each value of this, and not again once it has finished and is gone.
+    pub once: Option<Json>,
     /// Expression. While it is false the child is unwanted, and is deleted.
     pub when: Option<Expr>,
     /// Expression. A list or a map: one object for each `item`.
@@ -260,6 +273,17 @@ pub struct Child {
     pub keep: Option<Keep>,
     /// Creates this child only once the parent is being deleted. The others stay until it is ready.
     pub cleanup: Option<Cleanup>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ChildDefaults {
+    /// Expression over `live`, for the children that have no `adopt`.
+    pub adopt: Option<Expr>,
+    /// Value. Labels for each object's own metadata. They never reach a pod template.
+    pub labels: Option<Json>,
+    /// Value. Annotations for each object's own metadata. They never reach a pod template.
+    pub annotations: Option<Json>,
 }
 
 /// How long a child stays that the rule no longer wants.

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{
-    Child, FieldRead, Input, InputSource, Reads, Rule,
+    ChartUse, Child, FieldRead, Input, InputSource, Reads, Rule, Set,
     uses::{Use, Uses},
 };
 use crate::{
@@ -182,6 +182,9 @@ impl<'a> Checker<'a> {
             );
         }
         self.check(rule.when, Moment::Turn(0), &[]);
+        for (_, value) in &rule.default_metadata {
+            self.check(value.pieces(), Moment::Turn(0), &[]);
+        }
         for (position, child) in rule.children.iter().enumerate() {
             self.check_child(child, Moment::Turn(position));
         }
@@ -248,9 +251,14 @@ impl<'a> Checker<'a> {
                     .push(place.error(format!("the input `{id}` is read after the children")));
             }
         }
-        self.live = Some(&child.kind);
+        self.live = child.only_kind();
         self.check(child.each, moment, &[]);
-        self.check(pieces([&child.name, &child.namespace]), moment, &["item"]);
+        self.check(pieces([&child.name, &child.namespace, &child.once]), moment, &["item"]);
+        match &child.set {
+            Some(Set::Objects(template)) => self.check([*template], moment, &["item"]),
+            Some(Set::Chart(chart)) => self.check_chart(child, chart, moment),
+            None => {}
+        }
         let generators = child.generate.iter().flat_map(|generate| generate.arguments.pieces());
         let tests = [child.when, child.create_when, child.ready, child.failed, child.adopt]
             .into_iter()
@@ -258,6 +266,15 @@ impl<'a> Checker<'a> {
         self.check(generators.chain(tests), moment, &["item", "live"]);
         self.check(child.body, moment, IN_CHILD);
         self.live = None;
+    }
+
+    fn check_chart(&mut self, child: &Child, chart: &ChartUse, moment: Moment) {
+        self.check(pieces([&chart.values]), moment, &["item"]);
+        if self.reads(child.when, "live") {
+            let place = self.rule.document.place(&["children", &child.id, "when"]);
+            let error = place.error("a chart is wanted as a whole, so its `when` has no `live`");
+            self.errors.push(error.help("use `children`, or the chart's values"));
+        }
     }
 
     /// `locals` are the names that are in scope only there.
@@ -430,7 +447,7 @@ impl<'a> Checker<'a> {
 
     fn kind_of_single_child(&self, id: &str) -> Option<&'a Kind> {
         let child = &self.rule.children[*self.children.get(id)?];
-        child.each.is_none().then_some(&child.kind)
+        if child.is_list() { None } else { child.only_kind() }
     }
 
     fn kind_of_single_input(&self, id: &str) -> Option<&'a Kind> {

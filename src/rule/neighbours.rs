@@ -1,5 +1,7 @@
 //! What a rule must know of the other rules in its directory, whether or not they load.
 
+use serde_json::Value as Json;
+
 use super::Rule;
 use crate::{
     object::{Kind, json},
@@ -19,17 +21,26 @@ pub(super) fn heirs(rule: &Rule, rules: &[Document]) -> Vec<Heir> {
     for other in rules.iter().filter(|other| is_for(other, &rule.parent)) {
         let name = json::text(&other.value["metadata"]["name"]);
         for (id, child) in json::entries(&other.value["children"]) {
-            let kind = Kind::new(json::text(&child["apiVersion"]), json::text(&child["kind"]));
-            if name != &*rule.name && (kind_holds_data(&kind) || !child["generate"].is_null()) {
-                heirs.push(Heir {
-                    rule: name.to_owned(),
-                    child: id.clone(),
-                    kind,
-                });
+            for kind in kinds_of(child) {
+                if name != &*rule.name && (kind_holds_data(&kind) || !child["generate"].is_null()) {
+                    heirs.push(Heir {
+                        rule: name.to_owned(),
+                        child: id.clone(),
+                        kind,
+                    });
+                }
             }
         }
     }
     heirs
+}
+
+fn kinds_of(child: &Json) -> Vec<Kind> {
+    let listed = json::items(&child["kinds"]).iter();
+    let listed = listed.filter_map(|written| json::text(written).rsplit_once('/'));
+    let only = (json::text(&child["apiVersion"]), json::text(&child["kind"]));
+    let all = listed.chain([only]);
+    all.map(|(api_version, kind)| Kind::new(api_version, kind)).collect()
 }
 
 fn is_for(rule: &Document, kind: &Kind) -> bool {

@@ -25,6 +25,7 @@ fn load_text(text: &str, settings: &[&str]) -> Result<Rule, Vec<String>> {
     };
     let context = Context {
         templates,
+        charts: &|name| Ok(crate::helm::Packed::Refused("is a stand-in".to_owned()).into_source(name)),
         crds: &[],
         rules: &[],
         histories: &Vec::from_iter(history_of(&document)),

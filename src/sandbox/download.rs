@@ -1,4 +1,4 @@
-//! Downloads the official releases of Kubernetes and etcd, and checks them against their published SHA-256 sums.
+//! Downloads the official releases of Kubernetes, etcd and Helm, and checks them against their published SHA-256 sums.
 
 use std::{
     env::consts::{ARCH, OS},
@@ -44,11 +44,7 @@ impl Releases {
             url: self.kubernetes_url.clone(),
             cause: format!("Kubernetes publishes no servers for {OS} on {ARCH}"),
         })?;
-        let builder = reqwest::Client::builder()
-            .connect_timeout(STALL_TIMEOUT)
-            .read_timeout(STALL_TIMEOUT);
-        let builder = if self.use_proxy { builder } else { builder.no_proxy() };
-        let client = builder.build().map_err(failed(&self.kubernetes_url))?;
+        let client = client(self.use_proxy).map_err(failed(&self.kubernetes_url))?;
         fs::create_dir_all(bin).map_err(Error::io("create", bin))?;
 
         for name in [API_SERVER, CONTROLLER_MANAGER, KUBECTL] {
@@ -61,12 +57,31 @@ impl Releases {
 
         let release = format!("{}/v{ETCD_VERSION}", self.etcd_url);
         let name = format!("etcd-v{ETCD_VERSION}-linux-{architecture}.tar.gz");
-        let checksum = published_checksum(&client, &format!("{release}/SHA256SUMS"), &name).await?;
-        let archive = bin.join(&name);
-        fetch(&client, &format!("{release}/{name}"), &checksum, &archive).await?;
-        unpack_etcd(&archive, &bin.join(ETCD)).map_err(Error::io("unpack", &archive))?;
-        fs::remove_file(&archive).map_err(Error::io("remove", &archive))
+        let url = format!("{release}/{name}");
+        fetch_program(&client, &url, &format!("{release}/SHA256SUMS"), &bin.join(ETCD)).await
     }
+}
+
+pub(super) fn client(use_proxy: bool) -> reqwest::Result<reqwest::Client> {
+    let builder = reqwest::Client::builder()
+        .connect_timeout(STALL_TIMEOUT)
+        .read_timeout(STALL_TIMEOUT);
+    if use_proxy { builder } else { builder.no_proxy() }.build()
+}
+
+/// Takes the program that `target` names out of the archive at `url`.
+pub(super) async fn fetch_program(
+    client: &reqwest::Client,
+    url: &str,
+    checksums_url: &str,
+    target: &Path,
+) -> Result<(), Error> {
+    let name = url.rsplit('/').next().unwrap_or_default();
+    let checksum = published_checksum(client, checksums_url, name).await?;
+    let archive = target.with_file_name(name);
+    fetch(client, url, &checksum, &archive).await?;
+    unpack_program(&archive, target).map_err(Error::io("unpack", &archive))?;
+    fs::remove_file(&archive).map_err(Error::io("remove", &archive))
 }
 
 /// This machine's name in release files, if there are server releases for it.
@@ -136,18 +151,19 @@ fn progress_bar(path: &Path, length: Option<u64>) -> ProgressBar {
 }
 
 /// Copies out the one file that we need, so that no path in the archive decides where anything is written.
-fn unpack_etcd(archive: &Path, target: &Path) -> io::Result<()> {
+fn unpack_program(archive: &Path, target: &Path) -> io::Result<()> {
+    let name = target.file_name().unwrap_or_default();
     let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(File::open(archive)?));
     for entry in archive.entries()? {
         let mut entry = entry?;
-        if entry.header().entry_type().is_file() && entry.path()?.ends_with(ETCD) {
+        if entry.header().entry_type().is_file() && entry.path()?.ends_with(name) {
             let mut file = File::create(target)?;
             io::copy(&mut entry, &mut file)?;
             file.sync_all()?;
             return make_executable(target);
         }
     }
-    Err(io::Error::other("it holds no file named etcd"))
+    Err(io::Error::other(format!("it holds no file named {}", name.display())))
 }
 
 fn make_executable(path: &Path) -> io::Result<()> {
@@ -155,7 +171,7 @@ fn make_executable(path: &Path) -> io::Result<()> {
 }
 
 /// For `map_err`. reqwest keeps the useful part of an error, such as a failed name lookup, in its sources.
-fn failed(url: &str) -> impl Fn(reqwest::Error) -> Error {
+pub(super) fn failed(url: &str) -> impl Fn(reqwest::Error) -> Error {
     move |error| {
         let error = error.without_url();
         let sources = std::iter::successors(error.source(), |&source| source.source());

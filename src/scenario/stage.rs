@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 use serde_json::Value as Json;
 
 use super::{garbage, store::Store, upgrade};
+use crate::helm::Capabilities;
 use crate::{
     cluster::{Cluster, Poll, Result, Selection, Write},
     directory::Directory,
@@ -259,6 +260,21 @@ impl Cluster for Stage {
 
     async fn resource(&self, kind: &Kind) -> Result<Resource> {
         self.store.resource(kind).await
+    }
+
+    async fn capabilities(&self) -> Result<Arc<Capabilities>> {
+        let mut capabilities = Arc::unwrap_or_clone(self.store.capabilities().await?);
+        for (kind, is_served) in self.served() {
+            let Some((api_version, name)) = kind.split_once(' ') else {
+                continue;
+            };
+            if is_served {
+                capabilities.add(&Kind::new(api_version, name));
+            } else {
+                capabilities.remove(&Kind::new(api_version, name));
+            }
+        }
+        Ok(Arc::new(capabilities))
     }
 
     async fn serves(&self, kind: &Kind) -> Result<bool> {

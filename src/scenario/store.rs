@@ -18,6 +18,7 @@ use crate::{
         memory::InMemory,
     },
     directory::Directory,
+    helm::Capabilities,
     object::{Key, Kind, Object, Resource, crd::Crd, json},
     plan::deletion::Deletion,
     schema,
@@ -73,6 +74,13 @@ impl Store {
         match self {
             Self::Memory(memory) => resource_in(&memory.cluster(), kind),
             Self::Server(api) => api.resource(kind).await,
+        }
+    }
+
+    pub async fn capabilities(&self) -> Result<Arc<Capabilities>> {
+        match self {
+            Self::Memory(memory) => memory.cluster().capabilities().await,
+            Self::Server(api) => api.capabilities().await.map(Arc::new),
         }
     }
 

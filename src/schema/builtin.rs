@@ -137,6 +137,11 @@ const RECENT_KINDS: &[&str] = &[
     "VolumeAttributesClass",
 ];
 
+/// The `apiVersion` and name of every stable built-in kind.
+pub fn builtin_kinds() -> impl Iterator<Item = (&'static str, &'static str)> {
+    KINDS.iter().map(|known| (known.api_version, known.kind))
+}
+
 /// Looks up a stable built-in kind.
 pub fn builtin(api_version: &str, kind: &str) -> Option<Builtin> {
     KINDS

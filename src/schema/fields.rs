@@ -16,6 +16,11 @@ use crate::diagnostic::{did_you_mean, nearest};
 
 const PLAIN_TYPES: &[&str] = &["string", "integer", "float", "number", "boolean", "object"];
 
+/// It is no [plain type](PLAIN_TYPES), as a schema may have a type of its own by this name.
+const ANY: &str = "any";
+/// In a map of fields, with the type `any`, it stands for all the fields that are not listed.
+pub const OTHER_FIELDS: &str = "*";
+
 /// What other languages call them.
 const FOREIGN_TYPES: &[(&str, &str)] = &[
     ("int", "integer"),
@@ -95,7 +100,8 @@ impl<'a> Builder<'a> {
         let mut notes = Vec::new();
         let mut has_mistakes = false;
         // A field with a mistake does not stop the others from being checked.
-        for (name, source) in fields {
+        let is_open = fields.get(OTHER_FIELDS).is_some_and(|other| other == ANY);
+        for (name, source) in fields.iter().filter(|(name, _)| !is_open || *name != OTHER_FIELDS) {
             let Some(field) = self.field(source, &below(path, name)) else {
                 has_mistakes = true;
                 continue;
@@ -120,6 +126,9 @@ impl<'a> Builder<'a> {
             schema["default"] = json!({});
         }
         schema["properties"] = properties.into();
+        if is_open {
+            schema[PRESERVE_UNKNOWN] = true.into();
+        }
         Some(Field {
             schema,
             required: !required.is_empty(),
@@ -161,6 +170,7 @@ impl<'a> Builder<'a> {
             ("string" | "integer" | "number" | "boolean", _) => return Some(json!({"type": name}).into()),
             ("float", _) => return Some(json!({"type": "number"}).into()),
             ("object", _) => return Some(json!({"type": "object", PRESERVE_UNKNOWN: true}).into()),
+            (ANY, None) => return Some(json!({PRESERVE_UNKNOWN: true}).into()),
             _ if self.expanded_bytes > EXPANSION_BUDGET => return None,
             (_, Some(_)) if self.open.contains(&name) => {
                 let cycle: Vec<_> = self

@@ -12,7 +12,7 @@ use crate::{
         Object, json,
         marks::{self, MANAGER, ORIGINAL, ORPHANING},
     },
-    plan::{loops, restore, rollout::Mark, versions},
+    plan::{loops, record::Record, restore, rollout::Mark, versions},
 };
 
 /// What came of a patch.
@@ -78,6 +78,13 @@ impl Writer<'_> {
             return Ok(());
         }
         self.merge_into_parent(mark.patch(self.rule)).await
+    }
+
+    pub async fn keep_record(&mut self, annotation: &str, record: &Record) -> Result<(), Halt> {
+        if Record::of(&self.parent, annotation) == *record {
+            return Ok(());
+        }
+        self.merge_into_parent(record.patch(annotation)).await
     }
 
     pub async fn note_orphaning(&mut self) -> Result<(), Halt> {

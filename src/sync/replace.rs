@@ -57,7 +57,7 @@ async fn is_only_in_the_way(writer: &Writer<'_>, target: &Target<'_>, live: &Obj
                     .all(|cause| recreate::is_held_by(&cause.message, live))
         }
         _ if refusal.is_over_quota() => {
-            let copy = Change::Post(decide::copy_of(target.policy, live));
+            let copy = Change::Post(decide::copy_of(&target.policy, live));
             let tried = writer.dry_run(target.kind, &target.key, copy).await;
             tried.is_err_and(|copy| recreate::would_fit(&refusal.message, &copy.message))
         }

@@ -59,9 +59,12 @@ pub async fn update(
     live: &mut Object,
 ) -> Result<Step, Halt> {
     let marks = desire.marks()?;
-    let desired = render_if_needed(target.policy, desire, live).await?;
+    if desire.is_of_earlier_run(live) {
+        return replace::try_successor(writer, target, &marks, desire, live).await;
+    }
+    let desired = render_if_needed(&target.policy, desire, live).await?;
     let goal = Goal {
-        policy: target.policy,
+        policy: &target.policy,
         desired: desired.as_ref(),
         marks: &marks,
     };

@@ -187,7 +187,7 @@ impl Output<'_> {
         };
         if let Some(second) = roots.next() {
             let error = yaml::Error::new(&second.range, "a template gives one YAML document");
-            return Err(error.help("make each object a child, or use `each`"));
+            return Err(error.help("for several objects, name this template under `objects`"));
         }
         if self.text.len() <= CACHED_TREE_BYTES {
             let mut trees = self.piece.trees.lock();
@@ -220,7 +220,7 @@ impl Output<'_> {
     }
 
     /// The template line that wrote the output at `offset`, or else the nearest before it that can be found.
-    fn locate(&self, offset: usize) -> Place {
+    pub(super) fn locate(&self, offset: usize) -> Place {
         let origin = &self.piece.origin;
         let output = &self.text[..line_around(&self.text, offset).end];
         let lines = output.lines().rev().filter(|line| !line.trim().is_empty());

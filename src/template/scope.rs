@@ -198,7 +198,7 @@ impl Scope {
         })
     }
 
-    fn run(&self, id: PieceId) -> Result<Output<'_>, Error> {
+    pub(super) fn run(&self, id: PieceId) -> Result<Output<'_>, Error> {
         let Shared {
             library,
             budget,
@@ -287,15 +287,6 @@ impl ValueTemplate {
         let mut value = self.marked_json(scope)?;
         if let Some(value) = &mut value {
             nulls::unmark_all(value);
-        }
-        Ok(value)
-    }
-
-    /// The same with nulls as a child gets them: a null entry of a map is dropped, unless `keep_nulls` has marked it.
-    pub(crate) fn json_with_kept_nulls(&self, scope: &Scope) -> Result<Option<Json>, Error> {
-        let mut value = self.marked_json(scope)?;
-        if let Some(value) = &mut value {
-            nulls::keep_marked(value);
         }
         Ok(value)
     }

@@ -560,7 +560,7 @@ fn keep_nulls_marks_only_its_own_value_and_no_mark_reaches_text() {
 }
 
 #[test]
-fn a_value_of_a_rule_gives_its_nulls_plain_or_as_a_child_gets_them() {
+fn a_value_of_a_rule_gives_all_its_nulls_plain() {
     let source = Source::new(
         "rule",
         "{a: '{{ none | keep_nulls }}', b: null, c: '{{ x | keep_nulls }}'}",
@@ -574,10 +574,6 @@ fn a_value_of_a_rule_gives_its_nulls_plain_or_as_a_child_gets_them() {
     assert_eq!(
         value.json(&scope),
         Ok(Some(json!({"a": null, "b": null, "c": {"d": null}})))
-    );
-    assert_eq!(
-        value.json_with_kept_nulls(&scope),
-        Ok(Some(json!({"a": null, "c": {"d": null}})))
     );
 }
 

@@ -11,6 +11,8 @@ pub trait Scalars {
     type Error: From<Error>;
     /// Whether `<<` before a string is an ordinary key, for a template in that string to merge later.
     const DEFERS_MERGES: bool;
+    /// Whether a key may come again, and then has its last value.
+    const ALLOWS_REPEATS: bool = false;
 
     /// `None` drops the entry or item.
     fn value(&mut self, scalar: &Scalar, range: &Range<usize>) -> Result<Option<Json>, Self::Error>;
@@ -26,6 +28,23 @@ impl Scalars for Literal {
     fn value(&mut self, scalar: &Scalar, range: &Range<usize>) -> Result<Option<Json>, Error> {
         resolve(scalar, range).map(Some)
     }
+}
+
+struct Lenient;
+
+impl Scalars for Lenient {
+    type Error = Error;
+    const DEFERS_MERGES: bool = false;
+    const ALLOWS_REPEATS: bool = true;
+
+    fn value(&mut self, scalar: &Scalar, range: &Range<usize>) -> Result<Option<Json>, Error> {
+        resolve(scalar, range).map(Some)
+    }
+}
+
+/// As Helm reads its own output, in which many charts repeat a label.
+pub fn build_leniently(node: &Node) -> Result<Json, Error> {
+    Ok(build(node, &mut Lenient)?.unwrap_or_default())
 }
 
 pub fn build<S: Scalars>(node: &Node, scalars: &mut S) -> Result<Option<Json>, S::Error> {
@@ -51,7 +70,7 @@ fn build_map<S: Scalars>(entries: &[(Node, Node)], scalars: &mut S) -> Result<Ma
         let is_deferred = S::DEFERS_MERGES && value.is_string();
         if key.is_merge_key() && !is_deferred {
             for (name, value) in merge_source(value, &key.range)? {
-                insert(&mut merged, name, value, &key.range)?;
+                insert::<S>(&mut merged, name, value, &key.range)?;
             }
             continue;
         }
@@ -61,7 +80,7 @@ fn build_map<S: Scalars>(entries: &[(Node, Node)], scalars: &mut S) -> Result<Ma
             Some(_) => return Err(Error::new(&key.range, "a key must be text, not a list, map or null").into()),
             None => continue,
         };
-        insert(&mut written, name, value, &key.range)?;
+        insert::<S>(&mut written, name, value, &key.range)?;
     }
     if merged.is_empty() {
         return Ok(written);
@@ -70,8 +89,13 @@ fn build_map<S: Scalars>(entries: &[(Node, Node)], scalars: &mut S) -> Result<Ma
     Ok(merged)
 }
 
-fn insert(map: &mut Map<String, Json>, name: String, value: Json, range: &Range<usize>) -> Result<(), Error> {
-    if map.contains_key(&name) {
+fn insert<S: Scalars>(
+    map: &mut Map<String, Json>,
+    name: String,
+    value: Json,
+    range: &Range<usize>,
+) -> Result<(), Error> {
+    if !S::ALLOWS_REPEATS && map.contains_key(&name) {
         return Err(Error::duplicate_key(range, name));
     }
     map.insert(name, value);

@@ -106,3 +106,15 @@ fn the_image_script_refuses_wrong_calls() {
     }
     assert!(build_image(&["--root", "."]).stderr.contains("exists already"));
 }
+
+#[test]
+fn helm_is_in_the_image_only_if_it_is_asked_for() {
+    let work = TempDir::new().unwrap();
+    let program = which::which("true").unwrap();
+    for (flags, has_helm) in [(&["--helm", program.to_str().unwrap()][..], true), (&[], false)] {
+        build_small(work.path(), flags);
+        let root = TempDir::new().unwrap();
+        unpack(&work.path().join("image.tar"), root.path());
+        assert_eq!(which::which(root.path().join("usr/local/bin/helm")).is_ok(), has_helm);
+    }
+}

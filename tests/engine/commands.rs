@@ -195,7 +195,7 @@ fn explain_says_what_each_child_waits_for() {
         .map(|line| line.split_whitespace().skip(1).collect::<Vec<_>>().join(" "))
         .collect();
     let taken = format!(
-        "secret Secret w conflict Secret {}/w already exists and is not ours",
+        "secret Secret w conflict Secret {}/w already exists and is not ours; to take it over, give the child an `adopt` that is true of it",
         t.namespace
     );
     let wanted = [

@@ -94,3 +94,20 @@ fn the_later_annotations_keep_their_meaning() {
     t.settle();
     assert_eq!(t.find("Secret", "restored"), None);
 }
+
+#[test]
+fn a_recorded_run_is_not_repeated() {
+    let t = PLANE.test_in("records");
+    let pinned = read_yaml(format!("{FIXTURE}/record.json")).remove(0);
+    let mut parent = widgets::widget("w", "{}");
+    parent["metadata"]["annotations"]["r.record.operule.dev/done"] = pinned["record"].to_string().into();
+    t.create(parent);
+    let dir = widgets::directory(
+        "children:
+  done: {apiVersion: v1, kind: ConfigMap, name: done, once: v1, inline: '{}'}
+  next: {apiVersion: v1, kind: ConfigMap, after: [done], inline: '{}'}",
+    );
+    let _operator = t.run_dir(&dir, &[]);
+    t.wait("ConfigMap", "w");
+    assert_eq!(t.find("ConfigMap", "done"), None);
+}

@@ -103,6 +103,7 @@ pub fn rule(text: &str) -> bool {
         rules: &documents,
         histories: &histories,
         templates: &template_file,
+        charts: &|_| Err(Diagnostic::new("there is no chart")),
         crds: &[],
         settings: &[],
         generators: &hooks,

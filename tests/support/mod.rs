@@ -20,6 +20,7 @@ mod audit;
 mod backup;
 mod crd;
 pub mod fleet;
+pub mod helm;
 mod objects;
 mod operator;
 mod plane;

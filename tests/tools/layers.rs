@@ -7,11 +7,12 @@ use std::{
 };
 
 /// A module may import only those before it.
-const LAYERS: [&str; 23] = [
+const LAYERS: [&str; 24] = [
     "backoff",
     "diagnostic",
     "object",
     "yaml",
+    "helm",
     "schema",
     "hooks",
     "plan",

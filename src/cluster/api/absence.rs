@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// Aggregated discovery, which is beta in Kubernetes 1.29.
-const ALL_GROUPS: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
+pub(super) const ALL_GROUPS: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
     application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList";
 const DEADLINE: Duration = Duration::from_secs(10);
 
@@ -105,15 +105,20 @@ impl Api {
         }
     }
 
+    /// Without the right to ask, the list of all groups alone has to do.
+    pub(super) async fn confirm_ready(&self) -> Result<()> {
+        match self.open(Method::GET, "/readyz", JSON, None).await {
+            Err(error) if !matches!(error.code, 401 | 403 | 404) => {
+                Err(ApiError::new(error.code, "the API server is not ready"))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// The versions in which the list of all groups has the kind, or of which it is out of date.
     async fn possible_versions(&self, kind: &Kind) -> Result<Vec<String>> {
         let read = async {
-            // Without the right to ask, the list alone has to do.
-            if let Err(error) = self.open(Method::GET, "/readyz", JSON, None).await
-                && !matches!(error.code, 401 | 403 | 404)
-            {
-                return Err(ApiError::new(error.code, "the API server is not ready"));
-            }
+            self.confirm_ready().await?;
             let url = if kind.group().is_empty() { "/api" } else { "/apis" };
             self.request::<Groups>(Method::GET, url, ALL_GROUPS, None).await
         };

@@ -6,6 +6,7 @@ use serde_json::Value as Json;
 
 use crate::{
     cluster::{Change, Result, Write, api::Api},
+    helm::Capabilities,
     object::{Key, Kind, Object, Resource, crd::Crd},
 };
 
@@ -45,6 +46,10 @@ impl Ahead {
             kind: kind.clone(),
             ..self.api.resource(self.served(kind)).await?
         })
+    }
+
+    pub async fn capabilities(&self) -> Result<Capabilities> {
+        self.api.capabilities().await
     }
 
     pub async fn serves(&self, kind: &Kind) -> Result<bool> {

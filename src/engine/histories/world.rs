@@ -129,6 +129,10 @@ impl Cluster for World {
         self.store.resource(kind).await
     }
 
+    async fn capabilities(&self) -> Result<Arc<crate::helm::Capabilities>> {
+        self.store.capabilities().await
+    }
+
     async fn serves(&self, kind: &Kind) -> Result<bool> {
         self.store.serves(kind).await
     }

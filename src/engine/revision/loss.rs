@@ -9,7 +9,7 @@ use super::{Revision, outline::Outline};
 use crate::rule::Rule;
 
 /// The lists of a child whose items are names, so that changing one takes the old name away.
-const LISTS_OF_NAMES: [&str; 3] = ["after", "createOnly", "inPlace"];
+const LISTS_OF_NAMES: [&str; 4] = ["after", "createOnly", "inPlace", "kinds"];
 
 /// One thing that a new revision lacks. It names places and never values, which may be secret.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -20,6 +20,8 @@ pub enum Loss {
     RuleField(String),
     #[error("a part of {file}, at `{path}`")]
     TemplatePart { file: String, path: String },
+    #[error("a part of {0}")]
+    ChartPart(String),
     #[error("the value of the parameter `{0}`")]
     Parameter(String),
     #[error("the CRD {0}")]
@@ -36,6 +38,7 @@ pub fn takes_away(running: &Revision, new: &Revision) -> Option<Loss> {
     lost_path(&running.rule.document.value, &new.rule.document.value, "")
         .map(Loss::RuleField)
         .or_else(|| lost_in_templates(&running.rule, &new.rule))
+        .or_else(|| lost_in_charts(&running.rule, &new.rule))
         .or_else(|| lost_parameter(running, new))
         .or_else(|| lost_in_crds(running, new))
         .or_else(|| cut_file(running, new))
@@ -69,6 +72,22 @@ fn lost_in_templates(running: &Rule, new: &Rule) -> Option<Loss> {
         }
     }
     None
+}
+
+/// Whether a file of a chart is gone, or has lost lines. A chart is copied file by file, and is not YAML until it runs.
+fn lost_in_charts(running: &Rule, new: &Rule) -> Option<Loss> {
+    running.children.iter().find_map(|child| {
+        let old = child.chart()?;
+        let files = &old.opened.as_ref().ok()?.files;
+        let new = new.children.iter().find(|new| new.id == child.id)?.chart()?;
+        let is_lost = |path: &String, old: &[u8]| {
+            let new = new.opened.as_ref().ok().and_then(|chart| chart.files.get(path));
+            let lines = |text: &[u8]| text.iter().filter(|byte| **byte == b'\n').count();
+            new.is_none_or(|new| lines(new) < lines(old) || (new.len() < old.len() && old.starts_with(new)))
+        };
+        let (path, _) = files.iter().find(|(path, contents)| is_lost(path, contents))?;
+        Some(Loss::ChartPart(format!("{}/{path}", old.source.name)))
+    })
 }
 
 fn lost_parameter(running: &Revision, new: &Revision) -> Option<Loss> {

@@ -80,6 +80,11 @@ impl<'a> Publisher<'a> {
             tracing::trace!(rule = %task.rule, parent = %task, inputs = ?report.read, "pass ended");
             self.record_deletions(task, &Subject::of(&report.parent), &report.writes);
             self.publish_problems(task, report, published);
+            for warning in &report.takeovers {
+                tracing::warn!(rule = %task.rule, parent = %task, "{warning}");
+                self.events
+                    .taken_from_helm(&task.rule, &Subject::of(&report.parent), warning);
+            }
         } else {
             published.renew_at = None;
         }

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::Value as Json;
 
+use crate::helm::{Answer, Capabilities, Order};
 use crate::{
     cluster::{ApiError, Change, Cluster, Poll, Result, Selection, Write},
     object::{Key, Kind, Object, Resource},
@@ -19,6 +20,8 @@ use crate::{
 pub struct Tried {
     would_write: bool,
     summary: &'static str,
+    /// A chart has yet to be rendered, so nothing is known of its objects.
+    pub awaits_helm: bool,
     /// The objects that its children name.
     pub named: BTreeSet<Key>,
     pub deleted: BTreeSet<Key>,
@@ -68,7 +71,7 @@ impl Refusing<'_> {
     /// Only the API server can tell whether an object would be deleted, and it is asked only where that matters.
     fn is_worth_a_dry_run(&self, kind: &Kind) -> bool {
         let mut children = self.rule.children.iter();
-        *kind == self.rule.parent || children.any(|child| child.kind == *kind && child.policy.holds_data(kind))
+        *kind == self.rule.parent || children.any(|child| child.kinds.contains(kind) && child.policy.holds_data(kind))
     }
 }
 
@@ -80,6 +83,20 @@ impl Cluster for Refusing<'_> {
 
     async fn resource(&self, kind: &Kind) -> Result<Resource> {
         self.real.resource(kind).await
+    }
+
+    async fn capabilities(&self) -> Result<Arc<Capabilities>> {
+        self.real.capabilities().await
+    }
+
+    async fn render_chart(&self, order: &Order) -> Option<Answer> {
+        let answer = self.real.render_chart(order).await;
+        self.tried.lock().awaits_helm |= answer.is_none();
+        answer
+    }
+
+    fn last_seen(&self, key: &Key) -> Option<Object> {
+        self.real.last_seen(key)
     }
 
     async fn serves(&self, kind: &Kind) -> Result<bool> {

@@ -1,6 +1,6 @@
 //! Installs from releases that the tests serve on loopback.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, fs, sync::Arc};
 
 use http_body_util::Full;
 use hyper::body::Bytes;
@@ -115,7 +115,7 @@ async fn refusal(files: Files) -> String {
     let cache = tempfile::tempdir().unwrap();
     let installer = installer(&cache, serve(files).await.0);
     let error = installer.cached_or_install().await.unwrap_err();
-    assert!(!installer.prefix().exists());
+    assert!(!installer.prefix().path.exists());
     error.to_string()
 }
 
@@ -135,7 +135,7 @@ async fn a_half_finished_install_is_replaced() {
     let cache = tempfile::tempdir().unwrap();
     let installer = installer(&cache, serve(release_files()).await.0);
     fs::write(installer.cached_or_install().await.unwrap().etcd, "et").unwrap();
-    fs::remove_file(installer.prefix().join(COMPLETE)).unwrap();
+    fs::remove_file(installer.prefix().path.join(prefix::COMPLETE)).unwrap();
     assert_installed(installer.cached_or_install().await.unwrap());
 }
 
@@ -204,5 +204,5 @@ async fn conda_forge_has_the_version_to_install() {
         "{output:?}"
     );
     assert!(binaries.kubectl.is_some());
-    assert_eq!(installer.cached(), Some(binaries));
+    assert!(installer.prefix().is_complete());
 }

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::Value as Json;
 
+use crate::helm::Capabilities;
 use crate::{
     cluster::{Cluster, Poll, Result, Selection, Write},
     object::{Key, Kind, Object, Resource},
@@ -56,6 +57,14 @@ impl Cluster for View<'_> {
 
     async fn rediscover(&self, kind: &Kind) -> Result<Resource> {
         self.live.rediscover(kind).await
+    }
+
+    async fn capabilities(&self) -> Result<Arc<Capabilities>> {
+        self.stage.capabilities().await
+    }
+
+    fn last_seen(&self, key: &Key) -> Option<Object> {
+        self.retime(self.live.last_seen(key))
     }
 
     async fn serves(&self, kind: &Kind) -> Result<bool> {

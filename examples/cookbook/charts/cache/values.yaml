@@ -1,0 +1,3 @@
+memory: 128mb
+# A random one, unless it is given.
+password: ""

@@ -1,0 +1,4 @@
+apiVersion: example.com/v1
+kind: Cache
+metadata: {name: sessions}
+spec: {memory: 256mb}

@@ -1,0 +1,42 @@
+//! A chart's objects with no cluster: all that an install and later upgrades would make.
+
+use std::{collections::HashSet, sync::Arc};
+
+use crate::{
+    cluster::memory::InMemory,
+    eval::{Eval, Expansion, KindScope},
+    helm,
+    object::Kind,
+    rule::{ChartUse, Child},
+};
+
+pub fn expand<'r>(
+    eval: &mut Eval<'r>,
+    child: &'r Child,
+    chart: &ChartUse,
+    is_served: impl Fn(&Kind) -> bool,
+    cluster: &InMemory,
+) -> Expansion<'r> {
+    let mut capabilities = cluster.defined_apis();
+    for kind in child.kinds.iter().filter(|kind| is_served(kind)) {
+        capabilities.add(kind);
+    }
+    let capabilities = Arc::new(capabilities);
+    let kind_scopes = |kind: &Kind| Ok(KindScope::from(&cluster.describe(kind)));
+
+    let mut expansion = Vec::new();
+    for release in eval.releases(child, chart) {
+        let items = release.and_then(|release| {
+            let answer = helm::wait_for(release.order(capabilities.clone()).render());
+            let manifest = eval.take_answer(child, answer)?;
+            let items = eval.release_items(child, &release, &manifest, &kind_scopes)?;
+            // Hooks for different events may share a name.
+            let mut hooks = HashSet::new();
+            let objects = items.into_iter().zip(&manifest.objects);
+            let distinct = objects.filter(|(_, it)| it.hook.is_none() || hooks.insert(it.object.key()));
+            Ok(Vec::from_iter(distinct.map(|(item, _)| item)))
+        });
+        expansion.extend(items.unwrap_or_else(|instance| vec![Err(instance)]));
+    }
+    expansion
+}
