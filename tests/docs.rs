@@ -1,6 +1,8 @@
 //! The examples and links in the manual, and the cookbook, work as they are shown.
 #![allow(clippy::unwrap_used, clippy::panic, reason = "helpers of tests")]
 
+#[path = "docs/guides.rs"]
+mod guides;
 mod support;
 
 use std::{fs, path::PathBuf};
@@ -49,7 +51,7 @@ impl Page {
             .map(|name| format!("docs/{}", name.display()))
             .filter(|path| path.ends_with(".md"));
         paths
-            .chain(["README.md".to_owned()])
+            .chain(["README.md", "CONTRIBUTING.md", "tests/promises.md"].map(String::from))
             .map(|path| Page::read(&path))
             .collect()
     }
@@ -209,6 +211,29 @@ fn relative_links_lead_to_files_and_headings() {
         }
     }
     assert!(broken.is_empty(), "{broken:#?}");
+}
+
+#[test]
+fn the_contents_lead_to_every_page() {
+    let links = Page::read("docs/README.md").links();
+    for entry in fs::read_dir(repository().join("docs")).unwrap() {
+        let name = entry.unwrap().file_name().into_string().unwrap();
+        if name.ends_with(".md") && name != "README.md" {
+            assert!(links.contains(&name), "docs/README.md lacks {name}");
+        }
+    }
+}
+
+#[test]
+fn every_test_that_the_promises_name_exists() {
+    let read = |path: &str| fs::read_to_string(repository().join(path)).unwrap();
+    let page = read("tests/promises.md");
+    let mention = Regex::new(r"`([a-z/_]+)::(\w+)`").unwrap();
+    assert!(mention.is_match(&page));
+    for (name, [file, test]) in mention.captures_iter(&page).map(|found| found.extract()) {
+        let source = read(&format!("tests/{file}.rs"));
+        assert!(source.contains(&format!("fn {test}(")), "there is no test {name}");
+    }
 }
 
 #[test]

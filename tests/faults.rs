@@ -58,16 +58,3 @@ fn object(kind: &str, name: &str, body: impl Doc) -> Value {
     object["metadata"]["name"] = name.into();
     object
 }
-
-#[test]
-fn every_test_that_the_promises_name_exists() {
-    let read = |path: String| std::fs::read_to_string(support::repository().join(path)).unwrap_or_default();
-    let (page, mention) = (
-        read("docs/promises.md".into()),
-        regex::Regex::new(r"`([a-z/_]+)::(\w+)`").unwrap(),
-    );
-    let named: Vec<[&str; 2]> = mention.captures_iter(&page).map(|found| found.extract().1).collect();
-    let is_missing = |[file, test]: &&[&str; 2]| !read(format!("tests/{file}.rs")).contains(&format!("fn {test}("));
-    assert!(!named.is_empty());
-    assert_eq!(named.iter().find(is_missing), None);
-}
