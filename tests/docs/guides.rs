@@ -89,6 +89,27 @@ fn a_stuck_parent_is_found_explained_and_freed() {
     assert_shows(&run(mend).success().stdout, &shown[2]);
 }
 
+const GUESTBOOK_CRD: &str = "
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: guestbooks.example.com}
+spec:
+  group: example.com
+  names: {kind: Guestbook, plural: guestbooks}
+  scope: Namespaced
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      subresources: {status: {}}
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            spec: {type: object, required: [image], properties: {image: {type: string}}}
+            status: {type: object, properties: {readyReplicas: {type: integer}}}
+";
+
 /// Stores a Guestbook, and what its hand-written operator made for it.
 fn play_the_old_operator(t: &Test) {
     let parent = t.create(
@@ -128,7 +149,7 @@ fn an_operator_is_taken_over_in_place_and_can_have_its_objects_back() {
     let [rule, lost_argument] = &blocks(GUIDE, "yaml")[..] else {
         unreachable!("the guide has another number of examples")
     };
-    let plane = Plane::start(&[crd("Guestbook", true)], &[]);
+    let plane = Plane::start(&[yaml(GUESTBOOK_CRD)], &[]);
     let t = plane.test_in("default");
     play_the_old_operator(&t);
     let deployment = t.get("Deployment", "party-web");
