@@ -3,6 +3,8 @@
 
 #[path = "docs/guides.rs"]
 mod guides;
+#[path = "docs/hook.rs"]
+mod hook;
 mod support;
 
 use std::{fs, path::PathBuf};
