@@ -48,7 +48,7 @@ use crate::{
 /// The API server is the limit long before these are busy, and each has a heap of its own.
 const MAX_THREADS: usize = 4;
 
-/// One Kubernetes operator, told what to do by rule files and templates
+/// A generic Kubernetes operator that you configure with rule files and templates
 #[derive(Parser)]
 #[command(name = "operule", version, max_term_width = 120)]
 struct Cli {
@@ -62,25 +62,25 @@ struct Cli {
 enum Command {
     /// Run the operator, reloading rules as they change
     Run(run::Run),
-    /// Run the rules and their examples on a throw-away local control plane
+    /// Run the rules and their examples on a temporary local control plane
     Dev(dev::Dev),
-    /// Print the children of the parents in some files, with no cluster
+    /// Print the objects that the rules would create for parents in files, without a cluster
     Render(render::Render),
     /// Run the scenarios in tests/rules/
     Test(test::Test),
-    /// Start a rules directory, with a small rule or a shipped bundle
+    /// Create a rules directory from a starter rule, a shipped bundle or a Helm chart
     Init(init::Init),
     /// Print the JSON Schema of rule files, or of scenarios
     Schema(schema::Schema),
-    /// Keep the schemas of other projects' kinds in schemas/
+    /// Download the schemas of other projects' kinds into schemas/
     Schemas(schemas::Schemas),
     /// Print a shell's completion script
     Completions(completions::Completions),
-    /// Find all that can be known wrong in the rules, with no cluster
+    /// Find mistakes in the rules and templates, without a cluster
     Check(check::Check),
     /// Show what the rules on disk would change in the cluster
     Diff(diff::Diff),
-    /// Show a parent's children, with their states and reasons
+    /// Show the state of each child of a parent, and the reason for it
     Explain(explain::Explain),
     /// List the rules that run in a cluster, and the parents that are not ready
     Status(status::Status),
@@ -88,9 +88,9 @@ enum Command {
     Rollout(rollout::Rollout),
     /// Print the CRDs of the rules
     Crds(crds::Crds),
-    /// Remove a rule's finalizer from its parents, and leave their children
+    /// Remove a rule's finalizer from its parents, without touching their children
     Release(release::Release),
-    /// List the objects whose parent is absent, and delete or reclaim them
+    /// List, delete or reclaim the children whose parent no longer exists
     Orphans(orphans::Orphans),
     /// Store a rule's parents in the current version, and list those that use old fields
     Migrate(migrate::Migrate),
@@ -100,10 +100,10 @@ enum Command {
 
 #[derive(Args)]
 struct RuleArgs {
-    /// The directory that holds rules/
+    /// The rules directory, which contains rules/
     #[arg(long, global = true, default_value = ".")]
     dir: PathBuf,
-    /// Use only this rule, or the rules of this file in rules/; repeatable
+    /// Use only this rule or bundle (a file or folder in rules/); repeatable
     #[arg(long = "rule", global = true, value_name = "NAME")]
     only: Vec<String>,
     /// Set a parameter; repeatable

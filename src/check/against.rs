@@ -82,7 +82,9 @@ fn refusal(example: &Document, old: &Json, new: &Json) -> Option<Diagnostic> {
     let finding = findings_under(new)?.into_iter().next()?;
     let message = format!("{} of the earlier rules is no longer valid: {finding}", object.key());
     let error = example.key_place(&finding.path).error(message);
-    Some(error.help("allow what was allowed, or first mend the manifests, and the parents that `operule diff` lists"))
+    Some(
+        error.help("loosen the schema again, or first update your manifests and the parents that `operule diff` lists"),
+    )
 }
 
 /// A CRD that was no rule's parent may be another project's, which is not the directory's to keep.

@@ -20,19 +20,20 @@ use crate::{
 
 #[derive(Args)]
 pub struct Check {
-    /// Also fail on a change that breaks what was valid under the rules in this directory
+    /// Compare with the earlier rules in this directory, and fail if an object that was valid there would break
     #[arg(long, value_name = "DIR")]
     against: Option<PathBuf>,
     #[command(flatten)]
     checks: CheckArgs,
-    /// The form of the findings
+    /// The output format
     #[arg(short, long, value_enum, default_value_t)]
     output: TextOrJson,
 }
 
 #[derive(Args)]
 pub struct CheckArgs {
-    /// Only warn of this built-in kind or field, which a newer cluster has; alone, of all; repeatable
+    /// Report this unknown built-in kind or field as a warning instead of an error, for a cluster newer than Operule.
+    /// Without a value, allow them all; repeatable
     #[arg(long, value_name = "KIND[.FIELD]", num_args = 0..=1, default_missing_value = unknown::ANY)]
     allow_unknown: Vec<String>,
 }

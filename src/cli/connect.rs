@@ -26,7 +26,7 @@ pub struct ClusterArgs {
     /// The kubeconfig file [default: $KUBECONFIG, the pod's service account, or ~/.kube/config]
     #[arg(long, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
-    /// The kubeconfig's context
+    /// The kubeconfig context to use
     #[arg(long, value_name = "NAME")]
     pub context: Option<String>,
 }

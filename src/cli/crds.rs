@@ -10,7 +10,7 @@ use crate::{directory::Loader, engine::crds};
 
 #[derive(Args)]
 pub struct Crds {
-    /// The form of the output
+    /// The output format
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
 }

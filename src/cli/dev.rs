@@ -31,7 +31,7 @@ use crate::{
 
 #[derive(Args)]
 pub struct Dev {
-    /// Exit once all has settled; with 1 if a rule, an example or a parent has an error
+    /// Exit when nothing changes any more. The exit code is 1 if a rule, an example or a parent has an error
     #[arg(long)]
     once: bool,
     #[command(flatten)]

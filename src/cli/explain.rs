@@ -37,10 +37,10 @@ pub struct Explain {
     /// The parent, such as website/shop, or one of its children
     #[arg(value_name = "KIND/NAME", value_parser = parse_target)]
     target: (String, String),
-    /// Its namespace [default: the context's]
+    /// The namespace of that object [default: the namespace of the kubeconfig context]
     #[arg(long, short)]
     namespace: Option<String>,
-    /// The form of the output
+    /// The output format
     #[arg(long, short, value_enum, default_value_t)]
     output: TextOrJson,
     #[command(flatten)]

@@ -33,7 +33,7 @@ type Files = BTreeMap<PathBuf, Vec<u8>>;
 
 #[derive(Args)]
 pub struct Init {
-    /// Write this shipped bundle in place of the starter; repeatable
+    /// Write this shipped bundle instead of the starter rule; repeatable
     #[arg(long = "bundle", value_name = "NAME", value_parser = bundle_names())]
     bundles: Vec<String>,
     #[command(flatten)]

@@ -22,7 +22,7 @@ use crate::{
 
 #[derive(Args, Default)]
 pub struct InstallationArgs {
-    /// The installation, if there are several: its name, or NAMESPACE/NAME of the ConfigMap with its records
+    /// Choose among several installations of Operule, by name or by the NAMESPACE/NAME of its rollouts ConfigMap
     #[arg(long)]
     name: Option<String>,
 }

@@ -33,10 +33,11 @@ pub struct Manifests {
     /// Handle only the parents with these labels, such as `tier=gold,env!=test`
     #[arg(long, short = 'l', value_parser = parse_selector)]
     selector: Option<String>,
-    /// The installation's name; give each one in a namespace its own
+    /// The name of this installation. Installations that share a namespace need different names
     #[arg(long, default_value = "operule", value_parser = parse_name)]
     name: String,
-    /// The rules that run now: fail on a change that breaks what they allow, and keep the rights that they need
+    /// The directory of the rules that are deployed now. Fail on a breaking change to their kinds, and keep the
+    /// permissions that they need
     #[arg(long, value_name = "DIR")]
     against: Option<PathBuf>,
     #[command(flatten)]
@@ -50,7 +51,7 @@ pub struct Manifests {
     /// Leave out the operator's Namespace
     #[arg(long)]
     no_namespace: bool,
-    /// The form of the output
+    /// The output format
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
 }

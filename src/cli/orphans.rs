@@ -31,13 +31,14 @@ pub struct Orphans {
     /// Only these orphans, such as secret/db
     #[arg(value_name = "KIND/NAME", value_parser = super::explain::parse_target)]
     objects: Vec<(String, String)>,
-    /// Only those whose parent was in this namespace
+    /// Only the orphans whose parent was in this namespace
     #[arg(long, short)]
     namespace: Option<String>,
-    /// Delete them; one with `keep: always` only if it is named
+    /// Delete the orphans. One that has `keep: always`, or whose parent's name is in use again, is deleted only if you
+    /// name it
     #[arg(long, group = "action")]
     delete: bool,
-    /// Give each to the parent that now has the name of its own
+    /// Give each orphan to the parent that now has the same name as its former parent
     #[arg(long, group = "action")]
     reclaim: bool,
     /// Only show what --delete or --reclaim would do

@@ -23,7 +23,7 @@ pub struct Render {
     /// Files or folders with parents, and with objects that serve as inputs and live children; `-` is standard input
     #[arg(short = 'f', long = "filename", value_name = "FILE", required = true, num_args = 1..)]
     files: Vec<PathBuf>,
-    /// The form of the output
+    /// The output format
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
 }

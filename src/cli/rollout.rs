@@ -36,9 +36,9 @@ pub struct Rollout {
 
 #[derive(Subcommand)]
 enum Action {
-    /// Show how far the rollout is
+    /// Show the progress of the rollout
     Status {
-        /// Follow it to its end; exit with 1 if it fails or is undone
+        /// Wait until the rollout ends. The exit code is 1 if it fails or is undone
         #[arg(long)]
         wait: bool,
         /// Give up waiting after this long, and exit with 1
@@ -47,13 +47,13 @@ enum Action {
         #[command(flatten)]
         target: Target,
     },
-    /// Move no more parents
+    /// Stop moving parents to the new revision
     Pause(Target),
-    /// Go on after a pause, an approval step, a failure or an undo
+    /// Continue after a pause, an approval step, a failure or an undo
     Resume(Target),
-    /// Skip the remaining steps; `maxUnavailable` still holds
+    /// Skip the remaining steps; `maxUnavailable` still applies
     Promote(Target),
-    /// Move all parents back to the stable revision or, after a complete rollout, to the one before
+    /// Move all parents back to the stable revision, or to the previous one if the rollout is complete
     Undo(Target),
     /// List the stored revisions
     History(Target),
@@ -64,10 +64,10 @@ struct Target {
     /// The rule's name
     #[arg(value_name = "RULE")]
     rule_name: String,
-    /// Only an operator that is in this namespace, or handles its parents
+    /// Choose the operator that runs in this namespace, or that handles the parents in it
     #[arg(long, short)]
     namespace: Option<String>,
-    /// The form of the output
+    /// The output format
     #[arg(long, short, value_enum, default_value_t)]
     output: TextOrJson,
     #[command(flatten)]

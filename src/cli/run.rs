@@ -45,10 +45,10 @@ pub struct Run {
     /// Write only while holding a Lease, so that several replicas can run
     #[arg(long)]
     leader_elect: bool,
-    /// Serve /healthz, /readyz and /metrics here
+    /// Serve /healthz, /readyz and /metrics on this address
     #[arg(long, value_name = "ADDR:PORT", value_parser = parse_address)]
     listen: Option<SocketAddr>,
-    /// The form of the log
+    /// The log format
     #[arg(long, value_enum, default_value_t)]
     log_format: TextOrJson,
     #[command(flatten)]
@@ -66,7 +66,7 @@ pub struct ShareArgs {
     /// Handle only the parents with these labels, such as `tier=gold,env!=test`
     #[arg(long, short = 'l')]
     pub selector: Option<String>,
-    /// The installation's name, which starts those of its Lease, ledger and revisions
+    /// The name of this installation. It is the prefix of the names of its Lease, ConfigMaps and Secrets
     #[arg(long, default_value = "operule")]
     pub name: String,
 }
@@ -86,7 +86,8 @@ impl ShareArgs {
 pub struct EngineArgs {
     #[command(flatten)]
     share: ShareArgs,
-    /// How long after a reload nothing is deleted or replaced [default: 10s; 1s on a local control plane]
+    /// How long to wait after a reload before deleting or replacing anything [default: 10s; 1s on a local control
+    /// plane]
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     prune_delay: Option<Duration>,
     /// How long a restored parent waits for its claims and generated values before it gets new ones
@@ -98,13 +99,13 @@ pub struct EngineArgs {
     /// Poll only the hosts that --connect-to names
     #[arg(long)]
     only_connect_to: bool,
-    /// Passes to run at once
+    /// How many parents to reconcile at the same time
     #[arg(long, default_value_t = 16, value_parser = clap::value_parser!(u16).range(1..=1024))]
     workers: u16,
     /// How long a watch may be silent before it is opened again
     #[arg(long, value_name = "DURATION", default_value = "100s", value_parser = duration::parse)]
     watch_timeout: Duration,
-    /// How often the Event of a lasting problem is sent again; keep it below the cluster's event TTL
+    /// How often to repeat the Event for a problem that persists. Keep it below the cluster's event TTL
     #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = duration::parse)]
     event_renewal: Duration,
 }

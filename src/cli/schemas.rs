@@ -31,7 +31,7 @@ pub struct Schemas {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Fill schemas/ from a cluster, with the kinds that the rules use
+    /// Read the schemas of the kinds that the rules use from a cluster, and write them to schemas/
     Pull(ClusterArgs),
 }
 

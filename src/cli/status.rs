@@ -26,7 +26,7 @@ pub struct Status {
     /// Only the parents in this namespace
     #[arg(long, short)]
     namespace: Option<String>,
-    /// The form of the output
+    /// The output format
     #[arg(long, short, value_enum, default_value_t)]
     output: TextOrJson,
     #[command(flatten)]

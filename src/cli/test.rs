@@ -16,10 +16,10 @@ use crate::{
 
 #[derive(Args)]
 pub struct Test {
-    /// Run only the scenarios whose file or name has this text in it
+    /// Run only the scenarios whose file or name contains this text
     #[arg(value_name = "FILTER")]
     filters: Vec<String>,
-    /// Run them on a throw-away local control plane, not in memory
+    /// Run the scenarios on a temporary local control plane instead of in memory
     #[arg(long)]
     sandbox: bool,
     /// Also write the results to this file, as JUnit XML

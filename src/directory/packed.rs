@@ -108,7 +108,7 @@ pub fn unpack(root: &Path) -> Result<BTreeMap<String, Vec<u8>>, Diagnostic> {
             "the ConfigMaps in {} are not all of one revision",
             root.display()
         ));
-        return Err(error.help("this passes during an update; if it lasts, apply `operule manifests` again"));
+        return Err(error.help("this is normal during an update; if it persists, apply `operule manifests` again"));
     };
     let keys = fs::read_dir(&folder).and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
     let keys: Vec<_> = keys.map_err(unreadable)?;

@@ -58,7 +58,8 @@ impl Compiler<'_> {
         let has_record = child.once.is_some() || child.chart().is_some();
         if has_record && !selector::is_qualified_name(&record::annotation(rule, &child.id)) {
             let help = "use at most 63 characters, and start and end with a letter or a digit";
-            let message = "this id cannot name the annotation in which a parent records the child";
+            let message =
+                "with `once` or `chart`, the id becomes part of an annotation's name, and this one is not valid there";
             self.error(&["children", &child.id], message, help);
         }
     }
@@ -267,7 +268,7 @@ impl Compiler<'_> {
         if renews && policy.update == Update::Never {
             refuse(
                 "update",
-                "a child that is never updated cannot be renewed",
+                "`renewBefore` cannot renew a certificate in a child with `update: never`",
                 "use `apply`, or remove `renewBefore`",
             );
         }

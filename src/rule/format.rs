@@ -47,56 +47,57 @@ pub struct Rule {
     /// Always `Rule`.
     #[schemars(extend("const" = "Rule"))]
     pub kind: String,
-    /// The rule's name.
+    /// Holds the rule's name.
     pub metadata: Metadata,
     /// The kind that this rule watches.
     pub parent: Parent,
-    /// Expression. Parents that fail it are left alone, with any children they have.
+    /// An expression. While it is false, the parent and its existing children are left as they are.
     pub when: Option<Expr>,
     /// The administrator's settings, given with `--set RULE.NAME=VALUE` or `--values FILE`.
     #[serde(default)]
     pub params: IndexMap<String, Param>,
-    /// Named values, each worked out where it is used.
+    /// Named values for use in templates. Each is evaluated when it is used.
     #[serde(default, rename = "let")]
     pub lets: IndexMap<String, Json>,
-    /// Tests of the parent. While one fails, no child is touched.
+    /// Tests that the parent must pass. While one fails, no child is created, updated or pruned.
     #[serde(default)]
     pub validate: Vec<Check>,
-    /// Things that are read and never owned. Any change wakes the parent.
+    /// Objects and URLs that the rule reads but does not own. When one changes, the parent is reconciled.
     #[serde(default)]
     pub inputs: IndexMap<String, Input>,
-    /// The objects that each parent should have, by id, in the order that they are made.
+    /// The objects that each parent should have, by id. They are reconciled in the order that they are written.
     #[serde(default)]
     pub children: IndexMap<String, Child>,
-    /// What holds for every child that does not say otherwise.
+    /// Defaults for all children. A child's own setting wins.
     pub child_defaults: Option<ChildDefaults>,
-    /// Merge patches on the parent or on inputs, sent only if they change something.
+    /// JSON merge patches for the parent or for inputs. A patch is sent only if it would change something.
     #[serde(default)]
     pub patches: IndexMap<String, Patch>,
-    /// Value. The status fields that this rule owns.
+    /// The fields to write to the parent's status. Strings are templates.
     pub status: Option<Json>,
-    /// For each condition type, its cases. The first that matches wins; with none, the condition stays as it is.
+    /// A list of cases for each condition type. The first that matches is written. If none does, the condition stays.
     /// `Ready: auto` asks for the automatic condition.
     #[serde(default)]
     pub conditions: IndexMap<String, Condition>,
-    /// Expression. Deletes the parent itself.
+    /// An expression. When it is true, the parent itself is deleted.
     pub delete_when: Option<Expr>,
-    /// Value, of `params` only. The finalizer's name; naming one turns it on.
+    /// Puts a finalizer of this name on each parent. It is a template that can use only `params`.
     pub finalizer: Option<Json>,
-    /// RBAC rules that `operule manifests` adds to those it derives.
+    /// Extra permissions for the operator, which `operule manifests` adds to those that it derives from the rule.
     #[serde(default)]
     pub rbac: Vec<PolicyRule>,
-    /// Moves the parents to a new revision of this rule in stages. Without it, a change reaches all at once.
+    /// Moves the parents to a new revision of this rule in stages. Without it, a change reaches all parents at once.
     pub rollout: Option<Rollout>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Rollout {
-    /// Which parents go first. The rest follow the last step.
+    /// The steps say which parents move first. The remaining parents move after the last step.
     #[serde(default)]
     pub steps: Vec<RolloutStep>,
-    /// How many parents may be moved and not yet ready: a count, or a share. By default `10%`, and at least 1.
+    /// How many parents may be moved and not yet ready, as a count or a percentage. The default is `10%`, and at least
+    /// 1.
     pub max_unavailable: Option<Amount>,
     /// How long a moved parent may take to become ready; `10m` by default.
     pub deadline: Option<String>,
@@ -109,11 +110,11 @@ pub struct Rollout {
 pub struct RolloutStep {
     /// Moves the parents with these labels.
     pub selector: Option<Json>,
-    /// Moves parents until this count or share of all is moved.
+    /// Moves parents until this count or percentage of all parents has moved, including those of earlier steps.
     pub up_to: Option<Amount>,
-    /// How long the moved parents must then stay ready, such as `10m`.
+    /// How long the moved parents must stay ready before the next step, such as `10m`.
     pub soak: Option<String>,
-    /// Then waits for `operule rollout resume`.
+    /// If true, the rollout waits after this step until you run `operule rollout resume`.
     #[serde(default)]
     pub approval: bool,
 }
@@ -138,20 +139,21 @@ impl JsonSchema for Amount {
 pub struct Metadata {
     /// Lower-case letters, digits and `-`, at most 63 of them.
     pub name: String,
-    /// For other tools.
+    /// Operule ignores this field. It is allowed for the sake of other tools.
     pub labels: Option<Map<String, Json>>,
-    /// For other tools.
+    /// Operule ignores this field. It is allowed for the sake of other tools.
     pub annotations: Option<Map<String, Json>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Parent {
-    /// Such as `example.com/v1`.
+    /// The parent's group and version, such as `example.com/v1`.
     pub api_version: String,
     /// Any kind, custom or built in. If it is not installed yet, the rule waits.
     pub kind: String,
-    /// Value, of `params` only. Only objects with these labels are watched and served: a LabelSelector or a plain map.
+    /// A LabelSelector or a map of labels. Only objects that match are watched and reconciled. Templates in it can use
+    /// only `params`.
     pub selector: Option<Json>,
     /// Defines the kind's CRD. Without it, the CRD comes from `crds/` or the cluster.
     pub schema: Option<ShortSchema>,
@@ -160,9 +162,9 @@ pub struct Parent {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Param {
-    /// Also gives the type. Without a default the parameter is required.
+    /// The default value, which also fixes the parameter's type. Without a default, the parameter is required.
     pub default: Option<Json>,
-    /// What it is for.
+    /// Says what the parameter is for.
     pub description: Option<String>,
     /// The values that are allowed.
     #[serde(rename = "enum")]
@@ -172,53 +174,58 @@ pub struct Param {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Check {
-    /// Expression. A list or a map: the test is made for each `item`, and every one that fails is reported.
+    /// An expression that gives a list or a map. The test runs for each `item`, and every failure is reported.
     pub each: Option<Expr>,
-    /// Expression that must be true.
+    /// An expression that must be true.
     pub test: Expr,
-    /// Value. Becomes `problem` when the test fails.
+    /// A template for the message that is reported when the test fails. Templates see it as `problem`.
     pub message: Json,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Input {
-    /// Expression. While it is false the input is not read, and is undefined. One that uses `item` leaves items out.
+    /// An expression. While it is false, the input is not read and is undefined. If it uses `item`, it filters the
+    /// items of `each` instead.
     pub when: Option<Expr>,
-    /// Expression. A list or a map: the input is read for each `item`, and is the list of the results.
+    /// An expression that gives a list or a map. The input is read for each `item`, and is the list of the results.
     pub each: Option<Expr>,
-    /// Of the objects to read. Fixed text.
+    /// The group and version of the objects to read. It cannot be a template.
     pub api_version: Option<String>,
-    /// Of the objects to read. Fixed text.
+    /// The kind of the objects to read. It cannot be a template.
     pub kind: Option<String>,
-    /// Value. Reads one object, which is undefined if absent.
+    /// A template for the name of one object to read. The input is undefined if the object does not exist.
     pub name: Option<Json>,
-    /// Value. Reads a list, sorted by name: a LabelSelector or a plain map of labels.
+    /// A LabelSelector or a map of labels, whose strings are templates. The input is the list of matching objects,
+    /// sorted by name.
     pub selector: Option<Json>,
-    /// Value. By default the parent's; with a selector, `"*"` is all.
+    /// A template for the namespace to read from. The default is the parent's. With a selector, `"*"` means all
+    /// namespaces.
     pub namespace: Option<Json>,
     /// A URL to poll. The input is the last good reply.
     pub http: Option<String>,
-    /// Value. A map of the headers to send. Their values are never logged.
+    /// A map of the headers to send. The values are templates, and are never logged.
     pub headers: Option<Json>,
     /// How the reply is read; `json` by default.
     pub format: Option<Format>,
-    /// Value. The time between polls; `30s` by default.
+    /// The time between polls, which may be a template. The default is `30s`.
     pub every: Option<Json>,
-    /// Value. The time that one poll may take; `5s` by default.
+    /// The time that one poll may take, which may be a template. The default is `5s`.
     pub timeout: Option<Json>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Child {
-    /// Fixed text, such as `apps/v1`. It is required, unless the child has `objects` or `chart`.
+    /// The group and version, such as `apps/v1`. It cannot be a template, and is required unless the child has
+    /// `objects` or `chart`.
     pub api_version: Option<String>,
-    /// Fixed text, such as `Deployment`. It is required, unless the child has `objects` or `chart`.
+    /// The kind, such as `Deployment`. It cannot be a template, and is required unless the child has `objects` or
+    /// `chart`.
     pub kind: Option<String>,
-    /// Value. By default the parent's name. For a chart, it names the release.
+    /// A template for the object's name, or for a chart's release name. The default is the parent's name.
     pub name: Option<Json>,
-    /// Value. By default the parent's namespace.
+    /// A template for the object's namespace. The default is the parent's namespace.
     pub namespace: Option<Json>,
     /// The body, as a `*.yaml.j2` file in `templates/`.
     pub template: Option<String>,
@@ -228,91 +235,95 @@ pub struct Child {
     pub objects: Option<String>,
     /// A Helm chart: `charts/NAME/` or `charts/NAME-VERSION.tgz`.
     pub chart: Option<String>,
-    /// Value. The chart's values.
+    /// The chart's values. Strings are templates.
     pub values: Option<Json>,
     /// The kinds that `objects` or `chart` may give, such as `apps/v1/Deployment` and `v1/Service`.
     #[serde(default)]
     pub kinds: Vec<String>,
-    /// Value. The child is created once for each value of this, and not again once it has finished and is gone.
+    /// A template. The child is created once for each value that it gives, and is not created again after it has
+    /// finished and been removed.
     pub once: Option<Json>,
-    /// Expression. While it is false the child is unwanted, and is deleted.
+    /// An expression. While it is false, the child is unwanted and its object is deleted.
     pub when: Option<Expr>,
-    /// Expression. A list or a map: one object for each `item`.
+    /// An expression that gives a list or a map. One object is made for each `item`.
     pub each: Option<Expr>,
-    /// Expression. While it is false the child is not created, but is kept and updated if it exists.
+    /// An expression. While it is false, the child is not created. An object that already exists is still updated.
     pub create_when: Option<Expr>,
-    /// Earlier children. This one is not created, changed or pruned until each is ready, held or unwanted.
+    /// The ids of earlier children. This child is not created, changed or pruned until each is ready, held or unwanted.
     #[serde(default)]
     pub after: Vec<String>,
-    /// Expression over `live`. By default: rolled out, complete or `Ready`, as suits the kind.
+    /// An expression that says whether `live`, the child's current object, is ready. The default depends on the kind.
     pub ready: Option<Expr>,
-    /// Expression over `live`. While it is true the child is `failed`, whatever `ready` says.
+    /// An expression about `live`, the child's current object. While it is true, the child is `failed`, whatever
+    /// `ready` says.
     pub failed: Option<Expr>,
-    /// What to do when the render changes.
+    /// How the object is updated when its template gives a new result.
     pub update: Option<Update>,
-    /// JSONPaths that are kept up to date in place under `recreate` and `never`.
+    /// JSONPaths of the fields that are still updated in place under `update: recreate` and `update: never`.
     #[serde(default)]
     pub in_place: Vec<String>,
-    /// JSONPaths that are set at creation and then left to others.
+    /// JSONPaths of the fields that are set when the object is created, and never afterwards.
     #[serde(default)]
     pub create_only: Vec<String>,
     /// For a Secret or ConfigMap: `{hook, ...}` entries that fill keys once. Hooks: `self-signed-tls` (commonName,
     /// dnsNames, validFor, renewBefore), `password` (key, length) and `curve-cert` (key, hostname).
     #[serde(default)]
     pub generate: Vec<Map<String, Json>>,
-    /// An earlier child that owns this one in place of the parent.
+    /// The id of an earlier child that owns this one instead of the parent.
     pub owner: Option<String>,
-    /// Expression over `live`. Takes over an object at this name that no one else controls.
+    /// An expression about `live`, an existing object of this name that no one else controls. If it is true, the object
+    /// is taken over.
     pub adopt: Option<Expr>,
-    /// `inputs.<id>`: a predecessor's objects that this child stands in for under other names. Those that it could
-    /// adopt are deleted, as its own old objects would be.
+    /// Use this when the operator that you are replacing gave the object another name. It names an input, as
+    /// `inputs.<id>`, that finds the old objects. Those that this child could adopt are pruned.
     pub supersedes: Option<String>,
-    /// What to do when the name is someone else's. Their object is never changed or deleted.
+    /// What to do when someone else's object has this name. That object is never changed or deleted.
     pub foreign: Option<Foreign>,
-    /// Whether the child stays when it is no longer wanted.
+    /// Protects the object from deletion. Set it on children that hold data.
     pub keep: Option<Keep>,
-    /// Creates this child only once the parent is being deleted. The others stay until it is ready.
+    /// Creates this child only when the parent is being deleted. The other children stay until it is ready.
     pub cleanup: Option<Cleanup>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ChildDefaults {
-    /// Expression over `live`, for the children that have no `adopt`.
+    /// The `adopt` expression for children that have none of their own.
     pub adopt: Option<Expr>,
-    /// Value. Labels for each object's own metadata. They never reach a pod template.
+    /// Labels for each object's own metadata, but not for its pod template. Strings are templates.
     pub labels: Option<Json>,
-    /// Value. Annotations for each object's own metadata. They never reach a pod template.
+    /// Annotations for each object's own metadata, but not for its pod template. Strings are templates.
     pub annotations: Option<Json>,
 }
 
-/// How long a child stays that the rule no longer wants.
+/// What happens to an object that the rule no longer wants.
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Keep {
-    /// It is deleted. This is the default; stating it tells `check` that the loss is meant.
+    /// The object is deleted. This is the default. Writing it tells `check` that you accept the loss of its data.
     Never,
-    /// Until the parent goes.
+    /// The object stays until the parent is deleted.
     Unwanted,
-    /// It outlives the parent too.
+    /// The object stays even after the parent is deleted.
     Always,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Cleanup {
-    /// How long deletion waits for it; `10m` by default.
+    /// How long the parent's deletion waits for this child. The default is `10m`.
     pub timeout: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Patch {
-    /// `parent` or `inputs.<id>`.
+    /// What to patch: `parent` or `inputs.<id>`.
     pub target: String,
-    /// Expression, asked for each target object, which is `live`.
+    /// An expression that is evaluated for each target object, which it sees as `live`. If it is false, no patch is
+    /// sent.
     pub when: Option<Expr>,
-    /// Value. A JSON merge patch.
+    /// The JSON merge patch. Strings are templates.
     pub merge: Json,
 }
 
@@ -362,13 +373,14 @@ impl JsonSchema for Condition {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Case {
-    /// Expression. Without it the case always matches.
+    /// An expression. The case matches if it is true or absent.
     pub when: Option<Expr>,
-    /// Value: `True`, `False` or `Unknown`. A case with only `when` leaves the condition as it is.
+    /// `True`, `False` or `Unknown`, or a template that gives one. A case with only `when` leaves the condition as it
+    /// is.
     pub status: Option<Json>,
-    /// Value: one word in CamelCase. By default the condition's type.
+    /// One word in CamelCase, or a template that gives one. The default is the condition's type.
     pub reason: Option<Json>,
-    /// Value. Empty by default.
+    /// A template for the message, which is empty by default.
     pub message: Option<Json>,
 }
 
@@ -376,12 +388,12 @@ pub struct Case {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[expect(dead_code, reason = "passed on as it is written")]
 pub struct PolicyRule {
-    /// `""` is the core group.
+    /// The API groups. `""` is the core group.
     pub api_groups: Vec<String>,
-    /// Plural names.
+    /// The resources, by their plural names.
     pub resources: Vec<String>,
-    /// Limits the rule to these objects.
+    /// Limits the permission to the objects with these names.
     pub resource_names: Option<Vec<String>>,
-    /// Such as `get` or `bind`.
+    /// The verbs to allow, such as `get` or `bind`.
     pub verbs: Vec<String>,
 }

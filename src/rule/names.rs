@@ -272,7 +272,7 @@ impl<'a> Checker<'a> {
         self.check(pieces([&chart.values]), moment, &["item"]);
         if self.reads(child.when, "live") {
             let place = self.rule.document.place(&["children", &child.id, "when"]);
-            let error = place.error("a chart is wanted as a whole, so its `when` has no `live`");
+            let error = place.error("a chart's `when` decides for all its objects at once, so it cannot use `live`");
             self.errors.push(error.help("use `children`, or the chart's values"));
         }
     }
@@ -324,7 +324,7 @@ impl<'a> Checker<'a> {
             _ if IN_CHILD.contains(&name) => {
                 let error = self.error(used, format!("`{name}` is not in scope here"));
                 Err(error.help(
-                    "`item` needs an `each`, `live` and `generated` belong to a child, and a `let` does not see them",
+                    "`item` exists only with `each`, `live` in a child or a patch, and `generated` in a child's body; a `let` sees none of them",
                 ))
             }
             _ => {
@@ -378,8 +378,11 @@ impl<'a> Checker<'a> {
         self.reads_own_writes |= is_before_its_turn;
         if is_before_its_turn && used.reference.name() == "outcome" {
             return Err(self
-                .error(used, "this child has not had its turn yet")
-                .help("move it up, or use `children`"));
+                .error(
+                    used,
+                    "this child has no `outcome` yet, as children are reconciled in file order",
+                )
+                .help("move that child above the one that uses it, or read its object from `children`"));
         }
         Ok(())
     }

@@ -90,7 +90,7 @@ fn each_kind_of_mistake_is_a_load_error() {
             "`status` is missing",
         ),
         (child("after: b"), "[brackets]"),
-        (child("when: outcome.b.state"), "has not had its turn"),
+        (child("when: outcome.b.state"), "has no `outcome` yet"),
         (child("when: children.c"), "unknown child `c`"),
         (child("update: sometimes"), "expected one of"),
         (child("createOnly: [.spec]"), "not a JSONPath"),

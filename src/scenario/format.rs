@@ -23,14 +23,14 @@ pub static SCHEMA: LazyLock<Json> = LazyLock::new(|| {
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Scenario {
-    /// What the scenario shows, as a claim.
+    /// A sentence that says what the scenario shows.
     pub name: String,
     /// The rules or bundles to run. By default the one that the scenario's folder is named after, or else all.
     #[serde(default)]
     pub rules: Vec<String>,
     /// Parameters, as `RULE: {NAME: VALUE}`.
     pub params: Option<Map<String, Json>>,
-    /// Skip it in memory, because it needs what only a real API server does.
+    /// If true, the scenario runs only with `--sandbox`. Use it when the scenario needs a real API server.
     #[serde(default)]
     pub sandbox_only: bool,
     /// Each step takes its actions, lets the operator settle, and then checks its expectations.
@@ -40,25 +40,26 @@ pub struct Scenario {
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Step {
-    /// Action: replaces the running rules and their CRDs by those at this path from the rules directory.
+    /// Action: replaces the running rules and their CRDs with those in this folder. The path is relative to the rules
+    /// directory.
     pub use_rules: Option<String>,
     /// Action: applies objects, or the files or folders at these paths within the rules directory.
     pub apply: Option<Several<Json>>,
-    /// Action: a JSON merge patch for each `Kind/name`.
+    /// Action: applies a JSON merge patch to each `Kind/name`.
     pub patch: Option<ByObject<Map<String, Json>>>,
     /// Action: gives these objects the status of a finished rollout, a complete Job or a running Pod.
     pub make_ready: Option<Several<Reference>>,
-    /// Action: a JSON merge patch for the status of each `Kind/name`.
+    /// Action: applies a JSON merge patch to the status of each `Kind/name`.
     pub status: Option<ByObject<Map<String, Json>>>,
-    /// Action: the JSON that each URL gives to `http` inputs from now on.
+    /// Action: sets the reply that `http` inputs get from each URL from now on.
     pub reply: Option<IndexMap<String, Json>>,
-    /// Action: what `served` says of each `APIVERSION KIND` from now on.
+    /// Action: sets what the function `served` returns for each `APIVERSION KIND` from now on.
     pub served: Option<IndexMap<String, bool>>,
-    /// Action: moves the clock on, as in `90s` or `7d`. It starts at 2030-01-01T00:00:00Z.
+    /// Action: moves the clock forward, as in `90s` or `7d`. The clock starts at 2030-01-01T00:00:00Z.
     pub advance: Option<String>,
     /// Action: deletes these objects.
     pub delete: Option<Several<Reference>>,
-    /// Action: restarts the operator. `true`, or parameters to change, as `RULE: {NAME: VALUE}`.
+    /// Action: restarts the operator. Write `true`, or `RULE: {NAME: VALUE}` to change parameters as well.
     pub restart: Option<Json>,
     /// Expectation: the API server refuses this step's `useRules`, `apply`, `patch` or `status` with a message that has this text.
     pub refused: Option<String>,
@@ -70,14 +71,15 @@ pub struct Step {
     pub absent: Option<Several<Reference>>,
     /// Expectation: these objects have the UID that they had before the last action.
     pub same: Option<Several<Reference>>,
-    /// Expectation: these objects have another UID than before the last action.
+    /// Expectation: these objects were deleted and created again since the last action, so they have a new UID.
     pub replaced: Option<Several<Reference>>,
-    /// Expectation: all that the operator wrote after the last action, as in `update Pod/a`, or `none`.
+    /// Expectation: the operator made exactly these writes after the last action. Write each like `update Pod/a`, or
+    /// write `none`.
     pub writes: Option<Several<String>>,
-    /// Expectation: for each parent's `Kind/name`, the states of its children, by id.
+    /// Expectation: the children of each parent `Kind/name` are in these states, given as `{ID: STATE}`.
     #[schemars(with = "Option<IndexMap<String, IndexMap<String, String>>>")]
     pub children: Option<ByObject<IndexMap<String, State>>>,
-    /// Expectation: each parent's `Kind/name` has a problem whose message has this text, or `none`.
+    /// Expectation: each parent `Kind/name` has a problem whose message contains this text. `none` expects no problem.
     pub problem: Option<ByObject<String>>,
 }
 

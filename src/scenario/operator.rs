@@ -42,15 +42,15 @@ pub enum Error {
     NotStarted(Arc<str>),
     #[error("the operator never settles; it keeps writing: {}", .0.join(", "))]
     KeepsWriting(Vec<String>),
-    #[error("the operator never settles; each of its passes calls for another")]
+    #[error("the operator never settles; each reconcile causes another one")]
     KeepsPassing,
     #[error("the control plane's controllers never deleted {0}")]
     NotCollected(Key),
     #[error("the operator's cache of {0} never came to agree with the API server")]
     Lagging(Kind),
-    #[error("the operator does not start its rules, or does not end a pass")]
+    #[error("the operator does not start its rules, or a reconcile never ends")]
     Stalled,
-    #[error("a pass over {0} met a bug in Operule or in a hook")]
+    #[error("the reconcile of {0} hit a bug in Operule or in a hook")]
     Panicked(Key),
 }
 

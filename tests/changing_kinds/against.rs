@@ -16,7 +16,7 @@ fn a_breaking_change_fails_with_its_remedy() {
         ("v1", EARLIER.replace("size", "replicas"), "renamedFrom=size"),
         ("v1", EARLIER.replace("string", "integer"), "keep its type"),
         ("v1", format!("{EARLIER} | required=true"), "give it a default"),
-        ("v1", format!("{EARLIER} | maxLength=3"), "allow what was allowed"),
+        ("v1", format!("{EARLIER} | maxLength=3"), "loosen the schema again"),
         (
             "v1",
             format!("{EARLIER}\nvalidations: [{{rule: self.size > 0}}]"),

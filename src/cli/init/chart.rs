@@ -33,13 +33,14 @@ pub struct FromChart {
     /// Write a rule that installs this Helm chart, a folder or a .tgz, for each object of a new kind
     #[arg(long, value_name = "PATH", requires = "kind", conflicts_with = "bundles")]
     chart: Option<PathBuf>,
-    /// The name of that kind, such as Podinfo
+    /// The name of the new kind, such as Podinfo
     #[arg(long, value_name = "KIND", requires = "chart", value_parser = kind_name)]
     kind: Option<String>,
-    /// Its group and version
+    /// The group and version of the new kind
     #[arg(long, value_name = "GROUP/VERSION", default_value = "example.com/v1", value_parser = api_version)]
     api_version: String,
-    /// The example's values, for a chart that needs some or that has parts which are off by default
+    /// A file of chart values for the example. Use it if the chart requires values, or has parts that are off by
+    /// default
     #[arg(long, value_name = "FILE", requires = "chart")]
     chart_values: Option<PathBuf>,
 }

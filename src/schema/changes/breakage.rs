@@ -158,7 +158,7 @@ impl Breakage {
             }
             BreakageKind::Required => "give it a default, or leave it optional",
             BreakageKind::Narrowed(_) | BreakageKind::NewRule { .. } => {
-                "allow what was allowed, or first mend the manifests, and the parents that `operule diff` lists"
+                "loosen the schema again, or first update your manifests and the parents that `operule diff` lists"
             }
             BreakageKind::NewDefault { .. } => "set the field in the manifests that must keep the old value",
         }
