@@ -3,6 +3,7 @@
 pub mod api;
 pub mod background;
 pub mod bell;
+pub mod change;
 pub mod charts;
 pub mod dry;
 mod encoded;

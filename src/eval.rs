@@ -39,7 +39,7 @@ pub use self::{
     release::Release,
 };
 use crate::{
-    object::{Object, marks::Sealed},
+    object::{Object, marks::Sealed, touched::Touched},
     plan::{
         State,
         problem::{Problem, Reason},
@@ -90,7 +90,7 @@ impl<'r> Eval<'r> {
     }
 
     fn show_parent(&mut self, parent: &Object) {
-        let whole = view::show(self.rule, Some(parent));
+        let whole = view::show_parent(self.rule, parent);
         for (name, field) in [("meta", "metadata"), ("spec", "spec"), ("status", "status")] {
             let part = whole
                 .get_attr(field)
@@ -141,6 +141,11 @@ impl<'r> Eval<'r> {
         };
         self.faults.report(Problem::new(Reason::Invalid, &message));
         Some(message)
+    }
+
+    /// What the templates have read of the status of children and inputs.
+    pub fn status_read(&self) -> Touched {
+        self.scope.trace().read()
     }
 
     /// The earliest time that a template waits for.

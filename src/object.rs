@@ -11,6 +11,7 @@ pub mod path;
 pub mod quantity;
 pub mod request;
 pub mod selector;
+pub mod touched;
 
 use std::{fmt, ops::Deref, sync::Arc};
 

@@ -26,6 +26,7 @@ mod staging;
 mod state;
 mod teardown;
 mod unlisted;
+mod wide;
 mod wish;
 
 use self::state::Pass;

@@ -19,6 +19,7 @@ mod fill;
 mod filters;
 mod flaw;
 mod habits;
+mod lets;
 mod library;
 mod mode;
 mod origin;
@@ -29,6 +30,7 @@ mod served;
 mod strict;
 #[cfg(test)]
 mod tests;
+mod trace;
 mod usage;
 mod value;
 
@@ -38,11 +40,12 @@ pub use minijinja::Value;
 
 pub use self::{
     budget::STACK_BYTES,
-    convert::{from_json, from_shared},
+    convert::{from_json, from_shared, traced},
     counterparts::for_name as counterpart_of_name,
     library::{Library, PieceId},
     mode::Mode,
     scope::Scope,
+    trace::Trace,
     usage::{Link, Reference, Usage},
     value::{Lets, ValueTemplate},
 };

@@ -47,6 +47,8 @@ mod restore;
 mod revisions;
 #[path = "engine/selector.rs"]
 mod selector;
+#[path = "engine/skipping.rs"]
+mod skipping;
 #[path = "engine/status.rs"]
 mod status;
 #[path = "engine/successors.rs"]
@@ -55,6 +57,8 @@ mod successors;
 mod updates;
 #[path = "engine/values.rs"]
 mod values;
+#[path = "engine/wide.rs"]
+mod wide;
 
 use std::sync::LazyLock;
 

@@ -9,7 +9,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 )
 
 type apps struct{ client.Client }
@@ -18,8 +21,14 @@ func startApps(manager ctrl.Manager) error {
 	return ctrl.NewControllerManagedBy(manager).
 		For(&App{}, onEdit).
 		Owns(&corev1.ConfigMap{}, afterCreation).
-		Owns(&appsv1.Deployment{}, afterCreation).
+		Owns(&appsv1.Deployment{}, builder.WithPredicates(predicate.Funcs{CreateFunc: never, UpdateFunc: mattersToApp})).
 		Complete(apps{manager.GetClient()})
+}
+
+// mattersToApp drops the status updates that an App does not show.
+func mattersToApp(update event.UpdateEvent) bool {
+	before, after := update.ObjectOld.(*appsv1.Deployment), update.ObjectNew.(*appsv1.Deployment)
+	return before.Generation != after.Generation || before.Status.AvailableReplicas != after.Status.AvailableReplicas
 }
 
 func (r apps) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {

@@ -32,8 +32,10 @@ var (
 	onEdit = builder.WithPredicates(predicate.Or[client.Object](
 		predicate.GenerationChangedPredicate{}, predicate.LabelChangedPredicate{}))
 	// Nor must the creation of a child. After a restart, every parent is reconciled anyway.
-	afterCreation = builder.WithPredicates(predicate.Funcs{CreateFunc: func(event.CreateEvent) bool { return false }})
+	afterCreation = builder.WithPredicates(predicate.Funcs{CreateFunc: never})
 )
+
+func never(event.CreateEvent) bool { return false }
 
 func main() {
 	operator := flag.String("operator", "", "lemming or app")

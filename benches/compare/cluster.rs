@@ -117,6 +117,13 @@ impl Cluster {
             .await
     }
 
+    /// Waits until its objects can be listed at `path`.
+    pub async fn install_crd(&self, yaml: &str, path: &str) -> Result {
+        let crds = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+        self.send(Call::post(crds, &serde_saphyr::from_str(yaml)?)?).await?;
+        until(Duration::from_millis(50), async || Ok(self.list(path).await.is_ok())).await
+    }
+
     pub async fn list(&self, path: &str) -> Result<Vec<Json>> {
         let mut list: Json = serde_json::from_slice(&self.send(Call::get(path)?).await?)?;
         Ok(serde_json::from_value(list["items"].take())?)

@@ -1,6 +1,7 @@
 //! Operule beside a hand-written operator and the bare requests, on a real control plane. See docs/performance.md.
 
 mod cluster;
+mod loads;
 mod made;
 mod operator;
 mod report;
@@ -53,6 +54,12 @@ enum Work {
     Large,
     /// As many Apps again, with a staged rollout over them
     Rollout,
+    /// Ten status updates of each App's Deployment, which no operator reads
+    Churn,
+    /// One parent with a child in twice as many namespaces
+    Wide,
+    /// New parents of a Helm chart, while Apps are edited
+    Charts,
     /// A hundred rules on the same kinds
     Rules,
     /// A minute with nothing to do
@@ -63,8 +70,9 @@ impl Work {
     fn contenders(self) -> &'static [Contender] {
         match self {
             Self::Lemmings | Self::Large => &[Contender::Operule, Contender::Baseline, Contender::Floor],
-            Self::Secrets | Self::Small => &[Contender::Operule, Contender::Baseline],
-            Self::Rollout | Self::Rules | Self::Idle => &[Contender::Operule],
+            Self::Secrets | Self::Small | Self::Churn => &[Contender::Operule, Contender::Baseline],
+            Self::Wide => &[Contender::Operule, Contender::Floor],
+            Self::Rollout | Self::Charts | Self::Rules | Self::Idle => &[Contender::Operule],
         }
     }
 
@@ -75,6 +83,9 @@ impl Work {
             Self::Small => run.new_parents(Workload::Apps, parents, 0).await.map(Some),
             Self::Large => run.life_cycle(parents * 10).await.map(Some),
             Self::Rollout => run.rollout(parents * 10).await.map(|()| None),
+            Self::Churn => run.churn(parents).await.map(|()| None),
+            Self::Wide => run.wide(parents * 2).await.map(|()| None),
+            Self::Charts => run.charts(parents).await.map(|()| None),
             Self::Rules => run.many_rules().await.map(|()| None),
             Self::Idle => run.idle(parents).await.map(|()| None),
         }
@@ -93,8 +104,9 @@ async fn main() -> Result {
     let programs = Programs::new(arguments.operule.clone(), is_chosen(&Contender::Baseline))?;
     let (mut samples, parents) = (Samples::default(), usize::from(arguments.parents));
     for round in 0..arguments.rounds {
-        // Idling gives a count, which one round settles.
-        for work in works.iter().filter(|work| **work != Work::Idle || round == 0) {
+        // These are slow and give mostly counts, which one round settles.
+        let is_due = |work: &&Work| round == 0 || !matches!(work, Work::Idle | Work::Charts);
+        for work in works.iter().filter(is_due) {
             let mut contenders: Vec<Contender> = work.contenders().iter().copied().filter(is_chosen).collect();
             let first = round % contenders.len().max(1);
             contenders.rotate_left(first);

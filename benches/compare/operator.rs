@@ -1,7 +1,9 @@
 //! The contenders' processes, and what they cost.
 
 use std::{
+    env,
     fs::{self, File},
+    net::TcpListener,
     path::{Path, PathBuf},
     process::{Child, Command},
     time::Duration,
@@ -56,6 +58,9 @@ impl Programs {
     /// Operule on the rules in `directory`.
     pub fn operule(&self, directory: &Path, kubeconfig: &Path) -> Command {
         let mut command = Command::new(&self.operule);
+        // By these it finds Helm.
+        let kept = env::vars_os().filter(|(name, _)| ["PATH", "HOME", "XDG_CACHE_HOME"].iter().any(|it| name == it));
+        command.env_clear().envs(kept);
         command
             .arg("run")
             .arg("--dir")
@@ -65,13 +70,50 @@ impl Programs {
         command
     }
 
+    /// `check` does that for a directory with a chart.
+    pub fn install_helm(&self, directory: &Path) -> Result {
+        let checked = Command::new(&self.operule)
+            .arg("check")
+            .arg("--dir")
+            .arg(directory)
+            .output()?;
+        if !checked.status.success() {
+            return Err(String::from_utf8_lossy(&checked.stdout).into());
+        }
+        Ok(())
+    }
+
     pub fn baseline(&self, workload: Workload, kubeconfig: &Path) -> Command {
         let mut command = Command::new(&self.baseline);
         command
+            .env_clear()
             .args(["--operator", workload.name()])
             .arg("--kubeconfig")
             .arg(kubeconfig);
         command
+    }
+}
+
+/// Where an operator is to serve its metrics.
+pub struct Metrics {
+    pub address: String,
+    client: reqwest::Client,
+}
+
+impl Metrics {
+    pub fn new() -> Result<Self> {
+        Ok(Self {
+            address: TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string(),
+            client: reqwest::Client::builder().no_proxy().build()?,
+        })
+    }
+
+    /// The total of the series that `counts`, which is 0 until the operator listens.
+    pub async fn sum(&self, name: &str, counts: impl Fn(&str) -> bool) -> Result<f64> {
+        match self.client.get(format!("http://{}/metrics", self.address)).send().await {
+            Ok(reply) => Ok(cluster::sum(&reply.text().await?, name, counts)),
+            Err(_) => Ok(0.0),
+        }
     }
 }
 
@@ -84,7 +126,7 @@ pub struct Operator {
 impl Operator {
     pub fn start(command: &mut Command) -> Result<Self> {
         let log = NamedTempFile::new()?;
-        let process = command.env_clear().stderr(File::create(&log)?).spawn()?;
+        let process = command.stderr(File::create(&log)?).spawn()?;
         Ok(Self { process, _log: log })
     }
 

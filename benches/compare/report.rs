@@ -25,6 +25,9 @@ pub enum Figure {
     RestartTime,
     RestartWrites,
     RestartMemory,
+    HelmRuns,
+    RestartHelmRuns,
+    ChartEditP99,
     WatchesPerKind,
     SlowestSave,
     Renewals,
@@ -63,6 +66,9 @@ impl Figure {
             Self::RestartTime => ("Restart to all checked, s", 2),
             Self::RestartWrites => ("Writes after the restart", 0),
             Self::RestartMemory => ("Peak memory after the restart, MiB", 1),
+            Self::HelmRuns => ("Runs of Helm per parent", 2),
+            Self::RestartHelmRuns => ("Runs of Helm after a restart", 0),
+            Self::ChartEditP99 => ("Edit to child changed under another rule meanwhile, p99, ms", 0),
             Self::WatchesPerKind => ("Most watches of one kind", 0),
             Self::SlowestSave => ("Save to child changed, slowest of 20, ms", 0),
             Self::Renewals => ("Lease and watch renewals", 0),
@@ -76,17 +82,21 @@ impl Figure {
         match (work, self) {
             (Work::Lemmings, Self::Time) => vec![Times(1.1, Contender::Floor), no_more],
             (Work::Lemmings, Self::Writes) => vec![Value(3.0)],
-            (Work::Lemmings, Self::Cpu) => vec![half, ShareOfServerCpu(0.1)],
+            (Work::Lemmings | Work::Large, Self::Cpu) => vec![Times(0.6, Contender::Baseline), ShareOfServerCpu(0.1)],
+            (Work::Churn, Self::Cpu) => vec![half, ShareOfServerCpu(0.06)],
+            (Work::Wide, Self::Time) => vec![Times(1.3, Contender::Floor)],
             (Work::Lemmings | Work::Secrets, Self::Memory) => vec![half, Value(40.0)],
             (Work::Large, Self::Time) => vec![no_more, TimesSmall(11.0)],
-            (Work::Large, Self::Cpu | Self::Memory) => vec![half, TimesSmall(11.0)],
+            (Work::Large, Self::Memory) => vec![half, TimesSmall(11.0)],
             (_, Self::EditP50 | Self::EditP99 | Self::RestartTime) => vec![no_more],
-            (_, Self::BusyEditP99 | Self::RolloutEditP99) => vec![Value(1000.0)],
-            (_, Self::RolloutWrites) => vec![Value(2.0)],
+            (_, Self::BusyEditP99 | Self::RolloutEditP99 | Self::ChartEditP99) => vec![Value(1000.0)],
+            (_, Self::RolloutWrites | Self::HelmRuns) => vec![Value(2.0)],
             (_, Self::RolloutMemory) => vec![Value(1.2)],
             (_, Self::WatchesPerKind) => vec![Value(1.0)],
             (_, Self::SlowestSave) => vec![Value(250.0)],
-            (Work::Lemmings, Self::Gets) | (_, Self::RestartWrites | Self::OtherRequests) => vec![Value(0.0)],
+            (Work::Lemmings, Self::Gets) | (_, Self::RestartWrites | Self::RestartHelmRuns | Self::OtherRequests) => {
+                vec![Value(0.0)]
+            }
             _ => Vec::new(),
         }
     }
@@ -191,6 +201,9 @@ impl Samples {
                 Work::Small => format!("{parents} Apps"),
                 Work::Large => format!("{} Apps", parents * 10),
                 Work::Rollout => format!("{} Apps with `rollout`", parents * 10),
+                Work::Churn => format!("{} status updates that nothing reads", parents * 10),
+                Work::Wide => format!("One parent with a child in {} namespaces", parents * 2),
+                Work::Charts => format!("{parents} parents of a chart"),
                 Work::Rules => "100 rules on shared kinds".to_owned(),
                 Work::Idle => "60 s idle".to_owned(),
             };

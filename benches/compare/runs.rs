@@ -3,7 +3,6 @@
 use std::{
     collections::BTreeSet,
     fs,
-    net::TcpListener,
     ops::Range,
     process::Command,
     time::{Duration, Instant},
@@ -17,12 +16,12 @@ use crate::{
     Result,
     cluster::{self, Call, Cluster, Watch},
     made::Made,
-    operator::{Contender, Operator, Programs},
+    operator::{Contender, Metrics, Operator, Programs},
     report::{Figure, quantile},
     workload::{CONFIG_MAPS, Workload, parent_name},
 };
 
-const EDITS: usize = 200;
+pub const EDITS: usize = 200;
 /// Lets the status write of one edit end before the next begins.
 const BETWEEN_EDITS: Duration = Duration::from_millis(15);
 const RULES: usize = 100;
@@ -37,15 +36,15 @@ pub struct Run<'a> {
 }
 
 /// A control plane that has the parents, and no operator yet.
-struct Stage {
-    cluster: Cluster,
-    workload: Workload,
-    directory: TempDir,
+pub struct Stage {
+    pub cluster: Cluster,
+    pub workload: Workload,
+    pub directory: TempDir,
     parents: usize,
 }
 
 impl Stage {
-    async fn new(workload: Workload, parents: usize, audit: bool) -> Result<Self> {
+    pub async fn new(workload: Workload, parents: usize, audit: bool) -> Result<Self> {
         let (cluster, directory) = (Cluster::start(audit).await?, workload.directory()?);
         workload.prepare(&cluster, directory.path(), parents).await?;
         Ok(Self {
@@ -56,12 +55,12 @@ impl Stage {
         })
     }
 
-    async fn watch_parents(&self) -> Result<Watch> {
+    pub async fn watch_parents(&self) -> Result<Watch> {
         self.cluster.watch(self.workload.paths()[0]).await
     }
 
     /// When each parent has had an event that holds `text`.
-    async fn until_all_have(&self, watch: &mut Watch, text: &str) -> Result<Instant> {
+    pub async fn until_all_have(&self, watch: &mut Watch, text: &str) -> Result<Instant> {
         let mut seen = BTreeSet::new();
         let name = |event: &str| Some(event.split_once("\"name\":\"p")?.1.split_once('"')?.0.to_owned());
         let is_last = |event: &str| {
@@ -72,7 +71,7 @@ impl Stage {
     }
 
     /// Edits parents across the whole range. Each span is from the edit until the child had changed.
-    async fn edit(&self, label: &str) -> Result<Vec<Range<Instant>>> {
+    pub async fn edit(&self, label: &str) -> Result<Vec<Range<Instant>>> {
         let (mut children, mut times) = (self.cluster.watch(CONFIG_MAPS).await?, Vec::new());
         for number in 0..EDITS {
             // From the last, which bulk work reaches last.
@@ -121,12 +120,12 @@ impl Stage {
     }
 }
 
-fn milliseconds(span: Range<Instant>) -> f64 {
+pub fn milliseconds(span: Range<Instant>) -> f64 {
     (span.end - span.start).as_secs_f64() * 1000.0
 }
 
 impl Run<'_> {
-    fn command(&self, stage: &Stage) -> Command {
+    pub fn command(&self, stage: &Stage) -> Command {
         match self.contender {
             Contender::Baseline => self
                 .programs
@@ -138,7 +137,7 @@ impl Run<'_> {
     }
 
     /// From the operator's start until every parent has a status. The floor leaves no operator.
-    async fn settle(&mut self, stage: &Stage) -> Result<Option<Operator>> {
+    pub async fn settle(&mut self, stage: &Stage) -> Result<Option<Operator>> {
         let (
             Stage {
                 cluster,
@@ -217,22 +216,15 @@ impl Run<'_> {
     }
 
     async fn restart(&mut self, stage: &Stage) -> Result<Operator> {
-        let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string();
-        let (client, url) = (
-            reqwest::Client::builder().no_proxy().build()?,
-            format!("http://{address}/metrics"),
-        );
+        let metrics = Metrics::new()?;
         let metric = match self.contender {
             Contender::Baseline => "controller_runtime_reconcile_total",
             _ => "operule_passes_total",
         };
         let (before, started) = (stage.cluster.usage(&stage.workload.resources()).await?, Instant::now());
-        let operator = Operator::start(self.command(stage).args(["--listen", &address]))?;
+        let operator = Operator::start(self.command(stage).args(["--listen", &metrics.address]))?;
         cluster::until(Duration::from_millis(50), async || {
-            let Ok(reply) = client.get(&url).send().await else {
-                return Ok(false);
-            };
-            Ok(cluster::sum(&reply.text().await?, metric, |_| true) >= stage.parents as f64)
+            Ok(metrics.sum(metric, |_| true).await? >= stage.parents as f64)
         })
         .await?;
         self.figures

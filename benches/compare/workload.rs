@@ -1,13 +1,13 @@
 //! The two operators under test: their parents, and the least requests that settle one.
 
-use std::{fs, path::Path, time::Duration};
+use std::{fs, path::Path};
 
 use serde_json::{Value as Json, json};
 use tempfile::TempDir;
 
 use crate::{
     Result,
-    cluster::{self, Call, Cluster},
+    cluster::{Call, Cluster},
 };
 
 pub const CONFIG_MAPS: &str = "/api/v1/namespaces/default/configmaps";
@@ -25,6 +25,19 @@ pub enum Workload {
 
 pub fn parent_name(number: usize) -> String {
     format!("p{number:05}")
+}
+
+/// Copies these files and folders of `root`.
+pub fn copy_files(root: &Path, files: &[&str], target: &Path) -> Result {
+    for entry in files.iter().flat_map(|file| walkdir::WalkDir::new(root.join(file))) {
+        let from = entry?.into_path();
+        let to = target.join(from.strip_prefix(root)?);
+        if from.is_file() {
+            fs::create_dir_all(to.parent().unwrap_or(target))?;
+            fs::copy(from, to)?;
+        }
+    }
+    Ok(())
 }
 
 impl Workload {
@@ -65,37 +78,22 @@ impl Workload {
             ),
             Self::Apps => (root.join("benches/app"), &["rules", "crds"]),
         };
-        for entry in files.iter().flat_map(|file| walkdir::WalkDir::new(root.join(file))) {
-            let from = entry?.into_path();
-            let to = copy.path().join(from.strip_prefix(&root)?);
-            if let Some(folder) = to.parent().filter(|_| from.is_file()) {
-                fs::create_dir_all(folder)?;
-                fs::copy(from, to)?;
-            }
-        }
+        copy_files(&root, files, copy.path())?;
         Ok(copy)
     }
 
     /// Installs the CRD and creates the parents.
     pub async fn prepare(self, cluster: &Cluster, directory: &Path, parents: usize) -> Result {
-        let crd = serde_saphyr::from_str(&fs::read_to_string(
-            directory.join(format!("crds/{}.yaml", self.name())),
-        )?)?;
-        cluster
-            .send(Call::post(
-                "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
-                &crd,
-            )?)
-            .await?;
         let [path, ..] = self.paths();
-        cluster::until(Duration::from_millis(50), async || Ok(cluster.list(path).await.is_ok())).await?;
+        let crd = fs::read_to_string(directory.join(format!("crds/{}.yaml", self.name())))?;
+        cluster.install_crd(&crd, path).await?;
         let create = |number: usize| Ok(vec![Call::post(path, &self.parent(&parent_name(number)))?]);
         cluster
             .send_all((0..parents).map(create).collect::<Result<Vec<_>>>()?)
             .await
     }
 
-    fn parent(self, name: &str) -> Json {
+    pub fn parent(self, name: &str) -> Json {
         match self {
             Self::Lemmings => json!({
                 "apiVersion": "lemming.openconfig.net/v1alpha1", "kind": "Lemming", "metadata": {"name": name},

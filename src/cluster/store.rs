@@ -40,7 +40,7 @@ use super::{
     subscribers::{Subscribers, qualified},
     watch::{Detail, Query, Sink},
 };
-use crate::object::Object;
+use crate::object::{Object, touched::Touched};
 
 /// What a store's objects are to us, which decides how they are indexed and whom they wake.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -55,6 +55,16 @@ pub enum Role {
 /// The index key of the objects with these label values, in one namespace or in all.
 pub fn topic<'a>(namespace: Option<&str>, values: impl Iterator<Item = &'a str>) -> Arc<str> {
     qualified(namespace.unwrap_or("*"), &values.collect::<Vec<_>>().join(","))
+}
+
+/// What has happened to an object.
+#[derive(Clone, Copy)]
+enum News {
+    /// It is new, or what people edit has changed.
+    Edit,
+    Event,
+    /// Only these parts of its status have changed.
+    Status(Touched),
 }
 
 #[derive(Default)]
@@ -220,21 +230,22 @@ impl Store {
         }
 
         let mut entry = Entry::new(encoded, &self.query.kind, &self.role, &self.packer, contents.list);
-        let mut urgency = Urgency::Edit;
+        let mut news = News::Edit;
         if let Some(old) = contents.entries.remove(&name) {
             entry.succeed(&old);
             if old.edition == entry.edition {
-                urgency = Urgency::Event;
+                let touched = old.status_touched_by(encoded, &self.query.kind, &self.role);
+                news = touched.map_or(News::Event, News::Status);
             }
             if old.topics != entry.topics || old.rule != entry.rule {
                 contents.unindex(&name, &old);
-                self.announce(&name, &old, version, Urgency::Event);
+                self.announce(&name, &old, version, News::Event);
             }
         }
         for topic in &entry.topics {
             contents.index.add(topic, &name);
         }
-        self.announce(&name, &entry, version, urgency);
+        self.announce(&name, &entry, version, news);
         contents.entries.insert(name, entry);
         true
     }
@@ -242,7 +253,7 @@ impl Store {
     fn remove(&self, contents: &mut Contents, name: &str) {
         if let Some((name, old)) = contents.entries.remove_entry(name) {
             contents.unindex(&name, &old);
-            self.announce(&name, &old, None, Urgency::Event);
+            self.announce(&name, &old, None, News::Event);
         }
     }
 
@@ -254,12 +265,16 @@ impl Store {
         }
     }
 
-    /// While a store is not ready it is silent: becoming ready wakes everyone. `urgency` counts only for a parent.
-    fn announce(&self, name: &Arc<str>, entry: &Entry, version: Option<u64>, urgency: Urgency) {
+    /// While a store is not ready it is silent: becoming ready wakes everyone.
+    fn announce(&self, name: &Arc<str>, entry: &Entry, version: Option<u64>, news: News) {
         if *self.health.borrow() != Health::Ready {
             return;
         }
         if self.role == Role::Parents {
+            let urgency = match news {
+                News::Edit => Urgency::Edit,
+                News::Event | News::Status(_) => Urgency::Event,
+            };
             self.signals
                 .send(Signal::Parent {
                     store: self.id,
@@ -270,14 +285,19 @@ impl Store {
                 .ok();
         }
         for topic in &entry.topics {
-            if let Some(rule) = &entry.rule {
-                let task = Task {
+            let tasks = match &entry.rule {
+                Some(rule) => vec![Task {
                     rule: rule.clone(),
                     parent: topic.clone(),
+                }],
+                None => self.subscribers.tasks(topic),
+            };
+            for task in tasks {
+                let signal = match news {
+                    News::Status(touched) => Signal::Status { task, version, touched },
+                    News::Edit | News::Event => Signal::Wake { task, version },
                 };
-                self.signals.send(Signal::Wake { task, version }).ok();
-            } else {
-                self.subscribers.wake(topic, version, &self.signals);
+                self.signals.send(signal).ok();
             }
         }
     }

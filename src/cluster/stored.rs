@@ -64,13 +64,16 @@ impl Packer {
 }
 
 impl Stored {
+    pub fn text(&self) -> Option<String> {
+        String::from_utf8(block::decompress_size_prepended_with_dict(&self.packed, &self.model).ok()?).ok()
+    }
+
     pub fn open(&self) -> Option<Object> {
         let mut known = self.tree.lock();
         if let Some(tree) = known.upgrade() {
             return Some(tree.into());
         }
-        let text = block::decompress_size_prepended_with_dict(&self.packed, &self.model).ok()?;
-        let tree: Arc<Json> = Arc::new(json::parse(str::from_utf8(&text).ok()?)?);
+        let tree: Arc<Json> = Arc::new(json::parse(&self.text()?)?);
         *known = Arc::downgrade(&tree);
         Some(tree.into())
     }

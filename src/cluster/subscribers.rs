@@ -5,6 +5,8 @@ use std::{collections::HashMap, fmt, sync::Arc};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
+use crate::object::touched::Touched;
+
 /// One parent under one rule.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Task {
@@ -47,6 +49,12 @@ pub enum Signal {
     Wake {
         task: Task,
         version: Option<u64>,
+    },
+    /// The same for an update that touches only these parts of a child's or an input's status, and not its readiness.
+    Status {
+        task: Task,
+        version: Option<u64>,
+        touched: Touched,
     },
     /// For every rule whose parents are in the store numbered `store`.
     Parent {
@@ -98,14 +106,14 @@ impl Subscribers {
         is_unwanted
     }
 
+    pub fn tasks(&self, topic: &str) -> Vec<Task> {
+        let topics = self.0.lock();
+        topics.get(topic).into_iter().flat_map(HashMap::keys).cloned().collect()
+    }
+
     pub fn wake(&self, topic: &str, version: Option<u64>, signals: &Signals) {
-        for task in self.0.lock().get(topic).into_iter().flat_map(HashMap::keys) {
-            signals
-                .send(Signal::Wake {
-                    task: task.clone(),
-                    version,
-                })
-                .ok();
+        for task in self.tasks(topic) {
+            signals.send(Signal::Wake { task, version }).ok();
         }
     }
 

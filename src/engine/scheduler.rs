@@ -1,7 +1,8 @@
 //! Turns signals into passes, and hands their results on.
 //!
 //! **Guarantee.** A rule's passes run only while its watches have listed. Whenever it starts, changes or regains sight
-//! of a kind, every parent that it knows of gets a pass, so no signal that came meanwhile is needed.
+//! of a kind, every parent that it knows of gets a pass, so no signal that came meanwhile is needed. A status
+//! update starts no pass only if the parent's last pass has ended, and depends on nothing that the update touches.
 
 mod lookup;
 mod offload;
@@ -9,6 +10,8 @@ mod publish;
 mod record;
 mod rollout;
 mod rounds;
+#[cfg(test)]
+mod skipping;
 mod work;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
@@ -39,6 +42,7 @@ use crate::{
         live::Connection,
         store::{Health, Store},
     },
+    object::touched::Touched,
     pass::Mode,
 };
 
@@ -167,25 +171,13 @@ impl<'a> Scheduler<'a> {
 
     fn handle(&mut self, signal: Signal) {
         match signal {
-            Signal::Wake { task, version } => {
-                // An object may still be sealed with a rule's former name.
-                for (rule, running) in &self.rules {
-                    if running
-                        .binding
-                        .options
-                        .former_names
-                        .iter()
-                        .any(|former| *former == *task.rule)
-                    {
-                        let heir = Task {
-                            rule: rule.clone(),
-                            parent: task.parent.clone(),
-                        };
-                        self.queue.push(heir, Urgency::Event, version);
-                    }
-                }
-                if self.rules.contains_key(&task.rule) {
-                    self.queue.push(task, Urgency::Event, version);
+            Signal::Wake { task, version } => self.wake(task, version),
+            Signal::Status { task, version, touched } => {
+                let record = self.records.get(&task);
+                if record.is_none_or(|record| record.depends_on.overlaps(&touched)) {
+                    self.wake(task, version);
+                } else {
+                    self.wake_heirs(&task, version);
                 }
             }
             Signal::Parent {
@@ -208,6 +200,27 @@ impl<'a> Scheduler<'a> {
                 }
             }
             Signal::Health => self.check_rules(),
+        }
+    }
+
+    fn wake(&mut self, task: Task, version: Option<u64>) {
+        self.wake_heirs(&task, version);
+        if self.rules.contains_key(&task.rule) {
+            self.queue.push(task, Urgency::Event, version);
+        }
+    }
+
+    /// An object may still be sealed with a rule's former name.
+    fn wake_heirs(&mut self, task: &Task, version: Option<u64>) {
+        for (rule, running) in &self.rules {
+            let mut former_names = running.binding.options.former_names.iter();
+            if former_names.any(|former| *former == *task.rule) {
+                let heir = Task {
+                    rule: rule.clone(),
+                    parent: task.parent.clone(),
+                };
+                self.queue.push(heir, Urgency::Event, version);
+            }
         }
     }
 
@@ -343,6 +356,7 @@ impl<'a> Scheduler<'a> {
             };
             self.engine.metrics.dequeued(&task.rule, waited);
             let record = self.records.entry(task.clone()).or_default();
+            record.depends_on = Touched::EVERYTHING;
             let mut memory = std::mem::take(&mut record.memory);
             let ticket = match (&running.rollout, &running.binding.stage) {
                 (Some(rollout), Some(stage)) => rollout.ticket(&task.parent, stage),

@@ -13,7 +13,7 @@ use crate::{
         problem::{Problem, Reason},
     },
     rule::{Child, Rule, Set},
-    template::{Error, Scope, Value, from_json},
+    template::{Error, Scope, Trace, Value, from_json},
 };
 
 pub(super) const MAX_ITEMS: usize = 10_000;
@@ -38,6 +38,7 @@ pub(super) struct Children<'r> {
     shown: BTreeMap<&'r str, Result<Value, Error>>,
     /// One for each child that has had its turn.
     outcomes: Vec<Outcome<'r>>,
+    trace: Trace,
 }
 
 impl<'r> Children<'r> {
@@ -46,6 +47,7 @@ impl<'r> Children<'r> {
             existing,
             shown: BTreeMap::new(),
             outcomes: Vec::new(),
+            trace: scope.trace().clone(),
         };
         children.shown = rule
             .children
@@ -70,11 +72,15 @@ impl<'r> Children<'r> {
         if child.is_list() {
             return self
                 .existing(child)
-                .map(|object| view::show(rule, Some(object)))
+                .map(|object| view::show(rule, &self.trace, Some(object)))
                 .collect::<Vec<_>>()
                 .into();
         }
-        view::show(rule, self.existing(child).max_by_key(|object| object.created()))
+        view::show(
+            rule,
+            &self.trace,
+            self.existing(child).max_by_key(|object| object.created()),
+        )
     }
 
     /// An error hides no object, or it could prune what is made from it.
@@ -84,7 +90,7 @@ impl<'r> Children<'r> {
             if outcome.live().is_none() && !is_torn_down {
                 return self.as_found(rule, child);
             }
-            return view::show(rule, outcome.live());
+            return view::show(rule, &self.trace, outcome.live());
         }
         if !outcome.knows_all_names() {
             return self.as_found(rule, child);
@@ -99,7 +105,7 @@ impl<'r> Children<'r> {
                 .or_else(|| existing.get(instance.key.as_ref()?).copied())
         });
         objects
-            .map(|object| view::show(rule, Some(object)))
+            .map(|object| view::show(rule, &self.trace, Some(object)))
             .collect::<Vec<_>>()
             .into()
     }
@@ -177,7 +183,7 @@ impl<'r> Eval<'r> {
     }
 
     /// For what ends in an error before it has a name.
-    pub(super) fn unnamed(&mut self, error: Error) -> Instance {
+    fn unnamed(&mut self, error: Error) -> Instance {
         Instance::new(None, self.faults.verdict(error))
     }
 

@@ -22,7 +22,7 @@ impl Eval<'_> {
 
     /// The merge patch for `live`, unless the patch's `when` is false.
     pub fn patch(&self, patch: &Patch, live: &Object) -> Result<Option<Json>, Error> {
-        let shown = view::show(self.rule, Some(live));
+        let shown = view::show(self.rule, self.scope.trace(), Some(live));
         let scope = self.scope.with("live", shown.clone()).with("item", shown);
         if !patch.when.map_or(Ok(true), |when| scope.is_true(when))? {
             return Ok(None);

@@ -16,7 +16,7 @@ use crate::{
         selector::Selector,
     },
     rule::{Input, InputSource, Rule},
-    template::{Error, Scope, Value, ValueTemplate, from_shared},
+    template::{Error, Scope, Trace, Value, ValueTemplate, from_shared},
 };
 
 /// Polling any faster would be a flood.
@@ -77,23 +77,26 @@ impl Answer {
     }
 
     /// As templates see it. Its objects are added to `objects`.
-    fn show(self, rule: &Rule, objects: &mut Vec<Object>) -> Value {
+    fn show(self, rule: &Rule, trace: &Trace, objects: &mut Vec<Object>) -> Value {
         match self {
             Self::Nothing => Value::UNDEFINED,
             Self::Reply(reply) => from_shared(reply),
             Self::Object(object) => {
                 objects.push(object);
-                view::show(rule, objects.last())
+                view::show(rule, trace, objects.last())
             }
             Self::List(mut list) => {
                 list.sort_by(|a, b| (a.name(), a.namespace()).cmp(&(b.name(), b.namespace())));
-                let shown: Vec<Value> = list.iter().map(|object| view::show(rule, Some(object))).collect();
+                let shown: Vec<Value> = list
+                    .iter()
+                    .map(|object| view::show(rule, trace, Some(object)))
+                    .collect();
                 objects.extend(list);
                 shown.into()
             }
             Self::Each(answers) => {
                 let found = answers.into_iter().filter(|answer| !matches!(answer, Self::Nothing));
-                let shown: Vec<Value> = found.map(|answer| answer.show(rule, objects)).collect();
+                let shown: Vec<Value> = found.map(|answer| answer.show(rule, trace, objects)).collect();
                 shown.into()
             }
         }
@@ -220,7 +223,7 @@ impl<'r> Eval<'r> {
     /// An error fails whatever reads the input.
     pub fn give(&mut self, input: &Input, answer: Result<Answer, Error>) {
         let mut objects = Vec::new();
-        let value = answer.map(|answer| answer.show(self.rule, &mut objects));
+        let value = answer.map(|answer| answer.show(self.rule, self.scope.trace(), &mut objects));
         if input.each.is_some() {
             // Two items may find one object, which is still to be patched or superseded only once.
             let mut seen = HashSet::new();

@@ -133,7 +133,7 @@ impl<'r> Item<'r> {
     }
 
     fn scope_with(&self, live: Option<&Object>) -> Scope {
-        self.scope.with("live", view::show(self.rule, live))
+        self.scope.with("live", view::show(self.rule, self.scope.trace(), live))
     }
 
     pub fn may_create(&self) -> Result<bool, Error> {

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     helm::{self, Answer, Capabilities, Chart, Manifest, Order},
     object::{Object, json},
-    plan::{outcome::Instance, runs::token},
+    plan::{outcome::Verdict, runs::token},
     rule::{ChartUse, Child},
     template::{Error, Scope},
 };
@@ -52,13 +52,13 @@ impl Release {
 
 impl<'r> Eval<'r> {
     /// One for each item that is wanted. An `Err` is one that could not be worked out.
-    pub fn releases(&mut self, child: &'r Child, chart: &ChartUse) -> Vec<Result<Release, Instance>> {
+    pub fn releases(&mut self, child: &'r Child, chart: &ChartUse) -> Vec<Result<Release, Verdict>> {
         let releases = match self.item_scopes(child) {
             Ok(scopes) => Vec::from_iter(scopes.into_iter().map(|scope| self.release(child, chart, scope))),
             Err(error) => vec![Err(error)],
         };
         let wanted = releases.into_iter().filter_map(Result::transpose);
-        Vec::from_iter(wanted.map(|release| release.map_err(|error| self.unnamed(error))))
+        Vec::from_iter(wanted.map(|release| release.map_err(|error| self.faults.verdict(error))))
     }
 
     fn release(&mut self, child: &Child, chart: &ChartUse, scope: Scope) -> Result<Option<Release>, Error> {
@@ -112,13 +112,13 @@ impl<'r> Eval<'r> {
     }
 
     /// The manifest, or the state that Helm's failure leaves the release in.
-    pub fn take_answer(&mut self, child: &Child, answer: Answer) -> Result<Arc<Manifest>, Instance> {
+    pub fn take_answer(&mut self, child: &Child, answer: Answer) -> Result<Arc<Manifest>, Verdict> {
         answer.map_err(|failure| {
             let place = self.rule.document.place(&["children", &child.id, "chart"]);
             // Also for `render` and `check`, which show errors as they are.
             let mut error = place.error(self.faults.clean(&failure.message));
             error.help = failure.help.map(str::to_owned);
-            self.unnamed(error.into())
+            self.faults.verdict(error.into())
         })
     }
 
@@ -129,13 +129,13 @@ impl<'r> Eval<'r> {
         release: &Release,
         manifest: &Manifest,
         kind_scopes: KindScopes<'_>,
-    ) -> Result<Expansion<'r>, Instance> {
+    ) -> Result<Expansion<'r>, Verdict> {
         let objects = manifest.objects.iter().map(|rendered| Given {
             object: rendered.object.clone(),
             origin: Origin::Chart(rendered.file.clone()),
         });
         let fenced = self.fence(child, &release.scope, objects.collect(), kind_scopes);
-        fenced.map_err(|error| self.unnamed(error))
+        fenced.map_err(|error| self.faults.verdict(error))
     }
 
     /// An object of a settled release, for the tests of its readiness.

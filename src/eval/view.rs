@@ -5,6 +5,8 @@
 //! Renamed fields appear under their new names alone, and removed ones not at all. During a rollout, an older revision
 //! sees none of what the newer CRD has changed.
 
+use std::sync::Arc;
+
 use serde_json::Value as Json;
 
 use crate::{
@@ -12,12 +14,20 @@ use crate::{
     plan::{record, rollout},
     rule::Rule,
     schema,
-    template::{Value, from_json, from_shared},
+    template::{Trace, Value, from_shared, traced},
 };
 
-/// Undefined for no object.
-pub fn show(rule: &Rule, object: Option<&Object>) -> Value {
-    let Some(object) = object else { return Value::UNDEFINED };
+/// A child or an input, which is undefined if there is no object.
+pub fn show(rule: &Rule, trace: &Trace, object: Option<&Object>) -> Value {
+    object.map_or(Value::UNDEFINED, |object| traced(as_seen(rule, object), trace))
+}
+
+/// Any change of a parent starts a pass, so what is read of it needs no trace.
+pub fn show_parent(rule: &Rule, parent: &Object) -> Value {
+    from_shared(as_seen(rule, parent))
+}
+
+fn as_seen(rule: &Rule, object: &Object) -> Arc<Json> {
     let is_its = |kind: &Kind| object["kind"] == *kind.kind && object["apiVersion"] == *kind.api_version;
     let history = rule.histories.iter().find(|(kind, _)| is_its(kind));
     let schema = rule.schemas.iter().find(|(kind, _)| is_its(kind));
@@ -27,7 +37,7 @@ pub fn show(rule: &Rule, object: Option<&Object>) -> Value {
     let lens = rule.lenses.iter().find(|(kind, _)| is_its(kind));
     let has_notes = json::entries(&object["metadata"]["annotations"]).any(|(name, _)| is_note(name));
     if history.is_none() && lacking.is_none() && lens.is_none() && !has_notes {
-        return from_shared(object.shared());
+        return object.shared();
     }
     let mut shown = object.to_json();
     if let Some((_, lens)) = lens {
@@ -44,7 +54,7 @@ pub fn show(rule: &Rule, object: Option<&Object>) -> Value {
     if has_notes {
         remove_notes(&mut shown);
     }
-    from_json(shown)
+    Arc::new(shown)
 }
 
 /// A rule that passes annotations on must not render differently for these.

@@ -7,6 +7,7 @@ use crate::{
     eval::{Eval, Expansion, KindScope},
     helm,
     object::Kind,
+    plan::outcome::Instance,
     rule::{ChartUse, Child},
 };
 
@@ -36,7 +37,7 @@ pub fn expand<'r>(
             let distinct = objects.filter(|(_, it)| it.hook.is_none() || hooks.insert(it.object.key()));
             Ok(Vec::from_iter(distinct.map(|(item, _)| item)))
         });
-        expansion.extend(items.unwrap_or_else(|instance| vec![Err(instance)]));
+        expansion.extend(items.unwrap_or_else(|verdict| vec![Err(Instance::new(None, verdict))]));
     }
     expansion
 }

@@ -1,11 +1,11 @@
 //! The objects of one child as they are written, one after the other.
 
 use super::{
-    Mode, Pass, generators, instances,
+    Mode, Pass, generators, instances, wide,
     wish::{self, Adoption},
 };
 use crate::{
-    eval::{Eval, Item},
+    eval::{Eval, Expansion, Item},
     helm,
     object::Object,
     plan::{
@@ -13,7 +13,7 @@ use crate::{
         outcome::{Instance, Outcome},
     },
     rule::Child,
-    sync::Step,
+    sync::{Converged, Step},
 };
 
 pub struct Batch<'a> {
@@ -52,9 +52,28 @@ impl<'a> Batch<'a> {
         tokio::task::consume_budget().await;
     }
 
+    pub async fn write_side_by_side(&mut self, pass: &mut Pass<'a>, expansion: Expansion<'a>) {
+        let items = Vec::from_iter(expansion.iter().flatten());
+        let mut results = wide::converge(pass, &items, self.adoption).await.into_iter();
+        for named in expansion {
+            if let Ok(item) = &named
+                && let Some(converged) = results.next()
+            {
+                let instance = self.instance(pass, item, converged);
+                self.instances.push(instance);
+            } else {
+                self.write(pass, named).await;
+            }
+        }
+    }
+
     /// The instance is to be added next.
     pub async fn converge(&mut self, pass: &mut Pass<'a>, item: &Item<'a>) -> Instance {
         let converged = wish::converge(pass, item, self.adoption, &mut self.generators).await;
+        self.instance(pass, item, converged)
+    }
+
+    fn instance(&mut self, pass: &mut Pass<'a>, item: &Item<'a>, converged: Converged) -> Instance {
         if matches!(converged.step, Ok(Step::MustBeReplaced)) {
             self.outdated.push(self.instances.len());
         }

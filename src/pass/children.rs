@@ -1,6 +1,6 @@
 //! One child's turn: each of its objects is brought up to date, and ends in a state.
 
-use super::{Pass, batch::Batch, kinds, once, release, wish::Adoption};
+use super::{Pass, batch::Batch, kinds, once, release, wide, wish::Adoption};
 use crate::{eval::Expansion, plan::outcome::Outcome, rule::Child};
 
 /// The turn of a child of a living parent. `blocked` says why no child may be touched.
@@ -31,6 +31,8 @@ pub async fn write_all<'a>(
     let mut batch = Batch::new(pass, adoption);
     if child.once.is_some() {
         once::write_all(&mut batch, pass, child, expansion).await;
+    } else if wide::suits(child, &expansion) {
+        batch.write_side_by_side(pass, expansion).await;
     } else {
         for named in expansion {
             batch.write(pass, named).await;

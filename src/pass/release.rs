@@ -35,9 +35,9 @@ pub async fn take_turn<'a>(
 ) -> Outcome<'a> {
     let releases = pass.eval.releases(child, chart);
     // Only a render tells the names, and a child that must wait is not worth one.
-    let unnamed = releases.iter().map(|release| match release {
-        Ok(_) => Err(waiting("")),
-        Err(instance) => Err(instance.clone()),
+    let unnamed = releases.iter().map(|release| {
+        let verdict = release.as_ref().err().cloned();
+        Err(Instance::new(None, verdict.unwrap_or_else(|| waiting(""))))
     });
     let gate = pass.job.options.gate;
     if let Err(outcome) = pass.eval.admit(child, unnamed.collect(), gate, blocked) {
@@ -57,25 +57,27 @@ pub async fn take_turn<'a>(
     for release in releases {
         let served = match release {
             Ok(release) => turn.serve(&release).await,
-            Err(instance) => Err(instance),
+            Err(verdict) => Err(verdict),
         };
-        turn.batch.instances.extend(served.err());
+        turn.batch
+            .instances
+            .extend(served.err().map(|verdict| Instance::new(None, verdict)));
     }
     let Turn { batch, record, .. } = turn;
     once::store_or_report(pass, child, &record).await;
     batch.finish(pass, child).await
 }
 
-fn waiting(message: &str) -> Instance {
-    Instance::new(None, Verdict::new(State::Waiting, message))
+fn waiting(message: &str) -> Verdict {
+    Verdict::new(State::Waiting, message)
 }
 
 impl<'a> Turn<'_, 'a> {
-    /// An `Err` stands for the objects that the release has not named.
-    async fn serve(&mut self, release: &Release) -> Result<(), Instance> {
+    /// An `Err` is the state of the objects that the release has not named.
+    async fn serve(&mut self, release: &Release) -> Result<(), Verdict> {
         let cluster = self.pass.job.cluster;
         let capabilities = cluster.capabilities().await;
-        let order = release.order(capabilities.map_err(|error| Instance::new(None, self.pass.verdict(error.into())))?);
+        let order = release.order(capabilities.map_err(|error| self.pass.verdict(error.into()))?);
         let inputs = release.inputs(&order);
         if self.recognise(release, &inputs) {
             return Ok(());
@@ -108,7 +110,7 @@ impl<'a> Turn<'_, 'a> {
         }
     }
 
-    fn items(&mut self, release: &Release, manifest: &Manifest) -> Result<Expansion<'a>, Instance> {
+    fn items(&mut self, release: &Release, manifest: &Manifest) -> Result<Expansion<'a>, Verdict> {
         let known = &self.pass.kinds;
         let kind_scopes = |kind: &_| kinds::scope_of(known, kind);
         self.pass
@@ -121,10 +123,10 @@ impl<'a> Turn<'_, 'a> {
         recorded.is_some_and(|progress| progress.stage != Stage::Done)
     }
 
-    async fn store(&mut self, release: &Release, progress: &Progress) -> Result<(), Instance> {
+    async fn store(&mut self, release: &Release, progress: &Progress) -> Result<(), Verdict> {
         self.record.releases.insert(release.id.clone(), progress.clone());
         let stored = once::store(self.pass, self.child, &self.record).await;
-        stored.map_err(|halt| Instance::new(None, self.pass.verdict(halt)))
+        stored.map_err(|halt| self.pass.verdict(halt))
     }
 
     /// Adds the release's objects as they are, if it is settled.

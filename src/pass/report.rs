@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::{
     cluster::ApiError,
-    object::{Key, Object},
+    object::{Key, Object, touched::Touched},
     plan::{
         State,
         deletion::Kept,
@@ -63,6 +63,8 @@ pub struct Report {
     pub kept: Vec<(Key, Kept)>,
     /// The objects that its inputs gave.
     pub read: Vec<Key>,
+    /// The parts of the status of children and inputs, beside readiness, whose change could give another result.
+    pub depends_on: Touched,
     pub writes: Vec<Written>,
     /// Objects are sealed for an earlier parent of this name.
     pub has_leftovers: bool,

@@ -11,6 +11,7 @@ use crate::{
     object::{
         Key, Kind, Object, Resource,
         marks::{Keep, Seal, Sealed},
+        touched::Touched,
     },
     plan::{
         State,
@@ -163,6 +164,7 @@ impl<'a> Pass<'a> {
         self.ending.next.again |= self.wrote_what_it_reads();
         self.remember();
         Report {
+            depends_on: self.depends_on(),
             skipped: self.ending.skipped,
             children: self.eval.outcomes().iter().flat_map(ChildReport::all).collect(),
             problems: self.eval.faults.problems,
@@ -175,6 +177,16 @@ impl<'a> Pass<'a> {
             parent: self.writer.parent,
             writes: self.writer.writes,
         }
+    }
+
+    fn depends_on(&self) -> Touched {
+        // A rollout also asks another revision, and a patch is compared with whatever its target holds.
+        let patches_inputs = self.job.rule.patches.iter().any(|patch| patch.input.is_some());
+        let is_unfinished = self.ending.next.retry || self.ending.next.again || self.parent().is_terminating();
+        if self.job.options.staging.is_some() || patches_inputs || is_unfinished {
+            return Touched::EVERYTHING;
+        }
+        self.eval.status_read()
     }
 
     fn wrote_what_it_reads(&self) -> bool {

@@ -2,6 +2,7 @@
 
 use async_trait::async_trait;
 use jiff::Timestamp;
+use parking_lot::Mutex;
 
 use super::{Job, Pass, generators, report::Next};
 use crate::{
@@ -23,13 +24,20 @@ pub enum Adoption {
     Never,
 }
 
-struct Wish<'p, 'a> {
-    item: &'p Item<'a>,
-    adoption: Adoption,
-    eval: &'p mut Eval<'a>,
-    generators: &'p mut generators::Queue<'a>,
-    next: &'p mut Next,
-    now: Timestamp,
+pub struct Wish<'p, 'e, 'a> {
+    pub item: &'p Item<'a>,
+    pub adoption: Adoption,
+    /// It is shared by the objects that are written side by side, and never held while one of them waits.
+    pub eval: &'p Mutex<&'e mut Eval<'a>>,
+    pub generators: &'p mut generators::Queue<'a>,
+    pub next: &'p mut Next,
+    pub now: Timestamp,
+}
+
+/// Whether an unmarked object may well be at a child's name.
+pub fn may_exist(pass: &Pass<'_>) -> bool {
+    let has_past = !pass.family.own.is_empty() || !json::is_empty(&pass.parent()["status"]);
+    pass.writer.memory.is_resumed() && has_past
 }
 
 pub async fn converge<'a>(
@@ -39,15 +47,14 @@ pub async fn converge<'a>(
     generators: &mut generators::Queue<'a>,
 ) -> Converged {
     let parent = pass.parent().clone();
-    let has_past = !pass.family.own.is_empty() || !json::is_empty(&parent["status"]);
-    let may_exist = pass.writer.memory.is_resumed() && has_past;
+    let may_exist = may_exist(pass);
     let owner = own_owner(&pass.eval, item);
     let claimant = claimant(pass.job, &parent, owner.as_ref(), item);
     let now = pass.writer.now;
     let mut wish = Wish {
         item,
         adoption,
-        eval: &mut pass.eval,
+        eval: &Mutex::new(&mut pass.eval),
         generators,
         next: &mut pass.ending.next,
         now,
@@ -69,7 +76,7 @@ pub async fn foreign_because<'a>(
     let mut wish = Wish {
         item,
         adoption,
-        eval: &mut pass.eval,
+        eval: &Mutex::new(&mut pass.eval),
         generators,
         next: &mut pass.ending.next,
         now,
@@ -82,7 +89,7 @@ pub fn own_owner(eval: &Eval<'_>, item: &Item<'_>) -> Option<Object> {
     eval.owner_of(item.child).and_then(Outcome::own_live).cloned()
 }
 
-fn claimant<'c>(job: Job<'c>, parent: &'c Object, owner: Option<&'c Object>, item: &Item<'_>) -> Claimant<'c> {
+pub fn claimant<'c>(job: Job<'c>, parent: &'c Object, owner: Option<&'c Object>, item: &Item<'_>) -> Claimant<'c> {
     Claimant {
         rule: &job.rule.name,
         removed_rules: &job.options.removed_rules,
@@ -93,35 +100,38 @@ fn claimant<'c>(job: Job<'c>, parent: &'c Object, owner: Option<&'c Object>, ite
     }
 }
 
-impl Wish<'_, '_> {
+impl Wish<'_, '_, '_> {
     async fn try_render(&mut self, live: Option<&Object>) -> Result<Desired, Error> {
         let (mut values, orders) = self.item.generated(live, self.now)?;
         values.add(self.generators.run(orders, self.now, self.next).await?);
         if let Some(time) = values.renew_at {
             self.next.wake_by(time);
         }
-        self.item.render(live, &values, &mut self.eval.faults)
+        self.item.render(live, &values, &mut self.eval.lock().faults)
+    }
+
+    fn verdict(&self, error: Error) -> Verdict {
+        self.eval.lock().faults.verdict(error)
     }
 }
 
 #[async_trait]
-impl Desire for Wish<'_, '_> {
+impl Desire for Wish<'_, '_, '_> {
     fn marks(&mut self) -> Result<Marks, Verdict> {
-        self.item
-            .marks(self.eval)
-            .map_err(|error| self.eval.faults.verdict(error))
+        let marks = self.item.marks(&self.eval.lock());
+        marks.map_err(|error| self.verdict(error))
     }
 
     fn may_create(&mut self) -> Result<bool, Verdict> {
-        self.item.may_create().map_err(|error| self.eval.faults.verdict(error))
+        self.item.may_create().map_err(|error| self.verdict(error))
     }
 
     fn adopts(&mut self, live: &Object) -> Result<bool, Verdict> {
         if self.adoption == Adoption::Never {
             return Ok(false);
         }
-        self.eval.faults.notice(live);
-        self.item.adopts(live).map_err(|error| self.eval.faults.verdict(error))
+        self.eval.lock().faults.notice(live);
+        self.item.adopts(live).map_err(|error| self.verdict(error))
     }
 
     fn is_of_earlier_run(&self, live: &Object) -> bool {
@@ -130,10 +140,8 @@ impl Desire for Wish<'_, '_> {
 
     async fn render(&mut self, live: Option<&Object>) -> Result<Desired, Verdict> {
         if let Some(live) = live {
-            self.eval.faults.notice(live);
+            self.eval.lock().faults.notice(live);
         }
-        self.try_render(live)
-            .await
-            .map_err(|error| self.eval.faults.verdict(error))
+        self.try_render(live).await.map_err(|error| self.verdict(error))
     }
 }

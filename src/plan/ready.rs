@@ -9,9 +9,36 @@ mod workloads;
 pub use self::conditions::{has_stale_status, is_route};
 use super::{State, outcome::Verdict, policy::Policy};
 use crate::{
-    object::{Object, Resource, json},
+    object::{Kind, Object, Resource, json},
     schema,
 };
+
+/// All that readiness reads of a `spec`. Of the metadata it reads the name and the generation.
+pub const SPEC_FIELDS: [&str; 3] = ["parentRefs", "replicas", "updateStrategy"];
+
+/// What could be said of `live`, under any rule and any schema of its kind.
+pub fn all_verdicts(kind: &Kind, live: &Object) -> Vec<Verdict> {
+    let mut verdicts = Vec::from_iter(of_run(live));
+    let is_custom = !schema::is_builtin_group(kind.group());
+    let choices: &[bool] = if is_custom { &[false, true] } else { &[false] };
+    for &has_conditions in choices {
+        let resource = Resource {
+            kind: kind.clone(),
+            plural: String::new(),
+            namespaced: true,
+            has_status: true,
+            has_conditions,
+        };
+        for &is_parent in choices {
+            let policy = Policy {
+                is_parent,
+                ..Policy::default()
+            };
+            verdicts.push(by_kind(live, &resource, &policy));
+        }
+    }
+    verdicts
+}
 
 /// `Ready`, or `Pending` or `Failed` with the reason.
 pub fn by_kind(live: &Object, resource: &Resource, policy: &Policy) -> Verdict {

@@ -19,6 +19,8 @@ const SHORTEST: usize = 4;
 const SHORTEST_LINE: usize = 10;
 /// A longer value is looked for in pieces, which bounds the work at each place in a message.
 const LONGEST: usize = 128;
+/// A piece ends between two characters.
+const SHORTEST_PIECE: usize = LONGEST - 3;
 
 /// The secret values that a pass has seen.
 #[derive(Default)]
@@ -32,10 +34,12 @@ struct Known {
     /// In base64.
     spelt: BTreeSet<String>,
     forms: BTreeSet<String>,
+    /// Texts that only a long message can hold, and that are costly to spell, such as a whole certificate.
+    long_texts: Vec<String>,
 }
 
 impl Known {
-    fn spell_out(&mut self) {
+    fn spell_out(&mut self, message: &str) {
         for secret in take(&mut self.new_secrets) {
             for (_, encoded) in json::entries(&secret["data"]) {
                 self.add_value(json::text(encoded));
@@ -44,17 +48,35 @@ impl Known {
         for text in take(&mut self.new_texts) {
             self.add_value(&BASE64_STANDARD.encode(text));
         }
+        if message.len() >= SHORTEST_PIECE {
+            for text in take(&mut self.long_texts) {
+                self.add_spellings(&text);
+            }
+        }
     }
 
     fn add_value(&mut self, encoded: &str) {
         if !self.spelt.insert(encoded.to_owned()) {
             return;
         }
-        self.add_form(encoded);
         let bytes = BASE64_STANDARD.decode(encoded).unwrap_or_default();
         let text = String::from_utf8_lossy(&bytes);
         let lines = text.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LINE);
-        for form in lines.chain([&*text, text.trim()]).flat_map(spellings) {
+        for form in lines.chain([&*text, text.trim(), encoded]) {
+            if form.len() > LONGEST {
+                self.long_texts.push(form.to_owned());
+            } else {
+                self.add_spellings(form);
+            }
+        }
+    }
+
+    fn add_spellings(&mut self, text: &str) {
+        let is_never_escaped = |byte: u8| matches!(byte, b' '..=b'~') && !br#""\<>&"#.contains(&byte);
+        if text.bytes().all(is_never_escaped) {
+            return self.add_form(text);
+        }
+        for form in spellings(text) {
             self.add_form(&form);
         }
     }
@@ -112,7 +134,7 @@ impl Redactor {
     /// Masks each value, as it is, in base64, escaped and line by line.
     pub fn redact(&self, message: &str) -> String {
         let mut known = self.0.lock();
-        known.spell_out();
+        known.spell_out(message);
         let mut redacted = String::with_capacity(message.len());
         // Matches that touch or overlap share one mask.
         let mut masked_until = None;

@@ -167,6 +167,35 @@ impl Memory {
         self.is_resumed = false;
     }
 
+    /// All that bears on the child at `key`, so that it can be written beside others.
+    pub fn part_for(&self, key: &Key) -> Self {
+        let name = Destination::child(key);
+        let owned = self.owned[self.owned.partition_point(|(other, _)| *other < name)..].iter();
+        let mut part = Self {
+            owned: owned.take_while(|(other, _)| *other == name).copied().collect(),
+            futile: self.futile.get(&name).map(|state| (name, *state)).into_iter().collect(),
+            repeats: self
+                .repeats
+                .get(&name)
+                .map(|repeat| (name, *repeat))
+                .into_iter()
+                .collect(),
+            ..Self::default()
+        };
+        if self.had_to_look_up(name) {
+            part.looked_up = [name].into();
+        }
+        part
+    }
+
+    /// Takes in what has been added to a [part](Self::part_for).
+    pub fn take_back(&mut self, key: &Key, part: Self) {
+        let name = Destination::child(key);
+        self.set_futile(name, part.futile.get(&name).copied());
+        self.repeats.extend(part.repeats);
+        self.looking_up.extend(part.looking_up);
+    }
+
     /// For a rule that was removed, whose objects another may take.
     pub fn disown(&mut self) {
         self.owned = Box::default();

@@ -13,6 +13,7 @@ use super::{
     budget::{Budget, NODE_BYTES},
     fault,
     flaw::{Flaw, MAX_DEPTH},
+    trace::Trace,
 };
 use crate::object::{json, nulls};
 
@@ -64,6 +65,8 @@ fn is_kept_null(value: &Value) -> bool {
 struct View {
     root: Arc<Json>,
     path: Vec<Value>,
+    /// For an object of the cluster, down to the fields of its `status` and `metadata`.
+    trace: Option<Trace>,
 }
 
 fn step<'a>(value: &'a Json, key: &Value) -> Option<&'a Json> {
@@ -76,6 +79,12 @@ fn step<'a>(value: &'a Json, key: &Value) -> Option<&'a Json> {
 impl View {
     fn json(&self) -> &Json {
         self.path.iter().try_fold(&*self.root, step).unwrap_or(&Json::Null)
+    }
+
+    fn note_listing(&self) {
+        if let Some(trace) = &self.trace {
+            trace.list(&self.path);
+        }
     }
 
     fn wrap(root: &Arc<Json>, value: &Json, path: impl FnOnce() -> Vec<Value>) -> Value {
@@ -92,6 +101,7 @@ impl View {
             _ => Value::from_object(Self {
                 root: root.clone(),
                 path: path(),
+                trace: None,
             }),
         }
     }
@@ -113,13 +123,23 @@ impl Object for View {
     }
 
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        if let Some(trace) = &self.trace {
+            trace.look_up(&self.path, key);
+        }
         let value = step(self.json(), key)?;
-        Some(Self::wrap(&self.root, value, || {
-            self.path.iter().chain([key]).cloned().collect()
-        }))
+        let path = || self.path.iter().chain([key]).cloned().collect();
+        if self.trace.is_some() && self.path.is_empty() && value.is_object() {
+            return Some(Value::from_object(Self {
+                root: self.root.clone(),
+                path: path(),
+                trace: self.trace.clone(),
+            }));
+        }
+        Some(Self::wrap(&self.root, value, path))
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
+        self.note_listing();
         match self.json() {
             Json::Array(items) => Enumerator::Seq(items.len()),
             map => Enumerator::Values(json::entries(map).map(|(key, _)| Value::from(key.as_str())).collect()),
@@ -127,6 +147,7 @@ impl Object for View {
     }
 
     fn enumerator_len(self: &Arc<Self>) -> Option<usize> {
+        self.note_listing();
         match self.json() {
             Json::Object(map) => Some(map.len()),
             list => Some(json::items(list).len()),
@@ -143,6 +164,15 @@ pub fn from_shared(root: Arc<Json>) -> Value {
         return Value::from_object(KeptNull);
     }
     View::wrap(&root, &root, Vec::new)
+}
+
+/// An object of the cluster, with what is read of its status noted in `trace`.
+pub fn traced(root: Arc<Json>, trace: &Trace) -> Value {
+    Value::from_object(View {
+        root,
+        path: Vec::new(),
+        trace: Some(trace.clone()),
+    })
 }
 
 /// `None` for `omit`. The nulls that `keep_nulls` has marked are still marks.

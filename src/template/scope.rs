@@ -16,12 +16,13 @@ use parking_lot::Mutex;
 use serde_json::{Map, Value as Json};
 
 use super::{
-    Error, Library, PieceId, ValueTemplate,
+    Error, Library, PieceId, Trace, ValueTemplate,
     budget::{self, Budget, Exceeded},
     convert::{from_json, omit, timestamp, to_json},
     fault,
     fill::{Holes, KeyPlace, Output},
     flaw::Flaw,
+    lets::LetValues,
     value::{Lets, Shape},
 };
 use crate::{
@@ -45,9 +46,10 @@ struct Shared {
     library: Arc<Library>,
     lets: Arc<Lets>,
     budget: Budget,
+    trace: Trace,
     now: Timestamp,
     names: Mutex<HashMap<&'static str, Value>>,
-    let_values: Mutex<HashMap<String, Result<Value, Error>>>,
+    let_values: Mutex<LetValues>,
     wake_at: Mutex<Option<Timestamp>>,
     /// Set when an unreadable entry is read, because some filters swallow the error itself.
     unreadable: Arc<Mutex<Option<Error>>>,
@@ -88,6 +90,7 @@ impl Scope {
             lets,
             now,
             budget: Budget::default(),
+            trace: Trace::default(),
             names: Mutex::default(),
             let_values: Mutex::default(),
             wake_at: Mutex::default(),
@@ -102,7 +105,7 @@ impl Scope {
 
     pub fn set(&self, name: &'static str, value: Value) {
         self.shared.names.lock().insert(name, value);
-        self.shared.let_values.lock().clear();
+        self.shared.let_values.lock().note_set(name);
     }
 
     /// Sets a map whose failed entries fail whatever reads them.
@@ -130,6 +133,10 @@ impl Scope {
 
     pub fn refill_budget(&self) {
         self.shared.budget.refill();
+    }
+
+    pub fn trace(&self) -> &Trace {
+        &self.shared.trace
     }
 
     pub fn library(&self) -> &Library {
@@ -255,15 +262,16 @@ impl Scope {
 
     fn let_value(&self, name: &str, template: &ValueTemplate) -> Result<Value, Error> {
         if let Some(known) = self.shared.let_values.lock().get(name) {
-            return known.clone();
+            return known;
         }
         let without_locals = Self {
             shared: self.shared.clone(),
             locals: Vec::new(),
             arguments: Vec::new(),
         };
+        let read_before = self.shared.let_values.lock().begin();
         let value = template.value(&without_locals);
-        self.shared.let_values.lock().insert(name.to_owned(), value.clone());
+        self.shared.let_values.lock().end(name, value.clone(), read_before);
         value
     }
 
@@ -375,6 +383,7 @@ impl Object for Scope {
         if let Some((_, value)) = self.locals.iter().rfind(|(local, _)| *local == name) {
             return Some(value.clone());
         }
+        self.shared.let_values.lock().note_read(name);
         self.shared.names.lock().get(name).cloned()
     }
 }

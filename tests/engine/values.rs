@@ -61,3 +61,21 @@ fn a_value_stays_without_its_generator_until_a_person_removes_it() {
     let after = t.wait_match("Secret", "w", "data: {user: Yg==, token: null}");
     assert_eq!(after["metadata"]["annotations"][GENERATED], "password");
 }
+
+#[test]
+fn a_let_follows_what_it_reads_through_other_lets_as_the_children_come() {
+    let (t, _dir, _operator) = start(
+        r#"
+let:
+  made: "{{ children | length }}"
+  told: "{{ made }} {{ problem is defined }}"
+children:
+  a: {apiVersion: v1, kind: ConfigMap, name: a, update: never, inline: "data: {made: '{{ made }}', told: {{ told }} }"}
+  b: {apiVersion: v1, kind: ConfigMap, name: b, update: never, inline: "data: {told: {{ told }} }"}
+  bad: {apiVersion: v1, kind: ConfigMap, name: bad, inline: "data: {{ spec.absent }}"}
+  c: {apiVersion: v1, kind: ConfigMap, name: c, update: never, inline: "data: {told: {{ told }} }"}"#,
+    );
+    t.create(widget("w", "{}"));
+    let told = ["a", "b", "c"].map(|name| t.wait("ConfigMap", name)["data"]["told"].clone());
+    assert_eq!(told, ["0 false", "1 false", "2 true"]);
+}

@@ -7,11 +7,12 @@ use jiff::Timestamp;
 use super::{Role, topic};
 use crate::{
     cluster::{
+        change::StatusUpdate,
         encoded::{Encoded, Metadata},
         stored::{Packer, Stored},
         subscribers::qualified,
     },
-    object::{Kind, Object, json},
+    object::{Kind, Object, json, touched::Touched},
 };
 
 pub struct Entry {
@@ -103,6 +104,20 @@ impl Entry {
         Unparsed {
             stored: self.stored.clone(),
             is_going: self.is_going,
+        }
+    }
+
+    /// What `new` changes, if it is only an update of this object's status.
+    pub fn status_touched_by(&self, new: &Encoded<'_>, kind: &Kind, role: &Role) -> Option<Touched> {
+        if self.is_going || *role == Role::Parents {
+            return None;
+        }
+        let old = self.stored.text()?;
+        let update = StatusUpdate::between(&old, new.text)?;
+        match role {
+            Role::Selected(_) => Some(update.touched),
+            Role::Children if !update.may_change_readiness(kind) => Some(update.touched),
+            _ => None,
         }
     }
 

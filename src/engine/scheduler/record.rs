@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{publish::Published, work::Finished};
-use crate::{backoff::Backoff, cluster::Subscription, pass::Next, sync::Memory};
+use crate::{backoff::Backoff, cluster::Subscription, object::touched::Touched, pass::Next, sync::Memory};
 
 const RETRIES: Backoff = Backoff {
     first: Duration::from_millis(100),
@@ -18,6 +18,8 @@ const FREE_REPEATS: u32 = 8;
 pub struct Record {
     pub memory: Memory,
     pub published: Published,
+    /// The status updates that call for a pass.
+    pub depends_on: Touched,
     subscriptions: Vec<Subscription>,
     failures: u32,
     repeats: u32,
@@ -43,6 +45,7 @@ impl Record {
         if !was_cut_short {
             self.subscriptions = finished.subscriptions;
         }
+        self.depends_on = report.map(|report| report.depends_on).unwrap_or_default();
         self.memory = finished.memory;
         self.delay(next, Timestamp::now())
     }

@@ -79,7 +79,7 @@ impl Scheduler<'_> {
 
 fn parent_of(signal: &Signal) -> Option<Arc<str>> {
     match signal {
-        Signal::Wake { task, .. } => Some(task.parent.clone()),
+        Signal::Wake { task, .. } | Signal::Status { task, .. } => Some(task.parent.clone()),
         Signal::Parent { parent, .. } => Some(parent.clone()),
         Signal::Health => None,
     }

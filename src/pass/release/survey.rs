@@ -11,7 +11,7 @@ use crate::{
         wish::{self, Adoption},
     },
     plan::{
-        outcome::Instance,
+        outcome::Verdict,
         policy::Foreign,
         release::{self, Found, Progress},
     },
@@ -20,7 +20,7 @@ use crate::{
 
 impl<'a> Turn<'_, 'a> {
     /// Fails while a name is someone else's, since no hook may run for a release that is not ours.
-    pub(super) async fn survey(&mut self, release: &Release, manifest: &Manifest) -> Result<Progress, Instance> {
+    pub(super) async fn survey(&mut self, release: &Release, manifest: &Manifest) -> Result<Progress, Verdict> {
         if !manifest.has_hooks() {
             return Ok(Progress::first(manifest, Found::Same, false));
         }
@@ -28,7 +28,7 @@ impl<'a> Turn<'_, 'a> {
         let mut is_same = true;
         let mut is_helms = false;
         for (named, rendered) in self.items(release, manifest)?.into_iter().zip(&manifest.objects) {
-            let item = named?;
+            let item = named.map_err(|instance| instance.verdict)?;
             if rendered.hook.is_some() {
                 continue;
             }
@@ -52,7 +52,7 @@ impl<'a> Turn<'_, 'a> {
     }
 
     /// The object at the item's name, if it is ours or may be taken over.
-    async fn look_at(&mut self, item: &Item<'a>) -> Result<Option<Object>, Instance> {
+    async fn look_at(&mut self, item: &Item<'a>) -> Result<Option<Object>, Verdict> {
         let step = match self.judge(item).await {
             Ok(None) => return Ok(None),
             Ok(Some((live, None))) => return Ok(Some(live)),
@@ -60,10 +60,7 @@ impl<'a> Turn<'_, 'a> {
             Ok(Some((live, Some(reason)))) => Ok(Step::Taken(live, reason)),
             Err(halt) => Err(halt),
         };
-        Err(Instance {
-            key: None,
-            ..instances::instance(self.pass, item, step, None)
-        })
+        Err(instances::instance(self.pass, item, step, None).verdict)
     }
 
     async fn judge(&mut self, item: &Item<'a>) -> Result<Option<(Object, Option<ownership::Foreign>)>, Halt> {
