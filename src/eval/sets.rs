@@ -115,7 +115,7 @@ impl<'r> Eval<'r> {
                     "the {} {name} is in the namespace {other:.80?}, and the child's is {namespace:?}",
                     kind.kind
                 );
-                let help = "all of a child's objects share its namespace: turn this one off, or give it its own child";
+                let help = "all of a child's objects share its namespace; leave this one out, and write it as a child of its own";
                 Err(error("namespace", message).help(help).into())
             }
             _ => Ok(kind.key(&namespace, &name)),

@@ -59,6 +59,8 @@ pub enum Fault {
     LinksOut(String),
     #[error("has no Chart.yaml; a chart is the folder that holds that file, or what `helm package` makes of it")]
     NoChart,
+    #[error("has no templates, as if it were only half copied; copy it again")]
+    NoTemplates,
     #[error(
         "refers to {target:?} in {file}, and a chart may not reach beyond itself; \
          copy that schema into the file, or remove the file"

@@ -70,6 +70,13 @@ impl Chart {
         let mut files = archive::unpack(&archive, &mut allowance)?;
         prepare(&mut files);
         let all = confine(&mut files, &mut allowance)?;
+        // It would render nothing, and so have every release pruned.
+        if !all
+            .keys()
+            .any(|path| path.starts_with("templates/") || path.contains("/templates/"))
+        {
+            return Err(Fault::NoTemplates);
+        }
         let sums: Json = all.iter().map(|(path, text)| (path, json::sha256(text))).collect();
         Ok(Self {
             digest: json::sha256(canonical::text(&sums).as_bytes()),

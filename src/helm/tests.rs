@@ -26,6 +26,7 @@ fn archive_of(entries: &[(&str, EntryType, &[u8])]) -> Vec<u8> {
 fn archive_with(path: &str, contents: &[u8]) -> Vec<u8> {
     archive_of(&[
         ("app/Chart.yaml", EntryType::Regular, ABOUT.as_bytes()),
+        ("app/templates/empty.yaml", EntryType::Regular, b""),
         (path, EntryType::Regular, contents),
     ])
 }
@@ -86,6 +87,10 @@ fn a_folder_has_its_archives_digest_whatever_editors_leave_and_no_link_out() {
     let root = tempfile::tempdir().unwrap();
     let app = root.path().join("app");
     fs::create_dir_all(app.join(".git")).unwrap();
+    fs::write(app.join("Chart.yaml"), ABOUT).unwrap();
+    assert_refused(open_folder(&app), "has no templates");
+    fs::create_dir(app.join("templates")).unwrap();
+    fs::write(app.join("templates/empty.yaml"), "").unwrap();
     for name in [
         "Chart.yaml",
         ".Chart.yaml.swp",

@@ -33,9 +33,13 @@ pub fn expand<'r>(
             let items = eval.release_items(child, &release, &manifest, &kind_scopes)?;
             // Hooks for different events may share a name.
             let mut hooks = HashSet::new();
-            let objects = items.into_iter().zip(&manifest.objects);
-            let distinct = objects.filter(|(_, it)| it.hook.is_none() || hooks.insert(it.object.key()));
-            Ok(Vec::from_iter(distinct.map(|(item, _)| item)))
+            let mut distinct = Vec::new();
+            for (item, rendered) in items.into_iter().zip(&manifest.objects) {
+                if rendered.hook.is_none() || hooks.insert(rendered.object.key()) {
+                    distinct.push(item);
+                }
+            }
+            Ok(distinct)
         });
         expansion.extend(items.unwrap_or_else(|verdict| vec![Err(Instance::new(None, verdict))]));
     }

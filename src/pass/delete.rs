@@ -168,7 +168,7 @@ impl<'f> Deleter<'f> {
                 .filter(|child| child.kind_of(&seal.object).is_some());
             seal.keep.is_some()
                 || shield.is_some_and(|shield| shield.holds_data(object))
-                || policy::kind_holds_data(&object.kind())
+                || policy::object_holds_data(&object.kind(), object)
                 || of_its_kind.any(|child| child.policy.generates || child.policy.keep.is_some())
         };
         for dependent in self.dependents.take_precious(owner, is_precious) {

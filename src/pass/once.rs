@@ -9,7 +9,10 @@ use serde_json::json;
 use super::{Mode, Pass, batch::Batch, instances};
 use crate::{
     eval::{Expansion, Item},
-    object::{Object, marks::ONCE},
+    object::{
+        Object,
+        marks::{ONCE, Seal},
+    },
     plan::{
         State,
         outcome::{Instance, Verdict},
@@ -21,8 +24,14 @@ use crate::{
     sync::Halt,
 };
 
-pub fn annotation(pass: &Pass<'_>, child: &Child) -> String {
+fn annotation(pass: &Pass<'_>, child: &Child) -> String {
     record::annotation(&pass.job.rule.name, &child.id)
+}
+
+/// A tool that replaces the parent drops the annotation, and then the last one that was seen holds.
+pub fn record(pass: &Pass<'_>, child: &Child) -> Record {
+    let stored = pass.parent().annotation(&annotation(pass, child));
+    Record::read(stored.or_else(|| pass.writer.memory.record_of(&child.id)))
 }
 
 pub async fn store(pass: &mut Pass<'_>, child: &Child, record: &Record) -> Result<(), Halt> {
@@ -31,7 +40,10 @@ pub async fn store(pass: &mut Pass<'_>, child: &Child, record: &Record) -> Resul
         return Ok(());
     }
     let annotation = annotation(pass, child);
-    pass.writer.keep_record(&annotation, record).await
+    pass.writer.keep_record(&annotation, record).await?;
+    let stored = pass.writer.parent.annotation(&annotation);
+    pass.writer.memory.set_record_of(&child.id, stored);
+    Ok(())
 }
 
 /// For a record that the next pass can make up again from what it finds.
@@ -44,7 +56,7 @@ pub async fn store_or_report(pass: &mut Pass<'_>, child: &Child, record: &Record
 /// For a child with `once`.
 pub async fn write_all<'a>(batch: &mut Batch<'a>, pass: &mut Pass<'a>, child: &Child, expansion: Expansion<'a>) {
     let annotation = annotation(pass, child);
-    let mut record = Record::of(pass.parent(), &annotation);
+    let mut record = record(pass, child);
     let present: HashSet<String> = expansion.iter().flatten().flat_map(|item| item.once.clone()).collect();
     record.inherit(&present, pass.parent(), &annotation);
     if expansion.iter().all(Result::is_ok) {
@@ -81,6 +93,10 @@ async fn converge<'a>(batch: &mut Batch<'a>, pass: &mut Pass<'a>, mut item: Item
         }
     }
 
+    if item.child.once.is_some() {
+        note_other_run(pass, &item, cached, runs);
+    }
+
     item.has_run = runs.get(&token).is_some();
     let mut instance = batch.converge(pass, &item).await;
     if instance.is_written && instance.is_ours && !item.has_run {
@@ -103,11 +119,26 @@ async fn converge<'a>(batch: &mut Batch<'a>, pass: &mut Pass<'a>, mut item: Item
     }
     match runs.get(&token) {
         Some(run) => Instance {
-            verdict: last_verdict(pass, &item, run),
+            verdict: last_verdict(&item, run),
             is_written: true,
             ..instance
         },
         None => instance,
+    }
+}
+
+/// The object of another value is left to finish if the present value has already run, and must then not run again.
+fn note_other_run(pass: &mut Pass<'_>, item: &Item<'_>, cached: Option<Object>, runs: &mut Runs) {
+    let Some(seen) = cached.or_else(|| pass.job.cluster.last_seen(&item.target.key)) else {
+        return;
+    };
+    let is_ours = Seal::of(&seen).is_some_and(|seal| seal.parent_uid == pass.parent().uid());
+    if let Some(token) = seen.annotation(ONCE)
+        && is_ours
+        && item.once.as_deref() != Some(token)
+        && let finished @ (Run::Ready | Run::Failed) = run_of(pass, item, &seen)
+    {
+        runs.set(token, finished);
     }
 }
 
@@ -132,18 +163,15 @@ fn run_of(pass: &mut Pass<'_>, item: &Item<'_>, live: &Object) -> Run {
 }
 
 /// For a run whose object is gone.
-fn last_verdict(pass: &Pass<'_>, item: &Item<'_>, run: Run) -> Verdict {
+fn last_verdict(item: &Item<'_>, run: Run) -> Verdict {
     let key = &item.target.key;
-    let remedy = || match item.child.once {
-        Some(_) => "to run it again, change the value of `once`".to_owned(),
-        None => format!(
-            "it runs again with the next change; to go on without it, remove the parent's annotation {}",
-            annotation(pass, item.child)
-        ),
+    let remedy = match item.child.once {
+        Some(_) => "to run it again, change the value of `once`",
+        None => "it runs again with the next change of the release's objects",
     };
     match run {
         Run::Ready => Verdict::new(State::Ready, "it has run"),
-        Run::Failed => Verdict::new(State::Failed, format!("{key} failed and was removed; {}", remedy())),
-        Run::Started => Verdict::stalled(format!("{key} was removed before its end was seen; {}", remedy())),
+        Run::Failed => Verdict::new(State::Failed, format!("{key} failed and was removed; {remedy}")),
+        Run::Started => Verdict::stalled(format!("{key} was removed before its end was seen; {remedy}")),
     }
 }

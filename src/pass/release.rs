@@ -6,11 +6,13 @@
 mod stage;
 mod survey;
 
+use std::collections::HashSet;
+
 use super::{Pass, batch::Batch, instances, kinds, once, wish::Adoption};
 use crate::{
     eval::{Expansion, Release},
     helm::Manifest,
-    object::Object,
+    object::{Key, Object},
     plan::{
         State,
         outcome::{Instance, Outcome, Verdict},
@@ -35,18 +37,18 @@ pub async fn take_turn<'a>(
 ) -> Outcome<'a> {
     let releases = pass.eval.releases(child, chart);
     // Only a render tells the names, and a child that must wait is not worth one.
-    let unnamed = releases.iter().map(|release| {
-        let verdict = release.as_ref().err().cloned();
-        Err(Instance::new(None, verdict.unwrap_or_else(|| waiting(""))))
+    let unnamed = releases.iter().map(|release| match release {
+        Ok(_) => Instance::new(None, waiting("")),
+        Err(verdict) => Instance::new(None, verdict.clone()),
     });
     let gate = pass.job.options.gate;
-    if let Err(outcome) = pass.eval.admit(child, unnamed.collect(), gate, blocked) {
+    if let Err(outcome) = pass.eval.admit(child, unnamed.map(Err).collect(), gate, blocked) {
         return outcome;
     }
 
     let mut turn = Turn {
         batch: Batch::new(pass, Adoption::AsTheRuleSays),
-        record: Record::of(pass.parent(), &once::annotation(pass, child)),
+        record: once::record(pass, child),
         pass,
         child,
     };
@@ -63,6 +65,7 @@ pub async fn take_turn<'a>(
             .instances
             .extend(served.err().map(|verdict| Instance::new(None, verdict)));
     }
+    turn.claim_while_waiting();
     let Turn { batch, record, .. } = turn;
     once::store_or_report(pass, child, &record).await;
     batch.finish(pass, child).await
@@ -116,6 +119,23 @@ impl<'a> Turn<'_, 'a> {
         self.pass
             .eval
             .release_items(self.child, release, manifest, &kind_scopes)
+    }
+
+    /// While a render is awaited, what is there is not unwanted, and must not be reported as kept.
+    fn claim_while_waiting(&mut self) {
+        let instances = &mut self.batch.instances;
+        let mut unnamed = instances.iter().filter(|instance| instance.key.is_none());
+        let Some(awaited) = unnamed.find(|instance| instance.state() == State::Waiting) else {
+            return;
+        };
+        let named: HashSet<&Key> = instances.iter().filter_map(|instance| instance.key.as_ref()).collect();
+        let rest = self
+            .pass
+            .eval
+            .existing(self.child)
+            .filter(|live| !named.contains(&live.key()));
+        let rest = Vec::from_iter(rest.map(|live| Instance::existing(live.clone(), awaited.verdict.clone())));
+        instances.extend(rest);
     }
 
     fn was_under_way(&self, release: &Release) -> bool {

@@ -16,10 +16,13 @@ use jiff::Timestamp;
 use serde_json::{Value as Json, json};
 
 pub use self::reasons::{Cause, Kept};
-use crate::object::{
-    Key, Object,
-    crd::Crd,
-    marks::{self, Keep, Seal, Sealed},
+use crate::{
+    helm,
+    object::{
+        Key, Object,
+        crd::Crd,
+        marks::{self, Keep, Seal, Sealed},
+    },
 };
 
 /// Leave to delete one version of one object.
@@ -167,6 +170,9 @@ pub fn decide(object: &Object, case: Case<'_>, sheltered: &Sheltered) -> Result<
         Case::Requested { keep, is_named } => {
             if !is_named {
                 respect(keep, Keep::Always)?;
+                if object.annotation(helm::RELEASE_NAME).is_some() {
+                    return Err(Kept::MayBeHelms);
+                }
             }
             (Cause::Requested, Propagation::Background)
         }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value as Json;
 
 use crate::object::{Kind, marks::Keep, path::JsonPath};
 
@@ -44,6 +45,14 @@ impl Policy {
     pub fn is_sensitive(&self, kind: &Kind) -> bool {
         self.generates || kind.is_secret()
     }
+}
+
+/// Whether deleting this object, which is a render or is live, deletes data with it.
+///
+/// A StatefulSet can be told to take its claims along.
+pub fn object_holds_data(kind: &Kind, object: &Json) -> bool {
+    let retention = &object["spec"]["persistentVolumeClaimRetentionPolicy"];
+    kind_holds_data(kind) || (kind.is("apps", "StatefulSet") && retention["whenDeleted"] == "Delete")
 }
 
 /// Whether deleting an object of this kind deletes data with it.

@@ -35,9 +35,12 @@ pub struct Record {
 }
 
 impl Record {
-    /// One that cannot be read is empty.
     pub fn of(parent: &Object, annotation: &str) -> Self {
-        let text = parent.annotation(annotation);
+        Self::read(parent.annotation(annotation))
+    }
+
+    /// One that cannot be read is empty.
+    pub fn read(text: Option<&str>) -> Self {
         text.and_then(|text| serde_json::from_str(text).ok())
             .unwrap_or_default()
     }

@@ -79,7 +79,12 @@ impl Progress {
             Stage::Done => Event::Upgrade,
             Stage::Before | Stage::After => self.event,
         };
-        Self::change(manifest, self.number.wrapping_add(1), event, self.took_over)
+        let mut next = Self::change(manifest, self.number.wrapping_add(1), event, self.took_over);
+        // What comes before an install must not run on a release that is already there.
+        if event == Event::Install && self.stage == Stage::After && next.stage == Stage::Before {
+            next.advance(manifest);
+        }
+        next
     }
 
     fn change(manifest: &Manifest, number: u64, event: Event, took_over: bool) -> Self {

@@ -12,7 +12,7 @@ use crate::{
         Key, Kind,
         marks::{Keep, Seal},
     },
-    plan::policy::{Policy, kind_holds_data},
+    plan::policy::{Policy, object_holds_data},
     template::{PieceId, ValueTemplate},
 };
 
@@ -116,7 +116,8 @@ impl Child {
 
     /// Whether deleting one of its objects may lose what no render can bring back.
     pub fn may_hold_data(&self) -> bool {
-        self.kinds.iter().any(|kind| self.policy.holds_data(kind))
+        let mut kinds = self.kinds.iter();
+        kinds.any(|kind| self.policy.holds_data(kind) || kind.is("apps", "StatefulSet"))
     }
 
     /// Whether that is so of any object that has its id, whatever the kind.
@@ -138,7 +139,7 @@ impl Child {
         if object["metadata"]["annotations"][RESOURCE_POLICY] == "keep" {
             return Some(Keep::Always);
         }
-        if !self.states_keep && self.policy.cleanup.is_none() && kind_holds_data(kind) {
+        if !self.states_keep && self.policy.cleanup.is_none() && object_holds_data(kind, object) {
             return Some(Keep::Unwanted);
         }
         self.policy.keep

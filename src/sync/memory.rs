@@ -1,7 +1,7 @@
 //! What one parent's passes remember between them.
 //!
 //! **Guarantee.** Losing it is always safe: it saves requests, slows loops, and is evidence for deleting what a parent
-//! left behind, which without it is kept.
+//! left behind, which without it is kept. It also has a spare copy of the records on the parent.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -79,6 +79,8 @@ pub struct Memory {
     parent_writes: Option<Repeat>,
     /// By the id of the `cleanup` child.
     cleanups: Vec<(String, CleanupClock)>,
+    /// The text of each child's record as it was last stored, by the child's id.
+    records: Vec<(String, String)>,
     /// The conditions that had left the rule by this time have been removed.
     pub conditions_cleared: Option<Timestamp>,
     /// The next pass may move the parent to the target of a rollout.
@@ -215,6 +217,17 @@ impl Memory {
 
     pub fn was_seen_with_parent(&self, object: &Object) -> bool {
         self.seen_with_parent.binary_search(&ObjectId::of(object)).is_ok()
+    }
+
+    pub fn record_of(&self, child: &str) -> Option<&str> {
+        let (_, text) = self.records.iter().find(|(id, _)| id == child)?;
+        Some(text)
+    }
+
+    pub fn set_record_of(&mut self, child: &str, text: Option<&str>) {
+        self.records.retain(|(id, _)| id != child);
+        self.records
+            .extend(text.map(|text| (child.to_owned(), text.to_owned())));
     }
 
     pub fn is_resumed(&self) -> bool {

@@ -98,7 +98,7 @@ fn a_failed_hook_stops_the_change_deletes_nothing_and_runs_again_with_the_next()
 #[test]
 fn neither_a_repair_nor_a_lost_record_nor_a_value_that_renders_nothing_runs_a_hook() {
     let hooks = jobs(&[("setup", "pre-install,pre-upgrade,post-upgrade", 0, "hook-succeeded")]);
-    let (t, _dir, _operator) = start(RULE, &[("hooks.yaml", &hooks)]);
+    let (t, _dir, mut operator) = start(RULE, &[("hooks.yaml", &hooks)]);
     t.create(widget("w", "{}"));
     t.finish_job("setup", Ending::Complete);
     t.wait_gone("Job", "setup");
@@ -106,7 +106,9 @@ fn neither_a_repair_nor_a_lost_record_nor_a_value_that_renders_nothing_runs_a_ho
 
     t.patch("Widget", "w", "spec: {unread: 1}");
     wait_ready(&t, "w");
+    operator.kill();
     t.patch("Widget", "w", "metadata: {annotations: null}");
+    operator.restart();
     t.wait_until("Widget", "w", |parent| parent["metadata"]["annotations"].is_object());
     let service = t.get("Service", "w");
     t.delete("Service", "w");

@@ -67,3 +67,51 @@ fn a_takeover_with_other_values_is_an_upgrade() {
     assert_eq!(births_and_deaths(&t, Mark::START), ["+jobs/migrate"]);
     assert_eq!(image_of(&t.get("Deployment", "w")), "two");
 }
+
+#[test]
+fn a_release_goes_back_to_helm_and_is_then_no_orphan_to_delete() {
+    let (t, dir, _operator) = start(RULE, &[]);
+    t.create(widget("w", "{}"));
+    wait_ready(&t, "w");
+    t.delete_with("Widget", "w", support::Propagation::Orphan);
+    t.wait_gone("Widget", "w");
+    let before = t.get("Deployment", "w");
+    let chart = dir.file("charts/app");
+    t.helm(&[
+        "install",
+        "w",
+        chart.to_str().unwrap(),
+        "--take-ownership",
+        "--force-conflicts",
+    ]);
+    assert_eq!(t.get("Deployment", "w")["spec"], before["spec"]);
+
+    let output = t.operule(&["orphans", "--delete", "--dir", dir.path(), "--namespace", &t.namespace]);
+    assert_has(
+        &(output.stdout + &output.stderr),
+        &["a Helm release, which may be in use"],
+    );
+    t.helm(&[
+        "upgrade",
+        "w",
+        chart.to_str().unwrap(),
+        "--set",
+        "image=two",
+        "--force-conflicts",
+    ]);
+    assert_eq!(uid(&t.get("Deployment", "w")), uid(&before));
+}
+
+#[test]
+fn a_release_whose_objects_are_all_kept_is_not_taken_for_a_new_one() {
+    let t = PLANE.test();
+    let hooks = hooks::jobs(&[("first", "pre-install", 0, "")]);
+    let dir = chart_directory(&format!("{RULE}\n    keep: always{ADOPT}"), &[("hooks.yaml", &hooks)]);
+    t.helm(&["install", "w", dir.file("charts/app").to_str().unwrap(), "--no-hooks"]);
+    t.delete("Service", "w");
+    let _operator = run(&t, &dir);
+    t.create(widget("w", "{}"));
+    wait_ready(&t, "w");
+    t.settle();
+    assert_eq!(births_and_deaths(&t, Mark::START), ["+services/w"]);
+}

@@ -11,7 +11,7 @@ status: {names: "{{ children.extras | map(attribute='metadata.name') | list }}"}
 children:
   extras:
     objects: extras.yaml.j2
-    kinds: [v1/ConfigMap, v1/Secret, v1/ServiceAccount, v1/PersistentVolumeClaim, rbac.authorization.k8s.io/v1/ClusterRole]
+    kinds: [apps/v1/StatefulSet, v1/ConfigMap, v1/Secret, v1/ServiceAccount, v1/PersistentVolumeClaim, rbac.authorization.k8s.io/v1/ClusterRole]
     createOnly: [$.stringData.first]"#;
 
 const EXTRAS: &str = r#"{% for name in spec.maps | default([]) %}
@@ -155,4 +155,22 @@ fn an_object_moves_from_a_child_of_its_own_into_a_set_as_it_is() {
     t.settle();
     assert_eq!(support::uid(&t.get("ConfigMap", "a")), support::uid(&before));
     assert_no_delete(&t);
+}
+
+#[test]
+fn a_stateful_set_that_would_take_its_claims_along_is_kept_like_them() {
+    let (t, _dir, operator) = start_extras();
+    let database = json!({
+        "apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": "db"},
+        "spec": {
+            "persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}, "selector": {"matchLabels": {"app": "db"}},
+            "template": {"metadata": {"labels": {"app": "db"}}, "spec": {"containers": [{"name": "db", "image": "db"}]}},
+        },
+    });
+    t.create(widget("w", json!({"maps": ["a"], "objects": [database]})));
+    t.wait("StatefulSet", "db");
+    t.patch("Widget", "w", "spec: {maps: [], objects: []}");
+    t.wait_gone("ConfigMap", "a");
+    operator.wait_log("keep: unwanted");
+    t.get("StatefulSet", "db");
 }

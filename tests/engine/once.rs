@@ -144,3 +144,24 @@ fn a_job_from_before_the_rule_had_once_counts_as_the_present_run() {
     t.patch("Widget", "w", "spec: {version: 2}");
     t.wait_replaced(&job);
 }
+
+#[test]
+fn a_run_that_ends_after_its_value_has_gone_counts_and_a_replaced_parent_gets_its_record_back() {
+    let (t, _dir, _operator) = start(RULE);
+    t.create(widget("w", "{version: 1}"));
+    wait_recorded(&t);
+    finish_and_remove(&t, Ending::Complete);
+    t.wait("ConfigMap", "w");
+    t.patch("Widget", "w", "spec: {version: 2}");
+    wait_recorded(&t);
+    t.patch("Widget", "w", "spec: {version: 1}");
+    t.wait_condition("Widget", "w", "{type: Ready, status: 'True', observedGeneration: 3}");
+    finish_and_remove(&t, Ending::Complete);
+    t.settle();
+
+    t.patch("Widget", "w", "{metadata: {annotations: null}, spec: {version: 2}}");
+    t.wait_match("ConfigMap", "w", "data: {version: v2}");
+    t.wait_until("Widget", "w", |parent| parent["metadata"]["annotations"].is_object());
+    t.settle();
+    assert_eq!(jobs_made(&t), 2);
+}

@@ -222,3 +222,26 @@ fn a_restore_in_the_middle_loses_nothing_whenever_the_records_come_back() {
         assert!(t.writes_since(Mark::START).iter().all(|write| write.verb != "delete"));
     }
 }
+
+#[test]
+fn a_stateful_set_that_takes_its_claims_along_holds_data() {
+    let set = |id: &str, retention: &str| {
+        format!(
+            "  {id}: {{apiVersion: apps/v1, kind: StatefulSet, name: '{{{{ meta.name }}}}-{id}', ready: 'true', inline: 'spec: {{\
+             persistentVolumeClaimRetentionPolicy: {{whenDeleted: {retention} }}, selector: {{matchLabels: {{a: b}} }}, \
+             template: {{metadata: {{labels: {{a: b}} }}, spec: {{containers: [{{name: c, image: i}}]}} }} }}'}}\n"
+        )
+    };
+    let (fleet, _operator) = start(
+        &["a", "b"],
+        ONE_THEN_ASK,
+        &(set("db", "Delete") + &set("web", "Retain")),
+    );
+    let t = &fleet.t;
+    let before = t.get("StatefulSet", "a-db");
+    fleet.save("good", "");
+    fleet.wait_status("{state: paused}");
+    t.wait_gone("StatefulSet", "a-web");
+    fleet.rests_at("good one");
+    assert_eq!(t.current(&before)["metadata"]["uid"], before["metadata"]["uid"]);
+}

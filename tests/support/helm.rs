@@ -12,6 +12,7 @@ pub static HELM: LazyLock<PathBuf> = LazyLock::new(|| {
     let directory = RulesDir::new(&[
         (widgets::RULE_FILE, &rule),
         ("charts/app/Chart.yaml", "{apiVersion: v2, name: app, version: 1.0.0}"),
+        ("charts/app/templates/empty.yaml", ""),
         ("w.json", &widgets::widget("w", "{}").to_string()),
     ]);
     directory.run(&["render", "-f", "w.json"]).success();

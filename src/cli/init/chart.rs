@@ -19,7 +19,7 @@ use crate::{
     helm::{self, Chart, Failure, Manifest, Order},
     object::{Kind, Object, json},
     plan::{
-        policy::kind_holds_data,
+        policy::object_holds_data,
         release::{Found, Progress, Stage},
     },
     yaml,
@@ -248,8 +248,9 @@ fn scenario_text(kind: &Kind, example: &str, manifest: &Manifest) -> String {
         steps += "    present:\n";
         steps.extend(regular.iter().map(|object| format!("      - {}\n", reference(object))));
     }
-    let goes_with_parent =
-        |object: &&&Object| object.annotation(helm::RESOURCE_POLICY).is_none() && !kind_holds_data(&object.kind());
+    let goes_with_parent = |object: &&&Object| {
+        object.annotation(helm::RESOURCE_POLICY).is_none() && !object_holds_data(&object.kind(), object)
+    };
     if let Some(object) = regular.iter().find(goes_with_parent).map(|object| reference(object)) {
         steps += &format!("\n  - delete: {object}\n    replaced: {object}\n");
         steps += &format!("\n  - restart: true\n    writes: none\n\n  - delete: {parent}\n    absent: {object}\n");

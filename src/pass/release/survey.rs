@@ -24,7 +24,9 @@ impl<'a> Turn<'_, 'a> {
         if !manifest.has_hooks() {
             return Ok(Progress::first(manifest, Found::Same, false));
         }
+        let mut is_any_there = false;
         let mut has_objects = false;
+        let mut has_all = true;
         let mut is_same = true;
         let mut is_helms = false;
         for (named, rendered) in self.items(release, manifest)?.into_iter().zip(&manifest.objects) {
@@ -33,20 +35,22 @@ impl<'a> Turn<'_, 'a> {
                 continue;
             }
             let Some(live) = self.look_at(&item).await? else {
-                is_same = false;
+                has_all = false;
                 continue;
             };
-            has_objects |= item.target.policy.keep.is_none();
+            // What is kept by itself may be all that an earlier release has left.
+            has_objects |= item.target.policy.keep == self.child.policy.keep;
+            is_any_there = true;
             is_helms |= live.annotation(RELEASE_NAME).is_some();
             let render = item.render(None, &Values::default(), &mut self.pass.eval.faults);
             is_same &= render.is_ok_and(|render| release::is_as_rendered(&render.body, &live));
         }
-        let found = if !has_objects {
-            Found::Nothing
-        } else if is_same {
+        let found = if is_any_there && has_all && is_same {
             Found::Same
-        } else {
+        } else if has_objects || (is_any_there && has_all) {
             Found::Different
+        } else {
+            Found::Nothing
         };
         Ok(Progress::first(manifest, found, is_helms))
     }

@@ -52,6 +52,8 @@ pub enum Kept {
     NoEvidence,
     /// A new parent has the name in its seal, and has not taken it.
     NotTakenBack,
+    /// Its parent is gone, and Helm may have taken it back.
+    MayBeHelms,
 }
 
 impl fmt::Display for Cause {
@@ -100,6 +102,7 @@ impl fmt::Display for Kept {
             Self::Waiting { child } => write!(f, "the child `{child}` is waiting"),
             Self::NotWritten { child } => write!(f, "not every object of the child `{child}` is written"),
             Self::NoEvidence => f.write_str("its parent is absent, and may yet be restored"),
+            Self::MayBeHelms => f.write_str("it has the annotations of a Helm release, which may be in use"),
             Self::NotTakenBack => {
                 f.write_str("it was made for an earlier parent, and the present one has not taken it")
             }

@@ -73,6 +73,15 @@ fn only_a_new_render_is_a_change_and_an_unfinished_install_stays_one() {
 }
 
 #[test]
+fn a_change_after_the_objects_are_installed_repeats_only_the_later_hooks() {
+    let first = manifest(&["Job a pre-install 0", "Job b post-install 0"]);
+    let second = manifest(&["Service web", "Job a pre-install 0", "Job b post-install 0"]);
+    let mut progress = Progress::first(&first, Found::Nothing, false);
+    progress.advance(&first);
+    assert_eq!(stages(progress.toward(&second), &second), ["web | b", "web | "]);
+}
+
+#[test]
 fn what_the_server_defaults_or_rewrites_is_no_difference() {
     let render =
         json!({"metadata": {"labels": {"a": "b"}}, "spec": {"cpu": "1000m", "off": false, "list": [{"a": 1}]}});

@@ -7,7 +7,7 @@ use crate::{
         Key, Object,
         marks::{GENERATED, Seal},
     },
-    plan::policy::kind_holds_data,
+    plan::policy::object_holds_data,
 };
 
 /// For one pass over one parent.
@@ -40,7 +40,7 @@ impl Shield {
     }
 
     pub fn holds_data(&self, object: &Object) -> bool {
-        kind_holds_data(&object.kind())
+        object_holds_data(&object.kind(), object)
             || object.annotation(GENERATED).is_some()
             || Seal::of(object).is_some_and(|seal| self.data_children.contains(&seal.id))
     }
