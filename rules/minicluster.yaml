@@ -40,13 +40,13 @@ let:
   jobHasFailed: "{{ (children.job | condition('Failed')).status == 'True' }}"
   finished: "{{ jobIsComplete or jobHasFailed }}"
   # The lead is the pod of index 0. Workers may outlive it, and the Job with them.
-  endedPods: "{{ inputs.pods | selectattr('status.phase', 'in', ['Succeeded', 'Failed']) | list }}"
-  endedIndexes: >-
-    {{ endedPods | jsonpath("$[*].metadata.annotations['batch.kubernetes.io/job-completion-index']") }}
+  endedIndexes: "{{ render('minicluster/ended-indexes.yaml.j2') or [] }}"
   leadHasEnded: "{{ '0' in endedIndexes }}"
+  # The Job never replaces a pod that it has counted as complete, however that pod came to end.
   leadHasCompleted: "{{ children.job.status.completedIndexes is matches('^0($|[,-])') }}"
 
   # A lead that fails after its broker has ended cannot be run again. It says so in its termination message.
+  # That holds for one that is evicted then, too: its replacement would find no workers.
   brokerEndedFile: "{{ viewPath }}/flux-operator-broker-ended.txt"
   failurePrefix: The lead failed for good, with status
   runnerStatuses: >-

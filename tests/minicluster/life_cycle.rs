@@ -1,13 +1,13 @@
 //! Resizing, editing and ending a MiniCluster.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     certificate::key,
     cluster::{KIND, start},
     scratch::Scratch,
 };
-use crate::support::{assert_match, condition, uid};
+use crate::support::{assert_match, condition, name, uid};
 
 #[test]
 fn case_05_scaling_resizes_the_job_in_place_and_a_size_out_of_range_is_corrected() {
@@ -159,6 +159,50 @@ fn cleanup_follows_a_failed_lead_even_while_the_spec_is_invalid() {
     t.wait_stalled("demo", "backoffLimit");
     t.end_pod("demo", 0, "Failed");
     t.wait_gone(KIND, "demo");
+}
+
+#[test]
+fn cleanup_waits_for_the_replacement_of_a_lead_that_was_stopped_from_outside() {
+    let (t, _operator) = start();
+    let disrupted = json!([{"type": "DisruptionTarget", "status": "True"}]);
+    let cases = [
+        ("deleted", json!({"phase": "Failed"})),
+        ("deleted-gently", json!({"phase": "Succeeded"})),
+        ("preempted", json!({"phase": "Failed", "conditions": disrupted})),
+        ("evicted", json!({"phase": "Failed", "reason": "Evicted"})),
+        ("turned-away", json!({"phase": "Failed", "reason": "OutOfcpu"})),
+    ];
+    let mut stopped = Vec::new();
+    for (cluster, status) in cases {
+        t.launch(cluster, "cleanup: true");
+        let lead = t.wait_pod(cluster, 0);
+        if cluster.starts_with("deleted") {
+            // In place of a kubelet, which keeps the pod until its containers have stopped.
+            t.json_patch(
+                "Pod",
+                &lead,
+                "[{op: add, path: /metadata/finalizers/-, value: example.com/hold}]",
+            );
+            t.delete("Pod", &lead);
+            t.wait_match("Job", cluster, "status: {failed: 1}");
+        }
+        t.patch_status("Pod", &lead, status);
+        stopped.push((cluster, lead));
+    }
+    for (cluster, lead) in stopped {
+        let replacement = || {
+            let leads = t.select("Pod", &format!("job-name={cluster},job-index=0"));
+            leads.into_iter().find(|pod| name(pod) != lead)
+        };
+        t.eventually(&format!("{cluster} has a new lead"), || replacement().is_some());
+        assert_match(&t.get(KIND, cluster), "metadata: {deletionTimestamp: null}");
+        assert_match(&t.get("Job", cluster), "spec: {backoffLimit: 100}");
+        let worker = t.get("Pod", &t.wait_pod(cluster, 1));
+        assert!(worker["metadata"]["annotations"]["minicluster.operule.dev/lead-completed"].is_null());
+
+        t.patch_status("Pod", name(&replacement().unwrap()), "phase: Succeeded");
+        t.wait_gone(KIND, cluster);
+    }
 }
 
 #[test]
