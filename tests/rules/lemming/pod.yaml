@@ -36,6 +36,15 @@ steps:
   - patch: {Lemming/router: {metadata: {labels: {vendor: OTHER}}}}
     same: [Pod/router, Secret/router-tls]
 ---
+name: an image that is set by hand stays until the Pod is replaced
+steps:
+  - apply: examples/lemming/router.yaml
+  - patch: {Pod/router: {spec: {initContainers: [{name: init, image: by-hand, args: ["1", "0"]}]}}}
+    writes: none
+  - {restart: true, writes: none}
+  - delete: Pod/router
+    expect: {Pod/router: {spec: {initContainers: [{image: {$not: by-hand}}]}}}
+---
 name: the phase follows the Pod
 steps:
   - apply: examples/lemming/router.yaml

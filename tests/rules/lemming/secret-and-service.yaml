@@ -21,6 +21,26 @@ steps:
     same: Secret/router-tls
     expect: {Pod/router: {spec: {volumes: null}}}
 ---
+name: a device runs on while its user replaces the Secret, and only a new Pod goes without it
+steps:
+  - apply:
+      - &secret {apiVersion: v1, kind: Secret, metadata: {name: router-tls}, stringData: {tls.crt: mine, tls.key: mine}}
+      - examples/lemming/router.yaml
+    patch: {Lemming/router: {spec: {tls: {selfSigned: null}}}}
+  - {delete: Secret/router-tls, writes: none}
+  - {restart: true, writes: none}
+  - {apply: [*secret], writes: none}
+  - {delete: Secret/router-tls, writes: none}
+  - patch: {Lemming/router: {spec: {image: "lemming:2"}}}
+    writes: [delete Pod/router, create Pod/router]
+    expect: {Pod/router: {spec: {volumes: null}}}
+  - apply: [*secret]
+    replaced: Pod/router
+    expect: {Pod/router: {spec: {volumes: {tls: {secret: {secretName: router-tls}}}}}}
+  - {delete: Secret/router-tls, writes: none}
+  - patch: {Lemming/router: {spec: {tls: null}}}
+    expect: {Pod/router: {spec: {volumes: null}}}
+---
 name: ports change the Service in place, and never the Pod
 steps:
   - apply: examples/lemming/router.yaml
