@@ -14,7 +14,11 @@ use clap::Args;
 use serde_json::Value as Json;
 use similar::TextDiff;
 
-use self::{errors::Errors, plan::Plan, restarts::Restart};
+use self::{
+    errors::Errors,
+    plan::Plan,
+    restarts::{Restart, lost_pods},
+};
 use super::{
     Failure, Outcome,
     installed::InstallationArgs,
@@ -109,6 +113,7 @@ impl Diff {
         let mut restarts = Vec::new();
         for (key, planned) in preview.cluster.planned() {
             restarts.extend(Restart::of(&planned).map(|restart| format!("{key} {restart}")));
+            restarts.extend(lost_pods(&planned).map(|loss| format!("{key} {loss}")));
             if let Some((action, diff)) = describe(&key, &planned, &directory) {
                 if let Some(cause) = findings.causes.get(&key) {
                     print(&format!(

@@ -157,6 +157,18 @@ fn a_size_that_the_original_ignored_is_corrected_once_the_job_is_adopted() {
 }
 
 #[test]
+fn diff_says_that_a_lowered_max_size_costs_pods() {
+    let t = PLANE.test();
+    run_original(&t);
+    t.patch(KIND, "demo", "spec: {maxSize: 1}");
+    let diff = t.operule(&["diff", "--rule", "minicluster", "-n", &t.namespace]).stdout;
+    assert!(
+        diff.contains("demo would lose pods, because `parallelism` goes from 2 to 1"),
+        "{diff}"
+    );
+}
+
+#[test]
 fn someone_elses_job_does_not_excuse_a_size_out_of_range() {
     let t = PLANE.test();
     let job = t.create(yaml_documents(CHILDREN).pop().unwrap());

@@ -1,4 +1,4 @@
-//! Which changes restart running containers.
+//! Which changes restart or stop running containers.
 
 use std::fmt;
 
@@ -69,6 +69,20 @@ impl Restart {
             _ => Some(Self::UpToItsController),
         }
     }
+}
+
+/// Says that a workload is scaled down. It reads as a sentence after the object's name.
+pub fn lost_pods(planned: &Planned) -> Option<String> {
+    let before = &planned.before.as_ref()?["spec"];
+    let after = &planned.after.as_ref()?["spec"];
+    if !before["template"]["spec"]["containers"].is_array() {
+        return None;
+    }
+    ["replicas", "parallelism"].into_iter().find_map(|field| {
+        let old = before[field].as_u64()?;
+        let new = after[field].as_u64()?;
+        (new < old).then(|| format!("would lose pods, because `{field}` goes from {old} to {new}"))
+    })
 }
 
 /// Of the containers that keep running: an init container that has ended is not run again for a new image.
@@ -149,6 +163,23 @@ mod tests {
         assert_eq!(Restart::of(&planned), Some(Restart::Unknown));
         planned.is_deleted = true;
         assert_eq!(Restart::of(&planned), Some(Restart::Recreated));
+    }
+
+    #[test]
+    fn a_workload_loses_pods_only_when_it_is_scaled_down() {
+        for (api_version, kind, field) in [
+            ("apps/v1", "Deployment", "replicas"),
+            ("batch/v1", "Job", "parallelism"),
+        ] {
+            let sized = |size: u64| workload(api_version, kind, json!({field: size}), "a");
+            let lost = |size| lost_pods(&update(sized(3), sized(size)));
+            assert_eq!(
+                lost(0),
+                Some(format!("would lose pods, because `{field}` goes from 3 to 0"))
+            );
+            assert_eq!(lost(3), None);
+            assert_eq!(lost(4), None);
+        }
     }
 
     #[test]
