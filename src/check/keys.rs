@@ -9,7 +9,7 @@ use crate::{
     diagnostic::{Diagnostic, Place},
     object::json,
     rule::{Child, Rule},
-    yaml::{self, Content, Document, Node, Scalar},
+    yaml::{Content, Document, Node, Scalar},
 };
 
 /// What looks like an unquoted key in the text of a template.
@@ -25,7 +25,7 @@ pub fn in_document(document: &Document) -> Vec<Diagnostic> {
         for (key, value) in node.entries() {
             pending.push(value);
             if let Some(scalar) = key.scalar()
-                && let Some(read) = misread(scalar)
+                && let Some(read) = scalar.misread_key()
             {
                 warnings.push(warning(&document.source.place(key.range.clone()), &scalar.text, &read));
             }
@@ -52,7 +52,7 @@ pub fn in_templates(rule: &Rule, child: &Child, body: &Json) -> Vec<Diagnostic> 
                 text: written.as_str().into(),
                 plain: true,
             };
-            if let Some(read) = misread(&scalar).filter(|read| has_key(body, read)) {
+            if let Some(read) = scalar.misread_key().filter(|read| has_key(body, read)) {
                 let start = text.range.start + written.start();
                 warnings.push(warning(
                     &text.source.place(start..start + written.len()),
@@ -63,12 +63,6 @@ pub fn in_templates(rule: &Rule, child: &Child, body: &Json) -> Vec<Diagnostic> 
         }
     }
     warnings
-}
-
-/// The key that `written` becomes, if that is another.
-fn misread(written: &Scalar) -> Option<String> {
-    let read = json::scalar_text(&yaml::resolve(written, &(0..0)).ok()?)?;
-    (read != *written.text).then_some(read)
 }
 
 fn has_key(value: &Json, key: &str) -> bool {

@@ -57,6 +57,24 @@ fn an_undefined_field_is_an_error_whatever_it_is_called() {
     );
 }
 
+#[test]
+fn an_error_points_at_a_key_that_yaml_reads_as_another() {
+    // A large map is searched in another way.
+    for others in [1, 20] {
+        let child = |id: &str, after: &str| {
+            format!("  {id}: {{apiVersion: v1, kind: ConfigMap, name: c{id}, after: [{after}], inline: '{{}}'}}\n")
+        };
+        let earlier: String = (0..others).map(|number| child(&format!("c{number}"), "")).collect();
+        let found = findings(&format!("children:\n{earlier}{}", child("n", "c0")));
+        let [error] = found.errors.as_slice() else {
+            panic!("{:?}", found.errors);
+        };
+        let place = error.place.as_ref().unwrap();
+        let line = crate::diagnostic::line_around(&place.source.text, place.range.start);
+        assert!(place.source.text[line].starts_with("  n:"), "{error}");
+    }
+}
+
 fn with_claim(fields: &str) -> String {
     format!(
         "params: {{suffix: {{default: a}}}}\n\

@@ -247,14 +247,15 @@ impl Compiler<'_> {
     /// The entries of a section in file order.
     pub fn in_order<'m, T>(&self, section: &str, map: &'m IndexMap<String, T>) -> Vec<(&'m str, &'m T)> {
         let (_, written) = self.document.node.find(&[section]);
-        let mut positions: HashMap<&str, usize> = HashMap::new();
+        let mut positions: HashMap<String, usize> = HashMap::new();
         for (position, (key, _)) in written.entries().into_iter().enumerate() {
             if let Some(key) = key.scalar() {
-                positions.entry(&key.text).or_insert(position);
+                let id = key.misread_key().unwrap_or_else(|| key.text.to_string());
+                positions.entry(id).or_insert(position);
             }
         }
         let mut entries: Vec<_> = map.iter().map(|(id, entry)| (id.as_str(), entry)).collect();
-        entries.sort_by_key(|(id, _)| positions.get(id).copied());
+        entries.sort_by_key(|(id, _)| positions.get(*id).copied());
         entries
     }
 

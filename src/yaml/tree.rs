@@ -6,6 +6,8 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
+use crate::object::json;
+
 #[derive(Debug, Clone)]
 pub struct Node {
     pub content: Content,
@@ -42,6 +44,12 @@ impl Scalar {
     pub fn is_absent(&self) -> bool {
         self.plain && self.text.is_empty()
     }
+
+    /// The key that this becomes, if that is another, as `n` becomes `false`.
+    pub(crate) fn misread_key(&self) -> Option<String> {
+        let read = json::scalar_text(&super::resolve(self, &(0..0)).ok()?)?;
+        (read != *self.text).then_some(read)
+    }
 }
 
 impl Map {
@@ -64,13 +72,13 @@ impl Map {
         entries
     }
 
-    /// The last entry with this key.
+    /// The last entry with this key, as it is written or else as it is read.
     fn get(&self, name: &str) -> Option<(&Node, &Node)> {
         let is_small = self.written.len() <= SMALL_MAP && !self.written.iter().any(|(key, _)| key.is_merge_key());
         let (key, value) = if is_small {
-            self.written
-                .iter()
-                .rfind(|(key, _)| key.scalar().is_some_and(|key| &*key.text == name))?
+            let last =
+                |is_it: &dyn Fn(&Scalar) -> bool| self.written.iter().rfind(|(key, _)| key.scalar().is_some_and(is_it));
+            last(&|key| &*key.text == name).or_else(|| last(&|key| key.misread_key().as_deref() == Some(name)))?
         } else {
             self.by_key.get_or_init(|| self.index()).get(name)?
         };
@@ -81,6 +89,9 @@ impl Map {
         let mut index = HashMap::new();
         for (key, value) in self.entries() {
             if let Some(name) = key.scalar() {
+                if let Some(read) = name.misread_key() {
+                    index.entry(read.into()).or_insert((key.clone(), value.clone()));
+                }
                 index.insert(name.text.clone(), (key.clone(), value.clone()));
             }
         }
