@@ -252,10 +252,10 @@ impl Checker<'_, '_> {
         };
         for finding in admission.refusals.iter().take(MAX_FINDINGS) {
             match finding.unknown_name() {
-                Some(field) => self
+                Some(_) => self
                     .schemas
                     .allowed
-                    .report_field(&kind, field, place(finding), self.findings),
+                    .report_field(&kind, &finding.path, place(finding), self.findings),
                 None => self.findings.errors.push(place(finding)),
             }
         }

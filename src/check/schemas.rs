@@ -177,7 +177,7 @@ impl<'a> Schemas<'a> {
             ..place().error(format!("{} has no field `{}`", kind.kind, path.join(".")))
         };
         match finding.unknown_name() {
-            Some(field) => self.allowed.report_field(kind, field, error, findings),
+            Some(_) => self.allowed.report_field(kind, &finding.path, error, findings),
             None => findings.errors.push(error),
         }
     }

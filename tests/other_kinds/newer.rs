@@ -76,6 +76,27 @@ fn an_error_names_the_flag_that_allows_it() {
 }
 
 #[test]
+fn a_field_may_be_named_by_its_path_and_a_kind_in_any_case() {
+    let dir = with_child("v1, kind: Pod", "spec: {containers: [{name: a, novelty: 1}]}");
+    for (name, code) in [
+        ("pod.novelty", 0),
+        ("Pod.containers.novelty", 0),
+        ("Pod.spec.containers.novelty", 0),
+        ("Pod.spec.containers.0.novelty", 0),
+        ("spec.containers.0.novelty", 0),
+        ("Pod.spec.novelty", 1),
+        ("Pod.Novelty", 1),
+        ("Service.spec.containers.novelty", 1),
+        ("Pod", 1),
+        ("Novelty", 1),
+    ] {
+        assert_eq!(dir.run(&["check", "--allow-unknown", name]).code, code, "{name}");
+    }
+    let dir = with_child("apps/v1, kind: Novelty", "{}");
+    dir.run(&["check", "--allow-unknown", "novelty"]).success();
+}
+
+#[test]
 fn other_mistakes_are_not_allowed_with_it() {
     let typo = with_child("v1, kind: Service", "spec: {novelty: 1, selecter: {}}");
     let output = typo.run(&["check", "--allow-unknown", "Service.novelty"]);
