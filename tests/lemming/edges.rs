@@ -16,7 +16,7 @@ fn a_new_parent_with_three_children_and_a_key_costs_five_writes_and_no_get() {
 }
 
 #[test]
-fn empty_tls_follows_a_users_secret_as_it_comes_and_goes() {
+fn empty_tls_mounts_a_users_secret_when_it_comes_and_only_a_new_pod_goes_without_it() {
     let (t, _operator) = start();
     create(&t, base_with("spec: {tls: {selfSigned: null}}"));
     let plain = t.get("Pod", "lemming");
@@ -27,6 +27,9 @@ fn empty_tls_follows_a_users_secret_as_it_comes_and_goes() {
     let secured = t.wait_replaced(&plain);
     assert_tls(&secured, true);
     t.delete("Secret", "lemming-tls");
+    t.settle();
+    assert_eq!(t.get("Pod", "lemming"), secured);
+    t.delete("Pod", "lemming");
     assert_tls(&t.wait_replaced(&secured), false);
 }
 

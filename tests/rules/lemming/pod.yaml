@@ -39,11 +39,11 @@ steps:
 name: an image that is set by hand stays until the Pod is replaced
 steps:
   - apply: examples/lemming/router.yaml
-  - patch: {Pod/router: {spec: {initContainers: [{name: init, image: by-hand, args: ["1", "0"]}]}}}
+  - patch: {Pod/router: {spec: {initContainers: [{name: init, image: "by-hand:1", args: ["1", "0"]}]}}}
     writes: none
   - {restart: true, writes: none}
   - delete: Pod/router
-    expect: {Pod/router: {spec: {initContainers: [{image: {$not: by-hand}}]}}}
+    expect: {Pod/router: {spec: {initContainers: [{image: {$not: "by-hand:1"}}]}}}
 ---
 name: the phase follows the Pod
 steps:
