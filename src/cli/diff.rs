@@ -2,6 +2,7 @@
 
 mod crds;
 mod errors;
+mod losses;
 mod plan;
 mod restarts;
 
@@ -111,9 +112,11 @@ impl Diff {
             print(&format!("# {}\n", one_line(remark)));
         }
         let mut restarts = Vec::new();
+        let mut losses = Vec::new();
         for (key, planned) in preview.cluster.planned() {
             restarts.extend(Restart::of(&planned).map(|restart| format!("{key} {restart}")));
-            restarts.extend(lost_pods(&planned).map(|loss| format!("{key} {loss}")));
+            losses.extend(lost_pods(&planned).map(|loss| format!("{key} {loss}")));
+            losses.extend(losses::of(&planned).map(|loss| format!("{key} {loss}")));
             if let Some((action, diff)) = describe(&key, &planned, &directory) {
                 if let Some(cause) = findings.causes.get(&key) {
                     print(&format!(
@@ -132,8 +135,8 @@ impl Diff {
             }
         }
         // These come last, where a long diff does not bury them.
-        for restart in &restarts {
-            print(&format!("# {}\n", one_line(restart)));
+        for consequence in restarts.iter().chain(&losses) {
+            print(&format!("# {}\n", one_line(consequence)));
         }
         findings.errors.print();
         let mut parts: Vec<String> = totals

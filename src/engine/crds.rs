@@ -82,6 +82,17 @@ pub fn is_ours(live: &Object) -> bool {
     live.annotation(MARK).is_some()
 }
 
+/// Fails if replacing the CRD `live` by `wanted` would harm objects that exist.
+pub async fn refuse_harm(api: &Api, live: &Object, wanted: &Object) -> Result<(), Error> {
+    let survey = Survey::of_update(live, wanted);
+    let obstacles = survey.run(api, live).await.map_err(Error::Unlisted)?;
+    if obstacles.is_empty() {
+        Ok(())
+    } else {
+        Err(Error::Breaking(obstacles))
+    }
+}
+
 /// What it takes to bring one CRD in the cluster up to date.
 pub struct Installation {
     wanted: Object,
@@ -105,11 +116,7 @@ impl Installation {
             Some(live) if !is_ours(&live) => Step::NotOurs,
             Some(live) if live.annotation(MARK) == wanted.annotation(MARK) => Step::UpToDate,
             Some(live) => {
-                let survey = Survey::of_update(&live, &wanted);
-                let obstacles = survey.run(api, &live).await.map_err(Error::Unlisted)?;
-                if !obstacles.is_empty() {
-                    return Err(Error::Breaking(obstacles));
-                }
+                refuse_harm(api, &live, &wanted).await?;
                 Step::Update(decide::guard(&live))
             }
         };

@@ -217,7 +217,9 @@ impl<'r> Item<'r> {
         self.tracking.disinherit(&mut body, &recipient);
         let desired = Desired::new(policy, kind, key, body, values.as_slice());
         let mut desired = desired.map_err(|fault| self.locate(fault, &scope))?;
-        if let Some(live) = live.filter(|_| policy.generates || self.shield.is_some()) {
+        if let Some(live) = live
+            && (policy.generates || policy.keep.is_some() || self.shield.is_some())
+        {
             desired.keep_former_values(live);
         }
         if let Some((shield, live)) = moved

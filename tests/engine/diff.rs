@@ -1,4 +1,4 @@
-//! What `diff` says of restarts, and of errors that parents share.
+//! What `diff` says of restarts, of lost data, and of errors that parents share.
 
 use crate::{support::*, *};
 
@@ -116,4 +116,47 @@ children:
     for (line, parts) in stderr.lines().zip(expected) {
         assert_has(line, parts);
     }
+}
+
+#[test]
+fn data_that_an_edit_would_lose_is_named_and_keep_saves_a_generated_key() {
+    let children = |name: &str, source: &str| {
+        format!(
+            "children:
+  claim:
+    apiVersion: v1
+    kind: PersistentVolumeClaim
+    name: {name}
+    inline: 'spec: {{accessModes: [ReadWriteOnce], resources: {{requests: {{storage: 1Gi}} }} }}'
+  note: {{apiVersion: v1, kind: ConfigMap, name: {name}, inline: '{{}}'}}
+  renamed: {{apiVersion: v1, kind: Secret, name: {name}, generate: [{{hook: password}}]}}
+  plain: {{apiVersion: v1, kind: Secret, name: plain, {source}}}
+  kept: {{apiVersion: v1, kind: Secret, name: kept, keep: unwanted, {source}}}"
+        )
+    };
+    let (t, dir, mut operator) = start(&children("first", "generate: [{hook: password}]"));
+    t.create(widget("w", "{}"));
+    let before = t.wait("Secret", "kept");
+    t.settle();
+    operator.terminate();
+
+    dir.write(
+        RULE_FILE,
+        &rule("r", &children("second", "inline: 'stringData: {user: me}'")),
+    );
+    let stdout = diff(&t, &dir).stdout.replace(&format!("{}/", t.namespace), "");
+    let mut losses = Vec::from_iter(stdout.lines().filter(|line| line.contains("would lose")));
+    losses.sort_unstable();
+    assert_eq!(
+        losses,
+        [
+            "# PersistentVolumeClaim first would lose its data, which no undo brings back",
+            "# Secret first would lose the generated password, which no undo brings back",
+            "# Secret plain would lose the generated password, which no undo brings back",
+        ]
+    );
+
+    operator.restart();
+    let after = t.wait_until("Secret", "kept", |secret| secret["data"]["user"].is_string());
+    assert_eq!(after["data"]["password"], before["data"]["password"]);
 }

@@ -3,10 +3,11 @@
 use serde_json::{Value as Json, json};
 
 use crate::{
+    cli::output::one_line,
     cluster::{Result, api::Api},
     directory::Directory,
     engine::crds::{self, Installation},
-    object::{Key, crd::Crd, json},
+    object::{Key, Object, crd::Crd, json},
 };
 
 pub struct CrdChange {
@@ -33,8 +34,15 @@ pub async fn compare(api: &Api, crd: &Json, directory: &Directory) -> Result<Opt
     if before == after {
         return Ok(None);
     }
-    if live.is_some_and(|live| !crds::is_ours(&live)) {
-        eprintln!("note: {key} differs from the one on disk, and is not shown since Operule did not install it");
+    if let Some(live) = live.filter(|live| !crds::is_ours(live)) {
+        eprintln!(
+            "note: {key} differs from the one on disk, and is not shown since Operule did not install it; \
+             to replace it, apply the output of `operule crds`"
+        );
+        if let Err(error) = crds::refuse_harm(api, &live, &Object::new(crds::marked(crd))).await {
+            let error = error.placed(crd, &directory.crd_files());
+            eprintln!("warning: do not replace {key} yet: {}", one_line(&error.to_string()));
+        }
         return Ok(None);
     }
     let refusal = match Installation::tried(api, crd).await {

@@ -30,6 +30,13 @@ fn a_deployment_is_ready_once_its_latest_spec_is_rolled_out() {
 }
 
 #[test]
+fn new_replicas_that_do_not_come_up_are_named_before_the_old_ones() {
+    let status = json!({"observedGeneration": 2, "replicas": 2, "updatedReplicas": 1, "availableReplicas": 1, "unavailableReplicas": 1});
+    let found = verdict("apps/v1", "Deployment", json!({"status": status}), &Policy::default());
+    assert!(found.message.starts_with("1 replicas are not available"), "{found:?}");
+}
+
+#[test]
 fn conditions_must_be_true_and_current() {
     let status = |kind, seen| json!({"conditions": [{"type": kind, "status": "True", "observedGeneration": seen}]});
     assert_eq!(state("a.b/v1", "Custom", status("Ready", 2)), State::Ready);

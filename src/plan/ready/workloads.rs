@@ -50,6 +50,12 @@ pub(super) fn rollout(live: &Object) -> Option<String> {
         Some(format!("{updated} of {wanted} replicas are updated"))
     } else if available < wanted {
         Some(format!("{available} of {wanted} replicas are available"))
+    } else if old > 0 && count("unavailableReplicas") > 0 {
+        // The old replicas are the ones that are available.
+        let unavailable = count("unavailableReplicas");
+        Some(format!(
+            "{unavailable} replicas are not available, and {old} old ones are still there"
+        ))
     } else {
         (old > 0).then(|| format!("{old} old replicas are still there"))
     }
