@@ -111,6 +111,13 @@ impl<'r> Eval<'r> {
         }
     }
 
+    /// Whether a child has come to select by a label of the parent, which its siblings then need too.
+    pub fn has_new_selector(&self) -> bool {
+        let instances = self.outcomes().iter().flat_map(|outcome| &outcome.instances);
+        let mut children = instances.filter(|it| it.is_ours).filter_map(|it| it.live.as_ref());
+        children.any(|child| self.tracking.is_outdated_by(child))
+    }
+
     pub fn passes_when(&self) -> Result<bool, Error> {
         self.rule.when.map_or(Ok(true), |when| self.scope.is_true(when))
     }

@@ -198,12 +198,11 @@ impl<'a> Pass<'a> {
                 .any(|kind| key.is_of(kind))
         };
         let is_over = self.parent().is_terminating() && self.parent().finalizers().next().is_none();
-        !is_over
-            && self
-                .writer
-                .writes
-                .iter()
-                .any(|written| rule.reads.own_writes || is_input(&written.key))
+        if is_over || self.writer.writes.is_empty() {
+            return false;
+        }
+        let mut writes = self.writer.writes.iter();
+        rule.reads.own_writes || writes.any(|written| is_input(&written.key)) || self.eval.has_new_selector()
     }
 
     fn remember(&mut self) {

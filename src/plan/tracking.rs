@@ -69,9 +69,10 @@ impl Tracking {
                 stays_on_pods: false,
             };
             for child in children.iter().filter(|child| selects_others_by(child, key)) {
-                match json::text(&child["kind"]) {
-                    "Service" | "PodDisruptionBudget" | "NetworkPolicy" => label.stays_on_pods = true,
-                    _ => label.stays_on_all = true,
+                if selects_only_pods(child) {
+                    label.stays_on_pods = true;
+                } else {
+                    label.stays_on_all = true;
                 }
             }
             tracking.labels.push(label);
@@ -82,6 +83,14 @@ impl Tracking {
             }
         }
         tracking
+    }
+
+    /// Whether `child`, which was written since, selects by a label that its siblings were made without.
+    pub fn is_outdated_by(&self, child: &Object) -> bool {
+        self.labels.iter().any(|label| {
+            let stays = label.stays_on_all || (label.stays_on_pods && selects_only_pods(child));
+            !stays && selects_others_by(child, label.key)
+        })
     }
 
     /// Takes the parent's marks out of a child's body.
@@ -112,6 +121,13 @@ impl Label {
         let pod_needs_it = child.is_pod && (self.stays_on_pods || child.is_never_updated);
         self.stays_on_all || is_there || is_harmless || pod_needs_it
     }
+}
+
+fn selects_only_pods(object: &Object) -> bool {
+    matches!(
+        json::text(&object["kind"]),
+        "Service" | "PodDisruptionBudget" | "NetworkPolicy"
+    )
 }
 
 /// A workload selects only the pods of its own template.

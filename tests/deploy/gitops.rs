@@ -231,7 +231,6 @@ children:
     t.create(tracked_note());
     let first = t.wait("Pod", "a");
     let selector = t.wait("Service", "a")["spec"]["selector"].clone();
-    t.patch_status("Pod", "a", "phase: Running");
     let pod = t.wait_match("Pod", "a", json!({"metadata": {"labels": selector}}));
     assert_eq!(uid(&pod), uid(&first));
 }
