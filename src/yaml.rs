@@ -14,8 +14,8 @@ pub use self::{
     build::{Scalars, build, build_leniently},
     encoding::{MAX_FILE_BYTES, decode},
     parse::parse,
-    scalar::resolve,
-    tree::{Content, Node, Scalar},
+    scalar::{Scalar, resolve},
+    tree::{Content, Node},
 };
 use crate::{
     diagnostic::{Diagnostic, Place, Source},

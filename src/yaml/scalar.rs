@@ -1,9 +1,31 @@
 //! The type of an unquoted scalar, by the YAML 1.1 rules that kubectl follows.
 
+use std::sync::Arc;
+
 use serde_json::Value as Json;
 
-use super::{Error, Scalar};
-use crate::object::json::number;
+use super::Error;
+use crate::object::json::{number, scalar_text};
+
+#[derive(Debug, Clone)]
+pub struct Scalar {
+    pub text: Arc<str>,
+    /// Unquoted, so its type follows from its text.
+    pub plain: bool,
+}
+
+impl Scalar {
+    /// Whether nothing was written, as after `key:`.
+    pub fn is_absent(&self) -> bool {
+        self.plain && self.text.is_empty()
+    }
+
+    /// The key that this becomes, if that is another, as `n` becomes `false`.
+    pub(crate) fn misread_key(&self) -> Option<String> {
+        let read = scalar_text(&resolve(self, &(0..0)).ok()?)?;
+        (read != *self.text).then_some(read)
+    }
+}
 
 pub fn resolve(scalar: &Scalar, range: &std::ops::Range<usize>) -> Result<Json, Error> {
     let text: &str = &scalar.text;

@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use crate::object::json;
+use super::Scalar;
 
 #[derive(Debug, Clone)]
 pub struct Node {
@@ -21,13 +21,6 @@ pub enum Content {
     Map(Arc<Map>),
 }
 
-#[derive(Debug, Clone)]
-pub struct Scalar {
-    pub text: Arc<str>,
-    /// Unquoted, so its type follows from its text.
-    pub plain: bool,
-}
-
 #[derive(Debug)]
 pub struct Map {
     /// In file order, with `<<` as a key like any other.
@@ -38,19 +31,6 @@ pub struct Map {
 
 /// A map of up to this many entries is searched, which takes no memory.
 const SMALL_MAP: usize = 16;
-
-impl Scalar {
-    /// Whether nothing was written, as after `key:`.
-    pub fn is_absent(&self) -> bool {
-        self.plain && self.text.is_empty()
-    }
-
-    /// The key that this becomes, if that is another, as `n` becomes `false`.
-    pub(crate) fn misread_key(&self) -> Option<String> {
-        let read = json::scalar_text(&super::resolve(self, &(0..0)).ok()?)?;
-        (read != *self.text).then_some(read)
-    }
-}
 
 impl Map {
     pub(super) fn new(written: Box<[(Node, Node)]>) -> Self {
