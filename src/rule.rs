@@ -217,9 +217,15 @@ impl Rule {
         if !written.reads_only_params(&self.library) {
             return None;
         }
+        let name = written.text(&self.scope_of_params()).ok().flatten();
+        name.filter(|name| is_dns_label(name))
+    }
+
+    /// For a value that is the same for every parent.
+    fn scope_of_params(&self) -> Scope {
         let scope = Scope::new(self.library.clone(), self.lets.clone(), jiff::Timestamp::UNIX_EPOCH);
         scope.set("params", from_shared(self.params.clone()));
-        written.text(&scope).ok().flatten().filter(|name| is_dns_label(name))
+        scope
     }
 
     /// Those of all its children and inputs.

@@ -32,7 +32,7 @@ mod validations;
 
 pub use admit::{admit, validate};
 pub use builtin::{builtin, builtin_kinds, is_builtin_group, suggest_builtin};
-pub use catalogue::{describe, guess};
+pub use catalogue::{describe, describe_or_guess, guess};
 pub use changes::{
     Breakage, BreakageKind, Step, breaking_changes, breaking_changes_of_short, changes_between, rule_selects,
 };

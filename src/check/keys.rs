@@ -65,7 +65,8 @@ pub fn in_templates(rule: &Rule, child: &Child, body: &Json) -> Vec<Diagnostic> 
     warnings
 }
 
-fn has_key(value: &Json, key: &str) -> bool {
+/// At any depth.
+pub fn has_key(value: &Json, key: &str) -> bool {
     let mut inner = json::entries(value).map(|(_, value)| value).chain(json::items(value));
     value.get(key).is_some() || inner.any(|value| has_key(value, key))
 }

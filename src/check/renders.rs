@@ -391,12 +391,7 @@ fn with_string_data(kind: &Kind, body: &Json) -> Json {
 fn is_recent_field_of(parent: &Json, finding: &Finding) -> bool {
     finding
         .unknown_name()
-        .is_some_and(|name| schema::is_recent_field(name) && has_key(parent, name))
-}
-
-fn has_key(value: &Json, name: &str) -> bool {
-    json::entries(value).any(|(key, inner)| key == name || has_key(inner, name))
-        || json::items(value).iter().any(|item| has_key(item, name))
+        .is_some_and(|name| schema::is_recent_field(name) && keys::has_key(parent, name))
 }
 
 fn is_undefined_in_spec(error: &Diagnostic) -> bool {

@@ -41,7 +41,7 @@ const MERGE: &str = "application/merge-patch+json";
 /// kube retries some answers for minutes, and has no read timeout.
 const DEADLINE: Duration = Duration::from_secs(30);
 /// The API server would name a field manager after it, if a write named none.
-const USER_AGENT: &str = concat!("operule/", env!("CARGO_PKG_VERSION"));
+pub(super) const USER_AGENT: &str = concat!("operule/", env!("CARGO_PKG_VERSION"));
 const PAGE: &str = "500";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 

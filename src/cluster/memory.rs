@@ -109,7 +109,7 @@ impl InMemory {
 
     /// A kind that nothing defines is taken to be namespaced.
     pub fn describe(&self, kind: &Kind) -> Resource {
-        schema::describe(&self.crds, kind).unwrap_or_else(|| schema::guess(kind))
+        schema::describe_or_guess(&self.crds, kind)
     }
 
     /// Whether the kind is Kubernetes' own, or served by a CRD that was given or is among the objects.

@@ -17,7 +17,6 @@ use super::{
     watches::{Fed, Shared},
 };
 
-const USER_AGENT: &str = concat!("operule/", env!("CARGO_PKG_VERSION"));
 const MAX_REPLY_BYTES: usize = 1 << 20;
 /// For each rule, so that one whose servers hang holds up no other.
 const MAX_AT_ONCE: usize = 64;
@@ -65,7 +64,7 @@ fn describe(error: reqwest::Error) -> String {
 fn build(configure: impl FnOnce(ClientBuilder) -> ClientBuilder) -> Result<Client, String> {
     configure(
         Client::builder()
-            .user_agent(USER_AGENT)
+            .user_agent(super::api::USER_AGENT)
             // A redirect could take the headers to another host.
             .redirect(Policy::none())
             .no_proxy()

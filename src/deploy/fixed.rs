@@ -63,7 +63,7 @@ fn check_deferred(document: &Document, object: &Object, directory: &Directory) -
         let error = place.error("this Secret would reach the operator in a ConfigMap");
         return Err(error.help("remove the annotation"));
     }
-    let resource = schema::describe(directory.known_crds(), &kind).unwrap_or_else(|| schema::guess(&kind));
+    let resource = schema::describe_or_guess(directory.known_crds(), &kind);
     if resource.namespaced && object.namespace().is_empty() {
         let error = place.error("the operator cannot tell where to create this object");
         return Err(error.help("give it a `metadata.namespace`"));

@@ -69,7 +69,7 @@ pub fn deferred_roles(installation: &Installation, directory: &Directory, object
     let mut policies = Policies::new();
     for object in objects {
         let kind = object.kind();
-        let resource = schema::describe(directory.known_crds(), &kind).unwrap_or_else(|| schema::guess(&kind));
+        let resource = schema::describe_or_guess(directory.known_crds(), &kind);
         // A Role could not be applied before its namespace is there.
         let namespace = match share.namespaces {
             Namespaces::All => Namespaces::All,

@@ -117,6 +117,14 @@ pub struct Marks {
     pub owner_reference: Option<Json>,
 }
 
+/// Those that [`GENERATED`] lists.
+pub fn generated_keys(object: &Object) -> impl Iterator<Item = &str> {
+    object
+        .annotation(GENERATED)
+        .into_iter()
+        .flat_map(|keys| keys.split(','))
+}
+
 /// Whether Kubernetes lets `owner` own the object at `key`.
 pub fn can_own(owner: &Object, key: &Key) -> bool {
     owner.namespace().is_empty() || owner.namespace() == key.namespace

@@ -95,8 +95,8 @@ impl Desired {
     }
 
     fn was_generated(&self, key: &str, live: &Object) -> bool {
-        if let Some(keys) = live.annotation(marks::GENERATED) {
-            return keys.split(',').any(|generated| generated == key);
+        if live.annotation(marks::GENERATED).is_some() {
+            return marks::generated_keys(live).any(|generated| generated == key);
         }
         // Release 0.1 noted no keys. While the render is the same, a key of ours that it lacks was generated.
         self.has_new_values && live.annotation(marks::HASH) == Some(&self.hash) && is_our_key(key, live)
@@ -130,11 +130,7 @@ fn is_our_key(key: &str, live: &Object) -> bool {
 
 /// Takes out of a template's `body` the keys whose values in `live` were generated, so that those are not overwritten.
 pub fn leave_generated_keys(body: &mut Json, live: &Object) {
-    for key in live
-        .annotation(marks::GENERATED)
-        .into_iter()
-        .flat_map(|keys| keys.split(','))
-    {
+    for key in marks::generated_keys(live) {
         if live["data"].get(key).is_some() {
             json::remove(body, &["data", key]);
             json::remove(body, &["stringData", key]);

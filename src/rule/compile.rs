@@ -18,7 +18,7 @@ use crate::{
         selector::{self, Selector},
     },
     schema::{History, ShortDefinition, ShortSchema},
-    template::{self, Lets, Library, PieceId, Scope, ValueTemplate, from_shared},
+    template::{self, Lets, Library, PieceId, ValueTemplate},
     yaml::Document,
 };
 
@@ -170,8 +170,7 @@ fn revision(rule: &Rule) -> String {
 
 /// Of a template that reads only the parameters.
 fn value_at_load(rule: &Rule, template: &ValueTemplate) -> Result<Json, Diagnostic> {
-    let scope = Scope::new(rule.library.clone(), rule.lets.clone(), jiff::Timestamp::UNIX_EPOCH);
-    scope.set("params", from_shared(rule.params.clone()));
+    let scope = rule.scope_of_params();
     let value = template.json(&scope).map_err(template::Error::into_diagnostic)?;
     Ok(value.unwrap_or_default())
 }

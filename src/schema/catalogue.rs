@@ -24,6 +24,10 @@ pub fn describe<'a>(crds: impl IntoIterator<Item = &'a Json>, kind: &Kind) -> Op
     })
 }
 
+pub fn describe_or_guess<'a>(crds: impl IntoIterator<Item = &'a Json>, kind: &Kind) -> Resource {
+    describe(crds, kind).unwrap_or_else(|| guess(kind))
+}
+
 /// What a kind that nothing defines is taken to be.
 pub fn guess(kind: &Kind) -> Resource {
     Resource {

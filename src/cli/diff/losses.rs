@@ -1,10 +1,6 @@
 //! Which changes lose what no render can bring back.
 
-use crate::{
-    cluster::dry::Planned,
-    object::{Object, marks::GENERATED},
-    plan::policy::object_holds_data,
-};
+use crate::{cluster::dry::Planned, object::marks::generated_keys, plan::policy::object_holds_data};
 
 /// It reads as a sentence after the object's name.
 pub fn of(planned: &Planned) -> Option<String> {
@@ -19,15 +15,9 @@ pub fn of(planned: &Planned) -> Option<String> {
     }
     // A certificate that is renewed changes too, and stays generated.
     let survives = |key: &str| {
-        surviving.is_some_and(|after| after["data"][key] == before["data"][key] || generated(after).any(|it| it == key))
+        surviving
+            .is_some_and(|after| after["data"][key] == before["data"][key] || generated_keys(after).any(|it| it == key))
     };
-    let lost = Vec::from_iter(generated(before).filter(|key| !survives(key))).join(", ");
+    let lost = Vec::from_iter(generated_keys(before).filter(|key| !survives(key))).join(", ");
     (!lost.is_empty()).then(|| format!("would lose the generated {lost}, which no undo brings back"))
-}
-
-fn generated(object: &Object) -> impl Iterator<Item = &str> {
-    object
-        .annotation(GENERATED)
-        .into_iter()
-        .flat_map(|keys| keys.split(','))
 }
