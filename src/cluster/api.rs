@@ -8,10 +8,15 @@ mod connections;
 mod discovery;
 mod fence;
 pub mod login;
+mod openapi;
 mod pages;
 mod warnings;
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use http::{Method, Request, Response, StatusCode, header};
 use http_body_util::BodyExt;
@@ -19,6 +24,7 @@ use kube::client::Body;
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value as Json, json};
+use tokio::sync::broadcast;
 use tokio_util::sync::CancellationToken;
 
 pub(super) use self::discovery::Schema;
@@ -42,6 +48,7 @@ const MERGE: &str = "application/merge-patch+json";
 const DEADLINE: Duration = Duration::from_secs(30);
 /// The API server would name a field manager after it, if a write named none.
 pub(super) const USER_AGENT: &str = concat!("operule/", env!("CARGO_PKG_VERSION"));
+const UNREAD_CORRECTIONS: usize = 16;
 const PAGE: &str = "500";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
@@ -50,6 +57,9 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'
 pub struct Api {
     connections: Arc<Connections>,
     discovered: Arc<Mutex<HashMap<Kind, Answer>>>,
+    /// The kinds that OpenAPI is still being asked about.
+    undescribed: Arc<Mutex<HashSet<Kind>>>,
+    corrections: broadcast::Sender<Kind>,
     fence: Option<Fence>,
     warnings: Arc<warnings::Warnings>,
 }
@@ -134,6 +144,8 @@ impl Api {
         Self {
             connections: Arc::new(connections),
             discovered: Arc::default(),
+            undescribed: Arc::default(),
+            corrections: broadcast::Sender::new(UNREAD_CORRECTIONS),
             fence: None,
             warnings: Arc::default(),
         }

@@ -18,7 +18,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use tokio::{
-    sync::{mpsc, watch},
+    sync::{broadcast, mpsc, watch},
     task::JoinSet,
 };
 use tokio_util::sync::CancellationToken;
@@ -42,7 +42,7 @@ use crate::{
         live::Connection,
         store::{Health, Store},
     },
-    object::touched::Touched,
+    object::{Kind, touched::Touched},
     pass::Mode,
 };
 
@@ -69,6 +69,7 @@ pub struct Scheduler<'a> {
     records: HashMap<Task, Record>,
     passes: JoinSet<Finished>,
     publisher: Publisher<'a>,
+    corrections: broadcast::Receiver<Kind>,
     /// How often a rule has taken up all its parents.
     take_ups: u64,
     /// If there is one, it keeps the time and takes the results.
@@ -85,6 +86,7 @@ impl<'a> Scheduler<'a> {
             records: HashMap::new(),
             passes: JoinSet::new(),
             publisher: Publisher::new(engine),
+            corrections: engine.api.corrections(),
             take_ups: 0,
             harness: None,
         }
@@ -126,6 +128,7 @@ impl<'a> Scheduler<'a> {
         tokio::select! {
             Ok(()) = bound.changed() => self.rebind(&bound.borrow_and_update().clone()),
             Some(signal) = inbox.recv() => self.handle(signal),
+            kind = self.corrections.recv() => self.reconsider(kind.ok().as_ref()),
             Some(Ok(finished)) = self.passes.join_next() => {
                 // The echoes of its writes must be seen while it still counts as running.
                 for _ in 0..inbox.len() {
@@ -303,6 +306,18 @@ impl<'a> Scheduler<'a> {
         }
         for binding in to_take_up {
             self.take_up_all(&binding);
+        }
+    }
+
+    /// Takes up the rules that have children of this kind, or all rules if the kind is not known.
+    fn reconsider(&mut self, kind: Option<&Kind>) {
+        let running = self.rules.values().filter(|running| running.obstacle.is_none());
+        let bindings = Vec::from_iter(running.map(|running| running.binding.clone()));
+        for binding in bindings {
+            let mut stores = binding.stores.children.iter();
+            if kind.is_none_or(|kind| stores.any(|store| store.query.kind == *kind)) {
+                self.take_up_all(&binding);
+            }
         }
     }
 

@@ -350,3 +350,28 @@ fn a_template_that_is_renamed_or_errs_keeps_its_object() {
     t.settle();
     assert_eq!(t.get("ConfigMap", "w"), child);
 }
+
+#[test]
+fn a_child_becomes_ready_once_openapi_shows_that_its_kind_has_no_conditions() {
+    let t = PLANE.test();
+    PLANE.install_crd(crd("Late", true));
+    let dir = directory(
+        r#"
+conditions: {Ready: auto}
+children: {late: {apiVersion: test.example/v1, kind: Late, inline: "spec: {a: b}"}}"#,
+    );
+    let proxy = Proxy::start(&t);
+    proxy.set(|call| {
+        if call.path.starts_with("/openapi") {
+            Fault::Refuse(404)
+        } else {
+            Fault::None
+        }
+    });
+    let _operator = proxy.spawn(&["--dir", dir.path()]).running();
+    t.create(widget("w", "{}"));
+    t.wait_condition("Widget", "w", "{type: Ready, status: 'False'}");
+
+    proxy.heal();
+    t.wait_condition("Widget", "w", "{type: Ready, status: 'True'}");
+}

@@ -4,14 +4,12 @@
 //! aggregated API that is down affects only its own kinds. For those, the first caller waits at most [`DEADLINE`].
 //! Later ones get the remembered error at once, while the question is asked again behind them, ever less often.
 
-use std::{collections::HashMap, time::Duration};
+use std::time::Duration;
 
-use http::Method;
-use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value as Json;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, timeout};
 
-use super::{Api, JSON, root};
+use super::{Api, root};
 use crate::{
     backoff::Backoff,
     cluster::{ApiError, ErrorKind, Result, background},
@@ -26,10 +24,6 @@ const RETRIES: Backoff = Backoff {
 };
 /// How long "not installed" is believed.
 const ABSENCE: Duration = Duration::from_millis(100);
-const OPENAPI_DEADLINE: Duration = Duration::from_secs(10);
-/// A new CRD reaches OpenAPI a moment after discovery.
-const OPENAPI_TRIES: usize = 5;
-const OPENAPI_PAUSE: Duration = Duration::from_millis(100);
 
 pub enum Answer {
     Served(Resource),
@@ -114,19 +108,32 @@ impl Api {
             Err(error) if error.code == 404 => Json::Null,
             Err(error) => return Err(self.note_failure(kind, error)),
         };
-        let Some(mut resource) = find(kind, json::items(&list["resources"])) else {
+        let Some(resource) = find(kind, json::items(&list["resources"])) else {
             self.discovered
                 .lock()
                 .insert(kind.clone(), Answer::NotInstalled { at: Instant::now() });
             return Err(ApiError::not_installed(kind));
         };
-        if resource.has_status && !schema::is_builtin_group(kind.group()) {
-            resource.has_conditions = self.has_conditions(kind, schema).await;
+        let is_known = schema == Schema::Reuse && has_conditions(self.discovered.lock().get(kind)).is_some();
+        let mut found = None;
+        if !resource.has_status || schema::is_builtin_group(kind.group()) {
+            found = Some(false);
+        } else if !is_known {
+            found = self.read_has_conditions(kind).await;
         }
-        self.discovered
-            .lock()
-            .insert(kind.clone(), Answer::Served(resource.clone()));
-        Ok(resource)
+        Ok(self.note_served(resource, found))
+    }
+
+    /// A kind that OpenAPI does not show is taken to have conditions: waiting for a child is safer than running ahead.
+    fn note_served(&self, mut resource: Resource, found_conditions: Option<bool>) -> Resource {
+        let mut discovered = self.discovered.lock();
+        let known = has_conditions(discovered.get(&resource.kind));
+        resource.has_conditions = found_conditions.or(known).unwrap_or(true);
+        discovered.insert(resource.kind.clone(), Answer::Served(resource.clone()));
+        if known.is_some_and(|known| known != resource.has_conditions) {
+            self.corrections.send(resource.kind.clone()).ok();
+        }
+        resource
     }
 
     /// Returns the error to pass on.
@@ -152,34 +159,12 @@ impl Api {
         );
         error
     }
+}
 
-    /// A kind that OpenAPI does not show is taken to have conditions: waiting for a child is safer than running ahead.
-    async fn has_conditions(&self, kind: &Kind, schema: Schema) -> bool {
-        let known = match self.discovered.lock().get(kind) {
-            Some(Answer::Served(resource)) if resource.has_status => Some(resource.has_conditions),
-            _ => None,
-        };
-        if schema == Schema::Reuse
-            && let Some(known) = known
-        {
-            return known;
-        }
-        let found = timeout(OPENAPI_DEADLINE, self.read_has_conditions(kind)).await;
-        found.ok().flatten().or(known).unwrap_or(true)
-    }
-
-    /// From OpenAPI, which needs no right to read CRDs.
-    async fn read_has_conditions(&self, kind: &Kind) -> Option<bool> {
-        let url = format!("/openapi/v3{}", root(kind));
-        for _ in 0..OPENAPI_TRIES {
-            if let Ok(document) = self.request::<OpenApi>(Method::GET, &url, JSON, None).await
-                && let Some(has_conditions) = document.has_conditions(kind)
-            {
-                return Some(has_conditions);
-            }
-            sleep(OPENAPI_PAUSE).await;
-        }
-        None
+fn has_conditions(answer: Option<&Answer>) -> Option<bool> {
+    match answer {
+        Some(Answer::Served(resource)) if resource.has_status => Some(resource.has_conditions),
+        _ => None,
     }
 }
 
@@ -197,37 +182,4 @@ fn find(kind: &Kind, resources: &[Json]) -> Option<Resource> {
         has_status: resources.iter().any(|other| other["name"] == status),
         has_conditions: false,
     })
-}
-
-/// The little of an OpenAPI document that is read; the rest never becomes a tree.
-#[derive(Deserialize)]
-struct OpenApi {
-    components: Components,
-}
-
-#[derive(Deserialize)]
-struct Components {
-    schemas: HashMap<String, Node<Fields>>,
-}
-
-#[derive(Deserialize)]
-struct Node<T> {
-    properties: Option<T>,
-    #[serde(default, rename = "x-kubernetes-group-version-kind")]
-    kinds: Vec<HashMap<String, String>>,
-}
-
-#[derive(Deserialize)]
-struct Fields {
-    status: Option<Node<HashMap<String, IgnoredAny>>>,
-}
-
-impl OpenApi {
-    /// `None` if the kind is not in it.
-    fn has_conditions(self, kind: &Kind) -> Option<bool> {
-        let is_wanted = |node: &Node<Fields>| node.kinds.iter().any(|listed| listed.get("kind") == Some(&kind.kind));
-        let schema = self.components.schemas.into_values().find(is_wanted)?;
-        let status = schema.properties.and_then(|fields| fields.status?.properties);
-        Some(status.is_some_and(|fields| fields.contains_key("conditions")))
-    }
 }
