@@ -5,6 +5,10 @@ use std::path::Path;
 
 use operule::bench::Example;
 
+/// As in the command.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() {
     divan::main();
 }
