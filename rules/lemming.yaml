@@ -16,7 +16,7 @@ params:
     description: Give new Services node ports, which some load balancers need.
 
 let:
-  isNew: "{{ meta.generation == 1 and not status }}"
+  wasEdited: "{{ meta.generation > 1 }}"
   makesCertificate: "{{ spec.tls.selfSigned is defined }}"
   # `tls: {}` makes no certificate, but mounts one that is there.
   bringsCertificate: "{{ spec.tls is defined and children.secret is defined }}"
@@ -36,12 +36,12 @@ inputs:
     apiVersion: v1
     kind: Secret
     name: &secretName "{{ meta.name }}-tls"
-    when: spec.tls is not defined and not isNew
+    when: spec.tls is not defined and wasEdited
   leftoverService:
     apiVersion: v1
     kind: Service
     name: &serviceName "service-{{ meta.name }}"
-    when: not spec.ports and not isNew
+    when: not spec.ports and wasEdited
 
 children:
   secret:

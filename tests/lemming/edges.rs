@@ -184,3 +184,16 @@ fn the_service_stays_current_while_the_pod_is_being_replaced() {
     change(&t, "spec: {ports: {gnmi: {innerPort: 1}}}");
     t.wait_match("Service", "service-lemming", "spec: {ports: [{targetPort: 1}]}");
 }
+
+#[test]
+fn a_lemming_that_was_never_edited_looks_for_no_leftovers() {
+    let (t, mut operator) = start();
+    let mark = t.settle();
+    create(&t, base_with("spec: {tls: null}"));
+    t.settle();
+    operator.restart();
+    t.settle();
+    let mut gets = t.gets_since(mark);
+    gets.retain(|get| get.name.contains("lemming-tls"));
+    assert_eq!(gets, []);
+}
