@@ -26,6 +26,23 @@ const LIST_KEYS: &[&str] = &[
     "name",
 ];
 
+/// The fields of built-in kinds in which the API server tells `false` or 0 from no value, so that a POST records them.
+const OPTIONAL_SCALARS: &[&str] = &[
+    "allocateLoadBalancerNodePorts",
+    "allowPrivilegeEscalation",
+    "automountServiceAccountToken",
+    "backoffLimit",
+    "enableServiceLinks",
+    "privileged",
+    "readOnlyRootFilesystem",
+    "replicas",
+    "runAsGroup",
+    "runAsNonRoot",
+    "runAsUser",
+    "suspend",
+    "terminationGracePeriodSeconds",
+];
+
 /// A short hash of the way to a field. It is stored on children, so it must be the same in every release.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Path([u8; 3]);
@@ -60,7 +77,8 @@ fn add_paths(value: &Json, path: Path, paths: &mut BTreeSet<Path>) -> bool {
         let below = path.then(step);
         let is_new = paths.insert(below);
         let is_plain = add_paths(value, below, paths);
-        is_new && is_plain
+        let keeps_zero = (value.is_boolean() || value.is_number()) && OPTIONAL_SCALARS.contains(&step);
+        is_new && (is_plain || keeps_zero)
     };
     match value {
         Json::Null => false,

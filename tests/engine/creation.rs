@@ -271,3 +271,56 @@ children:
         .filter(|write| write.resource == "secrets");
     assert!(earlier.count() < KEYS / 2, "{writes:#?}");
 }
+
+#[test]
+fn the_zeros_that_a_post_records_are_posted_and_then_kept() {
+    let (t, _dir, mut operator) = start(
+        r#"
+let:
+  pod:
+    metadata: {labels: {app: a}}
+    spec:
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 0
+      securityContext: {runAsNonRoot: false, runAsUser: 0, runAsGroup: 0}
+      containers:
+        - name: c
+          image: a
+          securityContext: {allowPrivilegeEscalation: false, privileged: false, readOnlyRootFilesystem: false}
+children:
+  web:
+    apiVersion: apps/v1
+    kind: Deployment
+    inline: "spec: {replicas: 0, selector: {matchLabels: {app: a} }, template: {{ pod }} }"
+  job:
+    apiVersion: batch/v1
+    kind: Job
+    inline: "spec: {backoffLimit: 0, suspend: false, template: {{ merge(pod, {'spec': {'restartPolicy': 'Never'}}) }} }"
+  service:
+    apiVersion: v1
+    kind: Service
+    inline: "spec: {type: LoadBalancer, allocateLoadBalancerNodePorts: false, ports: [{port: 80}]}""#,
+    );
+    t.create(widget("w", "{}"));
+    t.wait("Service", "w");
+    t.settle();
+    operator.restart();
+    t.settle();
+    let writes = t
+        .writes_since(Mark::START)
+        .into_iter()
+        .filter(|write| write.name == "w");
+    assert_eq!(Vec::from_iter(writes.map(|write| write.verb)), ["create"; 3]);
+
+    t.patch(
+        "Deployment",
+        "w",
+        "spec: {template: {spec: {enableServiceLinks: null}}}",
+    );
+    t.wait_match(
+        "Deployment",
+        "w",
+        "spec: {template: {spec: {enableServiceLinks: false}}}",
+    );
+}
