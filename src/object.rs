@@ -13,11 +13,18 @@ pub mod request;
 pub mod selector;
 pub mod touched;
 
-use std::{fmt, ops::Deref, sync::Arc};
+use std::{
+    borrow::Borrow,
+    fmt,
+    ops::Deref,
+    sync::{Arc, OnceLock, Weak},
+};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
+
+use self::marks::{SEAL, Seal};
 
 /// A kind, at the version that it is read and written in.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -25,6 +32,10 @@ use serde_json::{Value as Json, json};
 pub struct Kind {
     pub api_version: String,
     pub kind: String,
+}
+
+fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
 impl Kind {
@@ -36,7 +47,7 @@ impl Kind {
     }
 
     pub fn group(&self) -> &str {
-        self.api_version.split_once('/').map_or("", |(group, _)| group)
+        group_of(&self.api_version)
     }
 
     pub fn version(&self) -> &str {
@@ -112,20 +123,61 @@ pub fn is_valid_name(name: &str) -> bool {
 }
 
 /// An object as the API server holds it. Cheap to clone.
-#[derive(Clone, PartialEq)]
-pub struct Object(Arc<Json>);
+#[derive(Clone)]
+pub struct Object(Arc<Parsed>);
+
+struct Parsed {
+    json: Json,
+    /// A pass asks for it several times.
+    seal: OnceLock<Option<Box<Seal>>>,
+}
+
+/// A tree that has several readers.
+pub type SharedJson = Arc<dyn Borrow<Json> + Send + Sync>;
+
+/// Finds an object again for as long as someone holds it.
+#[derive(Default)]
+pub struct WeakObject(Weak<Parsed>);
+
+impl WeakObject {
+    pub fn upgrade(&self) -> Option<Object> {
+        self.0.upgrade().map(Object)
+    }
+}
+
+impl Borrow<Json> for Parsed {
+    fn borrow(&self) -> &Json {
+        &self.json
+    }
+}
 
 impl Object {
     pub fn new(json: Json) -> Self {
-        Self(Arc::new(json))
+        let seal = OnceLock::new();
+        Self(Arc::new(Parsed { json, seal }))
     }
 
-    pub fn shared(&self) -> Arc<Json> {
+    pub fn shared(&self) -> SharedJson {
         self.0.clone()
     }
 
+    pub fn downgrade(&self) -> WeakObject {
+        WeakObject(Arc::downgrade(&self.0))
+    }
+
+    /// Whether one is a clone of the other.
+    pub fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     pub fn to_json(&self) -> Json {
-        (*self.0).clone()
+        self.0.json.clone()
+    }
+
+    /// `None` unless it is valid.
+    pub fn seal(&self) -> Option<&Seal> {
+        let read = || Seal::read(self.annotation(SEAL)?, &self.key()).map(Box::new);
+        self.0.seal.get_or_init(read).as_deref()
     }
 
     fn meta(&self, field: &str) -> &str {
@@ -137,7 +189,13 @@ impl Object {
     }
 
     pub fn key(&self) -> Key {
-        self.kind().key(self.namespace(), self.name())
+        let metadata = &self["metadata"];
+        Key {
+            group: group_of(json::text(&self["apiVersion"])).to_owned(),
+            kind: json::text(&self["kind"]).to_owned(),
+            namespace: json::text(&metadata["namespace"]).to_owned(),
+            name: json::text(&metadata["name"]).to_owned(),
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -239,9 +297,9 @@ impl Object {
     }
 }
 
-impl From<Arc<Json>> for Object {
-    fn from(shared: Arc<Json>) -> Self {
-        Self(shared)
+impl PartialEq for Object {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.json == other.0.json
     }
 }
 
@@ -249,7 +307,7 @@ impl Deref for Object {
     type Target = Json;
 
     fn deref(&self) -> &Json {
-        &self.0
+        &self.0.json
     }
 }
 

@@ -101,6 +101,7 @@ pub struct Reads {
     pub inputs_in_when: bool,
     /// Status, or a child before its turn: a pass that writes is then followed by another.
     pub own_writes: bool,
+    pub outcome: bool,
 }
 
 pub struct Check {

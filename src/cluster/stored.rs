@@ -1,12 +1,11 @@
 //! Objects at rest in a cache. Those of one watch are much alike, so each is kept as its difference from a model.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use lz4_flex::block;
 use parking_lot::Mutex;
-use serde_json::Value as Json;
 
-use crate::object::{Object, json};
+use crate::object::{Object, WeakObject, json};
 
 /// Packing an object reads all of the model.
 const MODEL_BYTES: usize = 8 << 10;
@@ -31,7 +30,7 @@ pub struct Stored {
     packed: Box<[u8]>,
     model: Arc<[u8]>,
     /// So that whoever reads it meanwhile shares the tree that is in use.
-    tree: Mutex<Weak<Json>>,
+    tree: Mutex<WeakObject>,
 }
 
 impl Models {
@@ -70,12 +69,12 @@ impl Stored {
 
     pub fn open(&self) -> Option<Object> {
         let mut known = self.tree.lock();
-        if let Some(tree) = known.upgrade() {
-            return Some(tree.into());
+        if let Some(object) = known.upgrade() {
+            return Some(object);
         }
-        let tree: Arc<Json> = Arc::new(json::parse(&self.text()?)?);
-        *known = Arc::downgrade(&tree);
-        Some(tree.into())
+        let object = Object::new(json::parse(&self.text()?)?);
+        *known = object.downgrade();
+        Some(object)
     }
 }
 
@@ -135,9 +134,7 @@ mod tests {
     #[test]
     fn a_tree_is_shared_while_in_use_and_not_kept() {
         let stored = Packer::default().pack("{}");
-        let (first, second) = (stored.open().unwrap().shared(), stored.open().unwrap().shared());
-        assert!(Arc::ptr_eq(&first, &second));
-        drop((first, second));
+        assert!(stored.open().unwrap().is_same(&stored.open().unwrap()));
         assert!(stored.tree.lock().upgrade().is_none());
     }
 }

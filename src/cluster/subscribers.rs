@@ -16,7 +16,7 @@ pub struct Task {
 }
 
 pub fn qualified(namespace: &str, name: &str) -> Arc<str> {
-    format!("{namespace}/{name}").into()
+    [namespace, "/", name].concat().into()
 }
 
 impl Task {

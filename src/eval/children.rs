@@ -76,11 +76,20 @@ impl<'r> Children<'r> {
                 .collect::<Vec<_>>()
                 .into();
         }
-        view::show(
-            rule,
-            &self.trace,
-            self.existing(child).max_by_key(|object| object.created()),
-        )
+        view::show(rule, &self.trace, self.newest(child))
+    }
+
+    fn newest(&self, child: &Child) -> Option<&Object> {
+        self.existing(child).max_by_key(|object| object.created())
+    }
+
+    /// Then it need not be shown again, and the `let` values that read `children` still hold.
+    fn is_as_found(&self, child: &Child, outcome: &Outcome<'_>) -> bool {
+        match (self.newest(child), outcome.live()) {
+            (Some(found), Some(live)) => !child.is_list() && found.is_same(live),
+            (None, _) => outcome.instances.is_empty(),
+            (Some(_), None) => false,
+        }
     }
 
     /// An error hides no object, or it could prune what is made from it.
@@ -323,7 +332,12 @@ impl<'r> Eval<'r> {
     pub fn observe(&mut self, child: &'r Child, outcome: Outcome<'r>) {
         let is_hidden = matches!(self.children.shown.get(&*child.id), Some(Err(_)));
         let should_be_absent = outcome.instances.is_empty() && child.policy.keep.is_none();
-        if !is_hidden || should_be_absent {
+        let has_changed = if is_hidden {
+            should_be_absent
+        } else {
+            !self.children.is_as_found(child, &outcome)
+        };
+        if has_changed {
             let shown = self.children.after_turn(self.rule, child, &outcome, &self.parent);
             self.children.shown.insert(&child.id, Ok(shown));
             self.children.show(&self.scope);
@@ -339,7 +353,12 @@ impl<'r> Eval<'r> {
             self.faults.report(problem.of_child(&child.id));
         }
         self.children.outcomes.push(outcome);
+        if self.rule.reads.outcome {
+            self.show_outcomes();
+        }
+    }
 
+    fn show_outcomes(&self) {
         let summary = |outcome: &Outcome<'_>| {
             let message = outcome.worst().map_or("", |worst| &worst.verdict.message);
             (

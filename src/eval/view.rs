@@ -10,7 +10,7 @@ use std::sync::Arc;
 use serde_json::Value as Json;
 
 use crate::{
-    object::{Kind, Object, json, marks::ORIGINAL},
+    object::{Kind, Object, SharedJson, json, marks::ORIGINAL},
     plan::{record, rollout},
     rule::Rule,
     schema,
@@ -27,7 +27,7 @@ pub fn show_parent(rule: &Rule, parent: &Object) -> Value {
     from_shared(as_seen(rule, parent))
 }
 
-fn as_seen(rule: &Rule, object: &Object) -> Arc<Json> {
+fn as_seen(rule: &Rule, object: &Object) -> SharedJson {
     let is_its = |kind: &Kind| object["kind"] == *kind.kind && object["apiVersion"] == *kind.api_version;
     let history = rule.histories.iter().find(|(kind, _)| is_its(kind));
     let schema = rule.schemas.iter().find(|(kind, _)| is_its(kind));

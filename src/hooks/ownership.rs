@@ -67,8 +67,8 @@ impl Claimant<'_> {
 
 pub fn judge(live: &Object, claimant: &Claimant<'_>) -> Standing {
     let parent_uid = claimant.parent.uid();
-    let seal = Seal::of(live);
-    let our_seal = seal.as_ref().filter(|seal| seal.parent_uid == parent_uid);
+    let seal = live.seal();
+    let our_seal = seal.filter(|seal| seal.parent_uid == parent_uid);
     let our_owners = [
         Some(parent_uid),
         claimant.owner_uid,
@@ -85,7 +85,7 @@ pub fn judge(live: &Object, claimant: &Claimant<'_>) -> Standing {
         let name = json::text(&other["name"]).to_owned();
         return Standing::Foreign(Foreign::Controlled { kind, name });
     }
-    let Some(seal) = &seal else {
+    let Some(seal) = seal else {
         let is_known = claimant.remembers_it || live.owners().iter().any(is_ours);
         return if is_known { Standing::Ours } else { Standing::Unclaimed };
     };

@@ -48,6 +48,16 @@ fn write_value(value: &Json, out: &mut String) {
 
 fn write_string(text: &str, out: &mut String) {
     out.push('"');
+    let is_plain = text.bytes().all(|byte| byte >= b' ' && byte != b'"' && byte != b'\\');
+    if is_plain {
+        out.push_str(text);
+    } else {
+        write_escaped(text, out);
+    }
+    out.push('"');
+}
+
+fn write_escaped(text: &str, out: &mut String) {
     for character in text.chars() {
         match character {
             '"' => out.push_str("\\\""),
@@ -61,7 +71,6 @@ fn write_string(text: &str, out: &mut String) {
             _ => out.push(character),
         }
     }
-    out.push('"');
 }
 
 fn number_text(number: &Number) -> String {

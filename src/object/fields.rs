@@ -17,8 +17,13 @@ use super::{
     path::{Location, Step},
 };
 
+/// What a set calls a field. `format!` takes several times as long.
+fn name_in_set(field: &str) -> String {
+    ["f:", field].concat()
+}
+
 pub fn field<'a>(set: &'a Json, name: &str) -> Option<&'a Json> {
-    set.get(format!("f:{name}"))
+    set.get(name_in_set(name))
 }
 
 /// The part of `set` below these fields.
@@ -43,7 +48,7 @@ fn below<'a>(sets: &[&'a Json]) -> HashMap<&'a str, Vec<&'a Json>> {
 fn held<'v, 's>(value: &'v Json, set: &'s Json) -> Vec<(&'v Json, &'s str, &'s Json)> {
     let mut held = Vec::new();
     for (key, value) in entries(value) {
-        if let Some((name, set)) = set.as_object().and_then(|set| set.get_key_value(&format!("f:{key}"))) {
+        if let Some((name, set)) = set.as_object().and_then(|set| set.get_key_value(&name_in_set(key))) {
             held.push((value, name.as_str(), set));
         }
     }
@@ -98,7 +103,7 @@ fn any_has_drifted<'a>(
 ) -> bool {
     let others = below(others);
     rendered.any(|(key, value)| {
-        let name = format!("f:{key}");
+        let name = name_in_set(key);
         let others = others.get(name.as_str()).map_or(&[][..], Vec::as_slice);
         has_drifted(value, &live[key], ours.get(&name), others)
     })
@@ -247,7 +252,7 @@ pub fn remove_released(live: &mut Json, before: &Json, after: &Json) {
         }
     };
     match live {
-        Json::Object(map) => map.retain(|key, value| keeps(value, &format!("f:{key}"))),
+        Json::Object(map) => map.retain(|key, value| keeps(value, &name_in_set(key))),
         Json::Array(list) => {
             let members = Members::of(before);
             let mut paired = members.pair(list).into_iter();
@@ -321,7 +326,7 @@ pub fn contains(set: &Json, part: &Json) -> bool {
 
 /// Takes what lies below `metadata.NAME` out of `set`, and returns it.
 pub fn take_metadata(set: &mut Json, name: &str) -> Option<Json> {
-    let taken = remove(set, &["f:metadata", &format!("f:{name}")]);
+    let taken = remove(set, &["f:metadata", &name_in_set(name)]);
     if set.get("f:metadata").is_some_and(is_empty) {
         remove(set, &["f:metadata"]);
     }
@@ -334,7 +339,7 @@ pub fn unchanged(applied: &Json, live: &Json) -> Option<Json> {
         Json::Object(map) if !map.is_empty() => {
             let kept = map
                 .iter()
-                .filter_map(|(key, value)| Some((format!("f:{key}"), unchanged(value, live.get(key)?)?)));
+                .filter_map(|(key, value)| Some((name_in_set(key), unchanged(value, live.get(key)?)?)));
             Some(kept.collect()).filter(|set| !is_empty(set))
         }
         _ => (applied == live).then(|| Map::new().into()),

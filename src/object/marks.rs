@@ -72,7 +72,7 @@ pub enum Keep {
 
 impl Seal {
     pub fn of(object: &Object) -> Option<Self> {
-        Self::read(object.annotation(SEAL)?, &object.key())
+        object.seal().cloned()
     }
 
     /// From the annotation on the object at `key`.
@@ -152,7 +152,7 @@ impl Marks {
 
     pub fn are_on(&self, live: &Object) -> bool {
         live.label(LABEL) == Some(&self.seal.parent_uid)
-            && Seal::of(live).as_ref() == Some(&self.seal)
+            && live.seal() == Some(&self.seal)
             && self.seal.still_binds(live)
     }
 

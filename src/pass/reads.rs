@@ -61,6 +61,14 @@ impl<'r> ReadSet<'r> {
         denied.map(|(kind, _)| *kind).collect()
     }
 
+    /// Whether a query was about objects of this kind.
+    pub fn has_kind_of(&self, key: &Key) -> bool {
+        self.queries.iter().any(|(query, _)| match query {
+            Query::Object { kind, .. } | Query::List { kind, .. } => key.is_of(kind),
+            Query::Http { .. } => false,
+        })
+    }
+
     /// Changes with any answer.
     pub fn version(&self) -> u64 {
         let versions: Vec<_> = self.queries.iter().map(|(_, version)| version).collect();

@@ -10,7 +10,7 @@ use crate::{
     eval::Eval,
     object::{
         Key, Kind, Object, Resource,
-        marks::{Keep, Seal, Sealed},
+        marks::{Keep, Sealed},
         touched::Touched,
     },
     plan::{
@@ -190,19 +190,14 @@ impl<'a> Pass<'a> {
     }
 
     fn wrote_what_it_reads(&self) -> bool {
-        let rule = self.job.rule;
-        let is_input = |key: &Key| {
-            rule.inputs
-                .iter()
-                .filter_map(|input| input.kind())
-                .any(|kind| key.is_of(kind))
-        };
         let is_over = self.parent().is_terminating() && self.parent().finalizers().next().is_none();
         if is_over || self.writer.writes.is_empty() {
             return false;
         }
         let mut writes = self.writer.writes.iter();
-        rule.reads.own_writes || writes.any(|written| is_input(&written.key)) || self.eval.has_new_selector()
+        self.job.rule.reads.own_writes
+            || writes.any(|written| self.reads.has_kind_of(&written.key))
+            || self.eval.has_new_selector()
     }
 
     fn remember(&mut self) {
@@ -217,7 +212,9 @@ impl<'a> Pass<'a> {
         let mut ownerless = Vec::new();
         for live in named {
             // An object whose adoption the API server refused has not become ours.
-            let seal = Seal::of(live).filter(|seal| seal.parent_uid == parent.uid() && seal.rule == *rule);
+            let seal = live
+                .seal()
+                .filter(|seal| seal.parent_uid == parent.uid() && seal.rule == *rule);
             if seal.is_some() || memory.owned(live) {
                 owned.push(live);
             }

@@ -119,6 +119,11 @@ pub fn check(rule: &mut Rule, finalizer: Option<&ValueTemplate>, selector: Optio
     let reads = Reads {
         inputs_in_when: checker.reads(rule.when, "inputs"),
         own_writes: checker.reads_own_writes,
+        outcome: rule
+            .library
+            .usages()
+            .flat_map(|usage| &usage.references)
+            .any(|reference| reference.name() == "outcome"),
     };
     let Checker {
         errors, fields_read, ..

@@ -15,7 +15,7 @@ use super::{
     flaw::{Flaw, MAX_DEPTH},
     trace::Trace,
 };
-use crate::object::{json, nulls};
+use crate::object::{SharedJson, json, nulls};
 
 /// The value that drops its key or list item. Read as a list or map, it is empty.
 #[derive(Debug)]
@@ -63,7 +63,7 @@ fn is_kept_null(value: &Value) -> bool {
 
 /// A list or map inside a shared document, so that objects are not copied into the engine.
 struct View {
-    root: Arc<Json>,
+    root: SharedJson,
     path: Vec<Value>,
     /// For an object of the cluster, down to the fields of its `status` and `metadata`.
     trace: Option<Trace>,
@@ -78,7 +78,10 @@ fn step<'a>(value: &'a Json, key: &Value) -> Option<&'a Json> {
 
 impl View {
     fn json(&self) -> &Json {
-        self.path.iter().try_fold(&*self.root, step).unwrap_or(&Json::Null)
+        self.path
+            .iter()
+            .try_fold((*self.root).borrow(), step)
+            .unwrap_or(&Json::Null)
     }
 
     fn note_listing(&self) {
@@ -87,7 +90,7 @@ impl View {
         }
     }
 
-    fn wrap(root: &Arc<Json>, value: &Json, path: impl FnOnce() -> Vec<Value>) -> Value {
+    fn wrap(root: &SharedJson, value: &Json, path: impl FnOnce() -> Vec<Value>) -> Value {
         match value {
             Json::Null => Value::from(()),
             Json::Bool(value) => Value::from(*value),
@@ -159,15 +162,16 @@ pub fn from_json(value: Json) -> Value {
     from_shared(Arc::new(value))
 }
 
-pub fn from_shared(root: Arc<Json>) -> Value {
-    if nulls::is_mark(&root) {
+pub fn from_shared(root: SharedJson) -> Value {
+    let value: &Json = (*root).borrow();
+    if nulls::is_mark(value) {
         return Value::from_object(KeptNull);
     }
-    View::wrap(&root, &root, Vec::new)
+    View::wrap(&root, value, Vec::new)
 }
 
 /// An object of the cluster, with what is read of its status noted in `trace`.
-pub fn traced(root: Arc<Json>, trace: &Trace) -> Value {
+pub fn traced(root: SharedJson, trace: &Trace) -> Value {
     Value::from_object(View {
         root,
         path: Vec::new(),
@@ -181,6 +185,43 @@ pub fn to_json(value: &Value, budget: &Budget) -> Result<Option<Json>, Flaw> {
 }
 
 fn convert(value: &Value, budget: &Budget, depth: usize) -> Result<Option<Json>, Flaw> {
+    match value.downcast_object_ref::<View>() {
+        Some(view) if view.trace.is_none() => copy(view.json(), budget, depth).map(Some),
+        _ => convert_by_reading(value, budget, depth),
+    }
+}
+
+/// What reading a view of `value` gives, without a value of the engine for each of its parts.
+fn copy(value: &Json, budget: &Budget, depth: usize) -> Result<Json, Flaw> {
+    let value = if nulls::is_mark(value) { &Json::Null } else { value };
+    budget.write(NODE_BYTES + json::text(value).len())?;
+    if depth > MAX_DEPTH {
+        return Err(Flaw::TooDeep);
+    }
+    match value {
+        Json::Array(items) => items.iter().map(|item| copy(item, budget, depth + 1)).collect(),
+        Json::Object(entries) => {
+            let mut copied = serde_json::Map::new();
+            for (key, entry) in entries {
+                let entry_copy = copy(entry, budget, depth + 1)?;
+                budget.write(key.len())?;
+                copied.insert(
+                    key.clone(),
+                    if nulls::is_mark(entry) {
+                        nulls::mark()
+                    } else {
+                        entry_copy
+                    },
+                );
+            }
+            Ok(copied.into())
+        }
+        Json::Number(float) if float.is_f64() => float.as_f64().and_then(json::number).ok_or(Flaw::NotJsonNumber),
+        scalar => Ok(scalar.clone()),
+    }
+}
+
+fn convert_by_reading(value: &Value, budget: &Budget, depth: usize) -> Result<Option<Json>, Flaw> {
     budget.write(NODE_BYTES + value.as_str().map_or(0, str::len))?;
     if depth > MAX_DEPTH {
         return Err(Flaw::TooDeep);
@@ -298,4 +339,36 @@ pub fn timestamp(value: &Value) -> Result<Timestamp, Error> {
     let text = to_text(value).map_err(Flaw::in_argument)?;
     text.parse()
         .map_err(|_| fault("not a time such as 2030-01-31T12:00:00Z"))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing;
+
+    /// The same data in the engine's own lists and maps, which are read part by part.
+    fn rebuilt(value: Value) -> Value {
+        match value.kind() {
+            ValueKind::Seq => value.try_iter().unwrap().map(rebuilt).collect::<Vec<_>>().into(),
+            ValueKind::Map => {
+                let entry = |key: Value| (key.clone(), rebuilt(value.get_item(&key).unwrap()));
+                Value::from_pairs(value.try_iter().unwrap().map(entry))
+            }
+            _ => value,
+        }
+    }
+
+    proptest! {
+        #![proptest_config(testing::config(500))]
+
+        #[test]
+        fn a_copy_of_a_view_is_what_reading_it_gives(value in testing::json()) {
+            let view = from_json(json!([value, 2.0, 0.5, u64::MAX, [nulls::mark()]]));
+            let budget = Budget::default();
+            prop_assert_eq!(to_json(&view, &budget), to_json(&rebuilt(view.clone()), &budget));
+        }
+    }
 }

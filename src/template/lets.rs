@@ -36,6 +36,10 @@ impl LetValues {
             .retain(|_, (value, read)| value.is_ok() && read.0 & name.0 == 0);
     }
 
+    pub fn forget_errors(&mut self) {
+        self.known.retain(|_, (value, _)| value.is_ok());
+    }
+
     pub fn get(&mut self, name: &str) -> Option<Result<Value, Error>> {
         let (value, read) = self.known.get(name)?;
         self.read.0 |= read.0;

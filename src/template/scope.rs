@@ -133,6 +133,7 @@ impl Scope {
 
     pub fn refill_budget(&self) {
         self.shared.budget.refill();
+        self.shared.let_values.lock().forget_errors();
     }
 
     pub fn trace(&self) -> &Trace {

@@ -58,3 +58,18 @@ fn only_what_a_template_has_read_or_what_changes_readiness_starts_a_pass() {
     t.patch_status("Pod", "p", "{message: d}");
     t.wait_match("Widget", "w", "status: {addresses: [d]}");
 }
+
+#[test]
+fn a_write_brings_no_second_pass_for_an_input_that_was_not_read() {
+    let t = PLANE.test();
+    let dir = directory(
+        r#"
+inputs: {other: {apiVersion: v1, kind: ConfigMap, name: other, when: spec.reads}}
+children: {own: {apiVersion: v1, kind: ConfigMap, inline: "{}"}}"#,
+    );
+    let operator = t.run_dir(&dir, &["--listen", "127.0.0.1:0"]);
+    t.create(widget("w", "reads: false"));
+    t.wait("ConfigMap", "w");
+    t.settle();
+    assert!(passes(&operator).ends_with(" 1"), "{}", passes(&operator));
+}
