@@ -189,10 +189,7 @@ fn load_earlier(loader: &Loader, root: &Path) -> Result<(Loader, Directory), Fai
 }
 
 /// Runs `command` on a worker thread, whose stack is large enough for templates.
-fn run_to_end(command: impl Future<Output = Outcome> + Send + 'static) -> Outcome {
-    let threads = std::thread::available_parallelism()
-        .map_or(1, usize::from)
-        .min(MAX_THREADS);
+fn run_to_end(threads: usize, command: impl Future<Output = Outcome> + Send + 'static) -> Outcome {
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(threads)
         .thread_stack_size(STACK_BYTES)
@@ -202,7 +199,11 @@ fn run_to_end(command: impl Future<Output = Outcome> + Send + 'static) -> Outcom
     let joined = runtime.block_on(runtime.spawn(command));
     runtime.shutdown_timeout(std::time::Duration::from_secs(1));
     // The supervisor and the scheduler run in this task, so a panic in either ends here.
-    joined.unwrap_or_else(|_| Err(Failure::new("a bug in Operule; please report it")))
+    joined.unwrap_or_else(|_| Err(bug()))
+}
+
+fn bug() -> Failure {
+    Failure::new("a bug in Operule; please report it")
 }
 
 /// Runs the `operule` command with this process's arguments. Rules may name any of `generators`.
@@ -241,7 +242,8 @@ pub fn main(generators: Generators) -> ExitCode {
             Command::Manifests(command) => command.execute(&loader),
         }
     };
-    let (code, errors) = match run_to_end(execute) {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let (code, errors) = match run_to_end(cores.min(MAX_THREADS), execute) {
         Ok(()) => return ExitCode::SUCCESS,
         Err(Failure::Errors(errors)) => (1, errors),
         Err(Failure::Usage(errors)) => (2, errors),

@@ -6,7 +6,7 @@ pub mod bell;
 pub mod change;
 pub mod charts;
 pub mod dry;
-mod encoded;
+pub mod encoded;
 mod error;
 #[cfg(test)]
 pub mod fake;
@@ -15,6 +15,7 @@ pub mod memory;
 mod names;
 mod namespaces;
 pub mod polls;
+mod proof;
 pub mod served;
 pub mod store;
 mod stored;

@@ -85,6 +85,8 @@ pub struct Engine {
     pub fixed_objects: Option<PathBuf>,
     /// Passes at once.
     pub workers: usize,
+    /// Where passes may run beside the engine's own runtime, which it must outlive.
+    pub spare_threads: Option<tokio::runtime::Handle>,
     /// How long a watch may be silent before it is opened again.
     pub watch_patience: Duration,
     /// How often the Event of a lasting problem is sent again.

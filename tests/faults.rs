@@ -21,6 +21,8 @@ mod rollouts;
 mod scale;
 #[path = "faults/soak.rs"]
 mod soak;
+#[path = "faults/stale_lists.rs"]
+mod stale_lists;
 #[path = "faults/stalls.rs"]
 mod stalls;
 #[path = "faults/usage.rs"]

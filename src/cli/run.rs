@@ -4,6 +4,7 @@ use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use clap::Args;
 use tokio::{
+    runtime::Handle,
     signal::unix::{SignalKind, signal},
     sync::mpsc,
 };
@@ -133,6 +134,7 @@ impl EngineArgs {
             installs_crds: false,
             fixed_objects: None,
             workers: self.workers.into(),
+            spare_threads: None,
             event_renewal: self.event_renewal.max(Duration::from_secs(1)),
             watch_patience: self.watch_timeout.max(Duration::from_secs(1)),
             fetcher: Arc::new(Fetcher::new(self.connect_to, self.only_connect_to || is_local)),
@@ -195,7 +197,15 @@ pub fn stop_signal() -> Result<CancellationToken, Failure> {
 }
 
 impl Run {
+    /// The engine runs on one thread of its own, and takes this runtime's for a backlog.
     pub async fn execute(self, loader: Loader) -> Outcome {
+        let spare_threads = Handle::current();
+        let operate = move || super::run_to_end(1, self.operate(loader, spare_threads));
+        let ended = tokio::task::spawn_blocking(operate).await;
+        ended.unwrap_or_else(|_| Err(super::bug()))
+    }
+
+    async fn operate(self, loader: Loader, spare_threads: Handle) -> Outcome {
         output::start_logging(self.log_format, "info");
         let stop = stop_signal()?;
         // A deployed replica that exited would only crash again; one that stays shows the error and takes the fix.
@@ -215,6 +225,7 @@ impl Run {
             TextOrJson::Json => Box::new(|error| tracing::error!(%error, "cannot load")),
         };
         let (mut engine, _reloading) = self.engine.engine(loader, directory, cluster?, complain, false);
+        engine.spare_threads = Some(spare_threads);
         engine.installs_crds = self.install_crds;
         engine.fixed_objects = self.create_missing;
         let reserved = Reserved::start().map_err(|error| Failure::new(format!("cannot start a thread: {error}")))?;

@@ -7,6 +7,7 @@ mod capabilities;
 mod connections;
 mod discovery;
 mod fence;
+mod lists;
 pub mod login;
 mod openapi;
 mod pages;
@@ -32,10 +33,9 @@ use self::{
     connections::Connections,
     discovery::Answer,
     login::{Credential, Identity, Login},
-    pages::PageReader,
 };
 pub use self::{connections::probe, fence::Fence};
-use super::{ApiError, Change, ErrorKind, Namespaces, Result, Write, encoded};
+use super::{ApiError, Change, ErrorKind, Result, Write};
 use crate::{
     object::{Key, Kind, Object, Resource, json, marks::SEAL},
     plan::{deletion::Propagation, post},
@@ -49,7 +49,6 @@ const DEADLINE: Duration = Duration::from_secs(30);
 /// The API server would name a field manager after it, if a write named none.
 pub(super) const USER_AGENT: &str = concat!("operule/", env!("CARGO_PKG_VERSION"));
 const UNREAD_CORRECTIONS: usize = 16;
-const PAGE: &str = "500";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 /// Cheap to clone.
@@ -270,70 +269,6 @@ impl Api {
             Err(error) if error.is_gone() => Ok(None),
             Err(error) => Err(error),
         }
-    }
-
-    /// Gives `each` the text of the current objects as they arrive, and returns the list's version. `each` returns
-    /// `None` for a text that it cannot read.
-    pub async fn list_each(
-        &self,
-        kind: &Kind,
-        namespaces: &Namespaces,
-        selector: &str,
-        each: impl FnMut(&str) -> Option<()>,
-    ) -> Result<String> {
-        self.list_each_as(JSON, kind, namespaces, selector, each).await
-    }
-
-    /// The same, in the media type `accept`.
-    pub(super) async fn list_each_as(
-        &self,
-        accept: &str,
-        kind: &Kind,
-        namespaces: &Namespaces,
-        selector: &str,
-        mut each: impl FnMut(&str) -> Option<()>,
-    ) -> Result<String> {
-        let mut token = String::new();
-        loop {
-            let metadata = self
-                .list_page(accept, kind, namespaces, selector, &token, &mut each)
-                .await?;
-            token = json::text(&metadata["continue"]).to_owned();
-            if token.is_empty() {
-                return Ok(json::text(&metadata["resourceVersion"]).to_owned());
-            }
-        }
-    }
-
-    /// The same for one page, whose `metadata` it returns. `token` is empty for the first.
-    pub async fn list_page(
-        &self,
-        accept: &str,
-        kind: &Kind,
-        namespaces: &Namespaces,
-        selector: &str,
-        token: &str,
-        mut each: impl FnMut(&str) -> Option<()>,
-    ) -> Result<Json> {
-        let resource = self.resource(kind).await?;
-        let query = [("labelSelector", selector), ("limit", PAGE), ("continue", token)];
-        let url = url(&resource, namespaces.segment(), "", "", &query);
-        let mut reply = self.open(Method::GET, &url, accept, None).await?;
-        let mut page = PageReader::default();
-        while let Some(chunk) = reply.chunk(DEADLINE).await? {
-            page.read(&chunk, |item| each(&encoded::with_kind(item, kind)))?;
-        }
-        page.finish()
-    }
-
-    pub async fn list(&self, kind: &Kind, namespaces: impl Into<Namespaces>, selector: &str) -> Result<Vec<Object>> {
-        let mut objects = Vec::new();
-        let keep = |text: &str| {
-            objects.push(Object::new(json::parse(text)?));
-            Some(())
-        };
-        self.list_each(kind, &namespaces.into(), selector, keep).await?;
-        Ok(objects)
     }
 
     /// The object afterwards; `None` if it is gone.

@@ -1,102 +1,125 @@
-//! Tells an update of an object's status from any other change, without building a tree of the whole object.
+//! Tells an update of an object's status from any other change, with no second look at the text of the whole object.
 //!
-//! **Guarantee.** An update counts as one of status only if all else is the same, byte for byte, including who owns which
+//! **Guarantee.** An update counts as one of status only if all else has the same fingerprint, including who owns which
 //! field. Whatever cannot be read counts as another change.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    hash::{DefaultHasher, Hasher},
+    ops::Range,
+};
 
-use serde::Deserialize;
-use serde_json::{Value as Json, json, value::RawValue};
+use serde_json::{Map, Value as Json, value::RawValue};
 
+use super::encoded::Encoded;
 use crate::{
     object::{Kind, Object, json, touched::Touched},
     plan::ready,
 };
 
+/// Marks an entry of `managedFields`. Within a string, its quotes would be escaped.
+const ABOUT_STATUS: &str = r#""subresource":"status""#;
+
 /// A map whose values are still text.
 type Members<'a> = BTreeMap<&'a str, &'a RawValue>;
 
-pub struct StatusUpdate<'a> {
-    old: Members<'a>,
-    new: Members<'a>,
-    metadata: Members<'a>,
-    pub touched: Touched,
+/// What is kept of one version of an object, to compare the next with.
+pub struct Outline {
+    /// Of all but the status, its managers and the version.
+    fingerprint: u64,
+    /// Within the object's text.
+    status: Range<u32>,
 }
 
-fn members<'a>(map: &Members<'a>, name: &str) -> Option<Members<'a>> {
-    json::parse(map.get(name)?.get())
+/// Where `part` stands in `whole`, if it is a slice of that.
+fn range_in(whole: &str, part: &str) -> Option<Range<usize>> {
+    let start = part.as_ptr().addr().checked_sub(whole.as_ptr().addr())?;
+    let end = start + part.len();
+    (end <= whole.len()).then_some(start..end)
 }
 
-/// The names whose values differ, or that only one has.
-fn differences<'m>(old: &'m Members<'_>, new: &'m Members<'_>) -> impl Iterator<Item = &'m str> {
-    let text = |map: &'m Members<'_>, name: &str| map.get(name).map(|value| value.get());
-    let added = new.keys().filter(|name| !old.contains_key(*name));
-    let changed = old.keys().filter(move |name| text(old, name) != text(new, name));
-    changed.chain(added).copied()
-}
-
-/// The entries of `managedFields` that are not about the status.
-fn owners<'a>(metadata: &Members<'a>) -> Option<Vec<&'a str>> {
-    #[derive(Deserialize)]
-    struct Entry<'a> {
-        subresource: Option<&'a str>,
-    }
-    let entries: Vec<&RawValue> = json::parse(metadata.get("managedFields")?.get())?;
-    let is_about_status = |text: &str| {
-        text.contains("\"subresource\"")
-            && json::parse(text).is_some_and(|it: Entry<'_>| it.subresource == Some("status"))
-    };
-    let texts = entries.into_iter().map(RawValue::get);
-    Some(texts.filter(|text| !is_about_status(text)).collect())
-}
-
-impl<'a> StatusUpdate<'a> {
-    pub fn between(old: &'a str, new: &'a str) -> Option<Self> {
-        let old: Members<'a> = json::parse(old)?;
-        let new: Members<'a> = json::parse(new)?;
-        if differences(&old, &new).any(|name| name != "status" && name != "metadata") {
-            return None;
+impl Outline {
+    /// `None` for an object without a status.
+    pub fn of(object: &Encoded<'_>) -> Option<Self> {
+        let Encoded { text, metadata, .. } = object;
+        let status = range_in(text, object.status?.get())?;
+        let mut gaps = vec![status.clone(), range_in(text, &metadata.resource_version)?];
+        let mut hasher = DefaultHasher::new();
+        let managers = metadata.managed_fields.as_deref().unwrap_or_default();
+        if let (Some(first), Some(last)) = (managers.first(), managers.last()) {
+            gaps.push(range_in(text, first.get())?.start..range_in(text, last.get())?.end);
         }
-        let old_metadata = members(&old, "metadata")?;
-        let metadata = members(&new, "metadata")?;
-        for name in differences(&old_metadata, &metadata) {
-            match name {
-                "resourceVersion" => {}
-                "managedFields" if owners(&old_metadata)? == owners(&metadata)? => {}
-                _ => return None,
-            }
+        for manager in managers.iter().filter(|entry| !entry.get().contains(ABOUT_STATUS)) {
+            hasher.write(manager.get().as_bytes());
         }
-        let old_status = members(&old, "status")?;
-        let status = members(&new, "status")?;
-        let mut touched = Touched::NOTHING;
-        touched.add_version();
-        for name in differences(&old_status, &status) {
-            touched.add_status_field(name);
+
+        gaps.sort_unstable_by_key(|gap| gap.start);
+        let mut from = 0;
+        for gap in gaps {
+            hasher.write(text.as_bytes().get(from..gap.start)?);
+            from = gap.end;
         }
+        hasher.write(text.as_bytes().get(from..)?);
         Some(Self {
-            touched,
-            old,
-            new,
-            metadata,
+            fingerprint: hasher.finish(),
+            status: status.start.try_into().ok()?..status.end.try_into().ok()?,
         })
     }
 
-    /// Whether the update may change what Operule itself makes of the object as a child.
-    pub fn may_change_readiness(&self, kind: &Kind) -> bool {
-        let part = |map: &Members<'_>, name: &str| -> Json {
-            let value = map.get(name).and_then(|value| json::parse(value.get()));
-            value.unwrap_or_default()
+    pub fn differs_only_in_status_from(&self, other: &Self) -> bool {
+        self.fingerprint == other.fingerprint
+    }
+
+    /// `text` is what this outline was made of.
+    pub fn status_in<'t>(&self, text: &'t str) -> Option<&'t str> {
+        text.get(self.status.start as usize..self.status.end as usize)
+    }
+}
+
+/// An object that was the same before, but for its status.
+pub struct StatusUpdate<'a> {
+    pub old_status: &'a str,
+    pub new: &'a Encoded<'a>,
+}
+
+impl StatusUpdate<'_> {
+    pub fn touched(&self) -> Option<Touched> {
+        let old: Members<'_> = json::parse(self.old_status)?;
+        let new: Members<'_> = json::parse(self.new.status?.get())?;
+        let mut touched = Touched::NOTHING;
+        touched.add_version();
+        for name in old.keys().chain(new.keys()) {
+            if old.get(name).map(|value| value.get()) != new.get(name).map(|value| value.get()) {
+                touched.add_status_field(name);
+            }
+        }
+        Some(touched)
+    }
+
+    /// Whether the update may change what Operule itself makes of the object as a child. `judged` is what this call has left
+    /// there for the update before, if anything.
+    pub fn may_change_readiness(&self, kind: &Kind, judged: &mut Option<u64>) -> bool {
+        let tree = |text: &str| json::parse::<Json>(text).unwrap_or_default();
+        let Encoded { metadata, .. } = self.new;
+        let spec: Option<Members<'_>> = self.new.spec.and_then(|spec| json::parse(spec.get()));
+        let spec = spec.into_iter().flatten();
+        let spec = spec.filter(|(name, _)| ready::SPEC_FIELDS.contains(name));
+        let spec: Json = spec.map(|(name, value)| (name, tree(value.get()))).collect();
+        let metadata = Json::from_iter([
+            ("name", Json::from(&*metadata.name)),
+            ("generation", metadata.generation.into()),
+        ]);
+        let verdicts = |status: &str| {
+            let object = Map::from_iter([
+                ("apiVersion".to_owned(), kind.api_version.as_str().into()),
+                ("kind".to_owned(), kind.kind.as_str().into()),
+                ("metadata".to_owned(), metadata.clone()),
+                ("spec".to_owned(), spec.clone()),
+                ("status".to_owned(), tree(status)),
+            ]);
+            json::fingerprint(&ready::all_verdicts(kind, &Object::new(object.into())))
         };
-        let mut spec = members(&self.new, "spec").unwrap_or_default();
-        spec.retain(|name, _| ready::SPEC_FIELDS.contains(name));
-        let spec: Json = spec.keys().map(|name| (*name, part(&spec, name))).collect();
-        let metadata = json!({"name": part(&self.metadata, "name"), "generation": part(&self.metadata, "generation")});
-        let [before, after] = [&self.old, &self.new].map(|version| {
-            let mut object =
-                json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata, "spec": spec});
-            object["status"] = part(version, "status");
-            ready::all_verdicts(kind, &Object::new(object))
-        });
-        before != after
+        let before = judged.unwrap_or_else(|| verdicts(self.old_status));
+        before != *judged.insert(verdicts(self.new.status.map_or("", RawValue::get)))
     }
 }

@@ -7,10 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value as Json, value::RawValue};
 
 use super::subscribers::qualified;
-use crate::object::{
-    Kind, json,
-    marks::{SEAL, Seal},
-};
+use crate::object::{Kind, json, marks::Seal};
 
 /// An object's text, and the little that a cache needs to know of it.
 #[derive(Deserialize)]
@@ -19,6 +16,8 @@ pub struct Encoded<'a> {
     pub text: &'a str,
     #[serde(borrow, default)]
     pub metadata: Metadata<'a>,
+    pub spec: Option<&'a RawValue>,
+    pub status: Option<&'a RawValue>,
 }
 
 #[derive(Default, Deserialize)]
@@ -32,21 +31,18 @@ pub struct Metadata<'a> {
     pub uid: Cow<'a, str>,
     #[serde(borrow)]
     pub resource_version: Cow<'a, str>,
-    generation: Option<i64>,
+    pub generation: Option<i64>,
     deletion_timestamp: Option<String>,
     finalizers: Option<Vec<String>>,
     labels: Option<&'a RawValue>,
     annotations: Option<&'a RawValue>,
-}
-
-fn text_map(map: Option<&RawValue>) -> HashMap<String, String> {
-    map.and_then(|map| json::parse(map.get())).unwrap_or_default()
+    pub managed_fields: Option<Vec<&'a RawValue>>,
 }
 
 impl<'a> Encoded<'a> {
     pub fn new(text: &'a str) -> Option<Self> {
         Some(Self {
-            text,
+            text: text.trim(),
             ..json::parse(text)?
         })
     }
@@ -71,7 +67,7 @@ impl Metadata<'_> {
     }
 
     pub fn labels(&self) -> HashMap<String, String> {
-        text_map(self.labels)
+        self.labels.and_then(|map| json::parse(map.get())).unwrap_or_default()
     }
 
     pub fn qualified_name(&self) -> Arc<str> {
@@ -79,10 +75,13 @@ impl Metadata<'_> {
     }
 
     pub fn seal(&self, kind: &Kind) -> Option<Seal> {
-        Seal::read(
-            text_map(self.annotations).get(SEAL)?,
-            &kind.key(&self.namespace, &self.name),
-        )
+        #[derive(Deserialize)]
+        struct Annotations {
+            #[serde(rename = "operule.dev/seal")]
+            seal: String,
+        }
+        let annotations: Annotations = json::parse(self.annotations?.get())?;
+        Seal::read(&annotations.seal, &kind.key(&self.namespace, &self.name))
     }
 
     /// Changes with what people edit, and not with status.
@@ -92,7 +91,8 @@ impl Metadata<'_> {
     }
 }
 
-/// An item of a list as an object of its own: those of built-in kinds do not say what they are.
+/// An item of a list as an object of its own: those of built-in kinds do not say what they are. It then reads as it would in
+/// an event.
 pub fn with_kind<'a>(item: &'a str, kind: &Kind) -> Cow<'a, str> {
     let Some(fields) = item.strip_prefix('{') else {
         return item.into();
@@ -104,7 +104,7 @@ pub fn with_kind<'a>(item: &'a str, kind: &Kind) -> Cow<'a, str> {
     }
     let api_version = Json::from(kind.api_version.as_str());
     let kind = Json::from(kind.kind.as_str());
-    format!(r#"{{"apiVersion":{api_version},"kind":{kind},{fields}"#).into()
+    format!(r#"{{"kind":{kind},"apiVersion":{api_version},{fields}"#).into()
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::Value as Json;
+use tokio::sync::Notify;
 
 use super::{
     Change, Cluster, Namespaces, Poll, Result, Selection, Subscription, Task, Write,
@@ -57,6 +58,28 @@ impl RuleStores {
         let parents: &Store = &self.parents;
         std::iter::once(parents).chain(self.terminating())
     }
+
+    /// Those that have failed are left out, since no pass relies on them.
+    fn unproven(&self) -> impl Iterator<Item = &Watched> {
+        let children = self.children.iter();
+        let children = children.filter(|store| !matches!(store.health(), Health::Failed(_)));
+        children.chain([&self.parents]).filter(|store| !store.proof.is_given())
+    }
+
+    /// Returns when each store is proven, or has failed.
+    pub async fn prove(&self) {
+        let unproven = Vec::from_iter(self.unproven());
+        for store in &unproven {
+            store.proof.demand();
+        }
+        for store in unproven {
+            let mut health = store.health.subscribe();
+            tokio::select! {
+                () = store.proof.until_given() => {}
+                _ = health.wait_for(|health| matches!(health, Health::Failed(_))) => {}
+            }
+        }
+    }
 }
 
 pub struct Live<'a> {
@@ -65,6 +88,9 @@ pub struct Live<'a> {
     task: &'a Task,
     /// Of the parents' store, when the pass began.
     rewrites: u64,
+    /// Whether the stores were proven when the pass began. If not, its first write never returns.
+    pub is_proven: bool,
+    unproven_write: Notify,
     selected: Mutex<Vec<Watched>>,
     subscriptions: Mutex<Vec<Subscription>>,
 }
@@ -77,9 +103,16 @@ impl<'a> Live<'a> {
             stores,
             task,
             rewrites,
+            is_proven: stores.unproven().next().is_none(),
+            unproven_write: Notify::new(),
             selected: Mutex::default(),
             subscriptions: Mutex::default(),
         }
+    }
+
+    /// Returns when the pass is stuck at a write that it may have planned from an old view, and must be dropped.
+    pub async fn until_unproven_write(&self) {
+        self.unproven_write.notified().await;
     }
 
     /// What the pass asked to be woken for.
@@ -366,6 +399,10 @@ impl Cluster for Live<'_> {
     }
 
     async fn write(&self, write: Write<'_>) -> Result<Option<Object>> {
+        if !self.is_proven {
+            self.unproven_write.notify_one();
+            return std::future::pending().await;
+        }
         let reply = self.connection.watches.api.write_with_text(&write).await;
         let without_text = |reply: Option<(Object, String)>| reply.map(|(object, _)| object);
         let is_stale = reply.as_ref().is_err_and(|error| error.is_stale());

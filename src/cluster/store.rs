@@ -36,6 +36,7 @@ pub use super::watch::Health;
 use super::{
     ApiError, Signal, Signals, Task, Urgency,
     encoded::Encoded,
+    proof::Proof,
     stored::Packer,
     subscribers::{Subscribers, qualified},
     watch::{Detail, Query, Sink},
@@ -92,6 +93,7 @@ pub struct Store {
     pub id: u64,
     pub query: Query,
     pub role: Role,
+    pub proof: Proof,
     pub(super) subscribers: Subscribers,
     pub(super) health: watch::Sender<Health>,
     contents: Mutex<Contents>,
@@ -106,6 +108,7 @@ impl Store {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             query,
             role,
+            proof: Proof::default(),
             subscribers: Subscribers::default(),
             health: watch::Sender::new(Health::Listing),
             contents: Mutex::default(),
@@ -229,12 +232,12 @@ impl Store {
             }
         }
 
-        let mut entry = Entry::new(encoded, &self.query.kind, &self.role, &self.packer, contents.list);
+        let old = contents.entries.remove(&name);
+        let mut entry = Entry::new(encoded, old.as_ref(), self, contents.list);
         let mut news = News::Edit;
-        if let Some(old) = contents.entries.remove(&name) {
-            entry.succeed(&old);
+        if let Some(old) = old {
             if old.edition == entry.edition {
-                let touched = old.status_touched_by(encoded, &self.query.kind, &self.role);
+                let touched = old.status_touched_by(&mut entry, encoded, self);
                 news = touched.map_or(News::Event, News::Status);
             }
             if old.topics != entry.topics || old.rule != entry.rule {
@@ -317,6 +320,15 @@ impl Store {
 
 impl Sink for Store {
     const DETAIL: Detail = Detail::Objects;
+
+    fn proof(&self) -> Option<&Proof> {
+        // An input's store is opened within a pass, which takes it as it is.
+        matches!(self.role, Role::Parents | Role::Children).then_some(&self.proof)
+    }
+
+    fn may_lag(&self) -> bool {
+        self.role == Role::Children
+    }
 
     fn begin_list(&self) {
         let mut contents = self.contents.lock();

@@ -9,33 +9,39 @@
 //!   accepts a watch from a future revision, and then says nothing;
 //! - a version that the server no longer has, or an event that cannot be read.
 //!
+//! Only the first list may come from the API server's cache, and then the sink's [`Proof`] says when it has caught up.
+//!
 //! It assumes that the events of one watch come in order, and that revisions which are numbers rise.
 //!
 //! kube's `watcher` does not tell the version of a list, which read-your-writes needs, cannot start without listing,
 //! and keeps to the resource that it was given, so it would miss a kind that is installed or changed later.
 
+mod event;
+mod list;
+mod pace;
 #[cfg(test)]
 mod tests;
 
 use std::{sync::Arc, time::Duration};
 
+use futures::future::OptionFuture;
 use http::Method;
-use serde_json::{Value as Json, value::RawValue};
 use tokio::{sync::watch, time::Instant};
 
+use self::{event::Event, list::Source, pace::Pace};
 use super::{
     ApiError, ErrorKind, Namespaces, Result,
     api::{self, Api, JSON, Reply, Schema},
     encoded::Encoded,
+    proof::Proof,
 };
 use crate::{
     backoff::Backoff,
-    object::{Kind, Resource, json},
+    object::{Kind, Resource},
     schema,
 };
 
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
-const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 const RETRIES: Backoff = Backoff {
     first: Duration::from_millis(50),
     longest: Duration::from_secs(30),
@@ -53,7 +59,6 @@ const QUIET_INTERRUPTIONS: u32 = 5;
 const SCHEMA_TRIES: u32 = 3;
 /// How much our clock and the server's may disagree on the length of a watch.
 const CLOCK_SLACK: Duration = Duration::from_millis(500);
-const SLOW_LIST: Duration = Duration::from_secs(2);
 const FIRST_LIST_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone, PartialEq)]
@@ -93,6 +98,16 @@ pub enum Detail {
 pub trait Sink: Send + Sync + 'static {
     const DETAIL: Detail;
 
+    /// A sink that has one may get its first list from the API server's cache.
+    fn proof(&self) -> Option<&Proof> {
+        None
+    }
+
+    /// Whether its events may come some milliseconds late while there are many.
+    fn may_lag(&self) -> bool {
+        false
+    }
+
     fn begin_list(&self) {}
     fn listed(&self, _object: &Encoded<'_>) {}
     fn end_list(&self, revision: u64);
@@ -110,6 +125,8 @@ pub struct Query {
 
 /// Where the next try starts.
 enum Position {
+    /// Nothing has been tried yet.
+    Start,
     /// The sink has nothing to go on.
     Unlisted,
     /// The sink keeps what it has seen until a new list replaces it.
@@ -122,6 +139,8 @@ enum Position {
 enum End {
     /// It had its time, or was silent for too long.
     Routine,
+    /// The sink cannot wait for it to catch up with a list from the cache.
+    ProofDemanded,
     /// The server ended it before its time.
     Early,
     /// It was open, and then failed.
@@ -144,7 +163,7 @@ struct Watch<S> {
 
 /// Runs until it is dropped. A watch that is silent for `patience` is taken for stalled, and opened again.
 pub async fn run<S: Sink>(api: Api, query: Query, sink: Arc<S>, patience: Duration) {
-    let position = Position::Unlisted;
+    let position = Position::Start;
     let mut watch = Watch {
         api,
         query,
@@ -157,6 +176,10 @@ pub async fn run<S: Sink>(api: Api, query: Query, sink: Arc<S>, patience: Durati
     };
     loop {
         let end = watch.try_once().await.unwrap_or_else(End::NotOpened);
+        if matches!(end, End::ProofDemanded) {
+            watch.position = Position::InDoubt;
+            continue;
+        }
         let retries = match &end {
             End::NotOpened(error) if error.code == 404 || error.kind == ErrorKind::Disconnected => CHEAP_RETRIES,
             _ => RETRIES,
@@ -177,7 +200,8 @@ impl<S: Sink> Watch<S> {
         self.notice_restore(&resource).await?;
         let from = match &self.position {
             Position::At(version) => version.clone(),
-            Position::Unlisted | Position::InDoubt => self.list(&resource).await?,
+            Position::Start => self.first_list(&resource).await?,
+            Position::Unlisted | Position::InDoubt => self.list(&resource, Source::Etcd).await?,
         };
 
         let patience = self.patience.as_secs();
@@ -187,11 +211,17 @@ impl<S: Sink> Watch<S> {
         // Only now, so that a kind which may be listed but not watched never counts as ready.
         if !matches!(self.position, Position::At(_)) {
             self.sink.end_list(revision(&from));
-            self.position = Position::At(from);
+            self.reach(from);
         }
 
         let opened = Instant::now();
-        let end = match self.follow(events).await {
+        let sink = self.sink.clone();
+        let followed = tokio::select! {
+            biased;
+            followed = self.follow(events) => followed,
+            Some(()) = OptionFuture::from(sink.proof().map(Proof::until_demanded)) => return Ok(End::ProofDemanded),
+        };
+        let end = match followed {
             Ok(()) if asked.elapsed() + CLOCK_SLACK < lifetime => End::Early,
             Ok(()) => End::Routine,
             Err(error) if error.kind == ErrorKind::TimedOut => End::Routine,
@@ -216,49 +246,6 @@ impl<S: Sink> Watch<S> {
         Ok(())
     }
 
-    /// Returns the version to watch from.
-    async fn list(&self, resource: &Resource) -> Result<String> {
-        if S::DETAIL == Detail::Changes {
-            return self.current_version(resource).await;
-        }
-        let Query {
-            kind,
-            namespaces,
-            selector,
-        } = &self.query;
-        let take = |text: &str| {
-            self.sink.listed(&Encoded::new(text)?);
-            Some(())
-        };
-        let accept = if S::DETAIL == Detail::Objects {
-            JSON
-        } else {
-            METADATA_LIST
-        };
-        self.sink.begin_list();
-        tokio::select! {
-            listed = self.api.list_each_as(accept, kind, namespaces, selector, take) => listed,
-            Some(cause) = self.why_list_hangs(resource) => Err(cause),
-        }
-    }
-
-    /// While a conversion webhook is down, the API server answers a list with a selector by "try again", for ever. A plain
-    /// list gives the cause.
-    async fn why_list_hangs(&self, resource: &Resource) -> Option<ApiError> {
-        if schema::is_builtin_group(self.query.kind.group()) {
-            return None;
-        }
-        tokio::time::sleep(SLOW_LIST).await;
-        let error = self.current_version(resource).await.err()?;
-        (error.code == 500).then_some(error)
-    }
-
-    async fn current_version(&self, resource: &Resource) -> Result<String> {
-        let url = api::url(resource, self.query.namespaces.segment(), "", "", &[("limit", "1")]);
-        let list: Json = self.api.request(Method::GET, &url, METADATA_LIST, None).await?;
-        Ok(json::text(&list["metadata"]["resourceVersion"]).to_owned())
-    }
-
     async fn open(&self, resource: &Resource, from: &str, lifetime: Duration) -> Result<Reply> {
         let seconds = lifetime.as_secs().to_string();
         let query = [
@@ -275,19 +262,48 @@ impl<S: Sink> Watch<S> {
 
     /// Delivers events, one to a line, until the server ends the watch.
     async fn follow(&mut self, mut events: Reply) -> Result<()> {
-        let mut line = Vec::new();
-        while let Some(chunk) = events.chunk(self.patience).await? {
-            for part in chunk.split_inclusive(|byte| *byte == b'\n') {
-                line.extend_from_slice(part);
-                if line.ends_with(b"\n") {
-                    self.position = Position::At(deliver(&line, &*self.sink)?);
-                    self.interruptions = 0;
+        let mut unfinished = Vec::new();
+        let mut pace = self.sink.may_lag().then(Pace::new);
+        loop {
+            let next = events.chunk(self.patience);
+            let chunk = match &mut pace {
+                Some(pace) => pace.read(next).await?,
+                None => next.await?,
+            };
+            let Some(chunk) = chunk else { return Ok(()) };
+            let mut rest = &chunk[..];
+            while let Some(end) = memchr::memchr(b'\n', rest) {
+                let (line, after) = rest.split_at(end + 1);
+                rest = after;
+                if unfinished.is_empty() {
+                    self.deliver(line)?;
+                } else {
+                    unfinished.extend_from_slice(line);
                     // Not `clear`, which would keep room for the largest object ever seen.
-                    line = Vec::new();
+                    self.deliver(&std::mem::take(&mut unfinished))?;
                 }
             }
+            unfinished.extend_from_slice(rest);
         }
+    }
+
+    fn deliver(&mut self, line: &[u8]) -> Result<()> {
+        let event = Event::read(line)?;
+        match &event {
+            Event::Changed(object) => self.sink.changed(object),
+            Event::Deleted(object) => self.sink.deleted(object),
+            Event::Bookmark(_) => {}
+        }
+        self.interruptions = 0;
+        self.reach(event.version().to_owned());
         Ok(())
+    }
+
+    fn reach(&mut self, version: String) {
+        if let Some(proof) = self.sink.proof() {
+            proof.reach(revision(&version));
+        }
+        self.position = Position::At(version);
     }
 
     fn prepare_next(&mut self, end: End) {
@@ -295,7 +311,7 @@ impl<S: Sink> Watch<S> {
             self.rediscovery.get_or_insert(Schema::Reuse);
         }
         match end {
-            End::Routine => self.interruptions = 0,
+            End::Routine | End::ProofDemanded => self.interruptions = 0,
             End::Early if schema::is_builtin_group(self.query.kind.group()) => {}
             End::Early => self.doubt_list_and_schema(),
             End::Broken(error) | End::NotOpened(error) if error.kind == ErrorKind::Expired => {
@@ -326,7 +342,7 @@ impl<S: Sink> Watch<S> {
     /// Whether the sink may go on with what it has seen.
     fn can_ride_out(&self, error: &ApiError) -> bool {
         match self.position {
-            Position::Unlisted => false,
+            Position::Start | Position::Unlisted => false,
             Position::InDoubt => error.is_outage(),
             Position::At(_) => error.kind != ErrorKind::Undiscovered && !matches!(error.code, 401 | 403 | 404),
         }
@@ -357,30 +373,4 @@ impl<S: Sink> Watch<S> {
 /// 0 from a server whose versions are not numbers.
 fn revision(version: &str) -> u64 {
     version.parse().unwrap_or(0)
-}
-
-#[derive(serde::Deserialize)]
-struct Event<'a> {
-    r#type: &'a str,
-    object: &'a RawValue,
-}
-
-/// Returns the version to resume from.
-fn deliver(line: &[u8], sink: &impl Sink) -> Result<String> {
-    let event: Event<'_> = str::from_utf8(line)
-        .ok()
-        .and_then(json::parse)
-        .ok_or_else(ApiError::unreadable)?;
-    let object = Encoded::new(event.object.get()).ok_or_else(ApiError::unreadable)?;
-    match event.r#type {
-        "ADDED" | "MODIFIED" => sink.changed(&object),
-        "DELETED" => sink.deleted(&object),
-        "BOOKMARK" => {}
-        _ => {
-            let status: Json = json::parse(event.object.get()).unwrap_or_default();
-            let code = status["code"].as_u64().and_then(|code| code.try_into().ok());
-            return Err(ApiError::from_status(code.unwrap_or(500), &status));
-        }
-    }
-    Ok(object.metadata.resource_version.into_owned())
 }

@@ -12,6 +12,7 @@ mod rollout;
 mod rounds;
 #[cfg(test)]
 mod skipping;
+mod threads;
 mod work;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
@@ -28,7 +29,8 @@ use self::{
     publish::Publisher,
     record::Record,
     rollout::{Rollout, Ticket},
-    work::Finished,
+    threads::Threads,
+    work::{Ended, Finished},
 };
 pub use self::{rounds::Round, work::Harness};
 use super::{
@@ -44,6 +46,7 @@ use crate::{
     },
     object::{Kind, touched::Touched},
     pass::Mode,
+    sync::Memory,
 };
 
 /// Within the 30 s that Kubernetes gives a pod by default.
@@ -66,8 +69,10 @@ pub struct Scheduler<'a> {
     connection: Arc<Connection>,
     rules: HashMap<Arc<str>, Running>,
     queue: Queue,
-    records: HashMap<Task, Record>,
-    passes: JoinSet<Finished>,
+    /// Boxed, since a table has many spare slots, and is there twice while it grows.
+    records: HashMap<Task, Box<Record>>,
+    passes: JoinSet<Ended>,
+    threads: Threads,
     publisher: Publisher<'a>,
     corrections: broadcast::Receiver<Kind>,
     /// How often a rule has taken up all its parents.
@@ -85,6 +90,7 @@ impl<'a> Scheduler<'a> {
             queue: Queue::default(),
             records: HashMap::new(),
             passes: JoinSet::new(),
+            threads: Threads::new(engine.spare_threads.clone()),
             publisher: Publisher::new(engine),
             corrections: engine.api.corrections(),
             take_ups: 0,
@@ -129,14 +135,17 @@ impl<'a> Scheduler<'a> {
             Ok(()) = bound.changed() => self.rebind(&bound.borrow_and_update().clone()),
             Some(signal) = inbox.recv() => self.handle(signal),
             kind = self.corrections.recv() => self.reconsider(kind.ok().as_ref()),
-            Some(Ok(finished)) = self.passes.join_next() => {
+            Some(Ok(ended)) = self.passes.join_next() => {
                 // The echoes of its writes must be seen while it still counts as running.
                 for _ in 0..inbox.len() {
                     if let Ok(signal) = inbox.try_recv() {
                         self.handle(signal);
                     }
                 }
-                self.finish(finished);
+                match ended {
+                    Ended::Finished(finished) => self.finish(*finished),
+                    Ended::Postponed(task, memory) => self.requeue(task, *memory),
+                }
             }
             () = tokio::time::sleep_until(timer.unwrap_or_else(tokio::time::Instant::now)), if timer.is_some() => {}
         }
@@ -344,7 +353,9 @@ impl<'a> Scheduler<'a> {
                 rule: rule.clone(),
                 parent,
             };
-            self.records.entry(task.clone()).or_insert_with(Record::resumed);
+            self.records
+                .entry(task.clone())
+                .or_insert_with(|| Box::new(Record::resumed()));
             self.queue.push(task, Urgency::Bulk, None);
         }
     }
@@ -386,11 +397,24 @@ impl<'a> Scheduler<'a> {
                 ticket,
                 self.harness.clone(),
             );
-            self.passes.spawn(running.offload.clone().run(pass));
+            let pass = Box::pin(running.offload.clone().run(pass));
+            match self.threads.spare_for(self.passes.len()) {
+                Some(spare) => self.passes.spawn_on(pass, spare),
+                None => self.passes.spawn(pass),
+            };
         }
     }
 
+    fn requeue(&mut self, task: Task, memory: Memory) {
+        self.queue.done(&task, &[]);
+        if let Some(record) = self.records.get_mut(&task) {
+            record.memory = memory;
+        }
+        self.queue.push(task, Urgency::Event, None);
+    }
+
     fn finish(&mut self, mut finished: Finished) {
+        self.threads.note_pass(finished.reconciled.writes().next().is_some());
         let versions: Vec<u64> = finished
             .reconciled
             .writes()

@@ -15,7 +15,7 @@ pub struct Target<'r> {
 }
 
 /// A state, with the reason for it. The message holds no Secret data.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Verdict {
     pub state: State,
     pub message: String,

@@ -65,6 +65,8 @@ pub enum Fault {
     Reset,
     /// It is carried out, and then the connection is closed.
     LoseReply,
+    /// The proxy answers with this, and the API server hears nothing.
+    Answer(Value),
     /// A watch opens, and says that its version is too old.
     Expire,
     /// A watch opens, and says nothing.
@@ -237,6 +239,7 @@ impl Shared {
                 ))
             }
             Fault::Refuse(code) => Ok(whole(code, status(code).to_string().into())),
+            Fault::Answer(body) => Ok(whole(200, body.to_string().into())),
             Fault::Reset => Err(io::ErrorKind::ConnectionReset.into()),
             Fault::LoseReply => self
                 .forward(request, position)

@@ -29,7 +29,9 @@ impl PageReader {
     /// Gives `each` the items that this chunk completes.
     pub fn read(&mut self, chunk: &[u8], mut each: impl FnMut(&str) -> Option<()>) -> Result<()> {
         let mut item_start = 0;
-        for (at, &byte) in chunk.iter().enumerate() {
+        let mut next = 0;
+        while let Some((at, byte)) = self.next_to_look_at(chunk, next) {
+            next = at + 1;
             let was_in_item = self.is_in_item();
             let was_in_items = self.is_in_items;
             self.step(byte);
@@ -62,6 +64,19 @@ impl PageReader {
         envelope
             .map(|envelope| envelope.metadata)
             .ok_or_else(ApiError::unreadable)
+    }
+
+    /// Within an item, only the bytes that open or close something matter.
+    fn next_to_look_at(&self, chunk: &[u8], from: usize) -> Option<(usize, u8)> {
+        let mut rest = chunk.get(from..)?.iter();
+        let skipped = if !self.is_in_item() || self.is_escaped {
+            0
+        } else if self.is_in_string {
+            rest.position(|byte| matches!(byte, b'"' | b'\\'))?
+        } else {
+            rest.position(|byte| matches!(byte, b'"' | b'{' | b'}' | b'[' | b']'))?
+        };
+        Some((from + skipped, *chunk.get(from + skipped)?))
     }
 
     fn is_in_item(&self) -> bool {

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Role, topic};
+use super::{Role, Store, topic};
 use crate::{
     cluster::{
-        change::StatusUpdate,
+        change::{Outline, StatusUpdate},
         encoded::{Encoded, Metadata},
-        stored::{Packer, Stored},
+        stored::Stored,
         subscribers::qualified,
     },
     object::{Kind, Object, json, touched::Touched},
@@ -20,7 +20,10 @@ pub struct Entry {
     /// 0 if it is unknown, and then any other version replaces this one.
     pub revision: u64,
     uid: u64,
-    text: u64,
+    /// Any change of a parent starts a pass, so a parent has none.
+    outline: Option<Outline>,
+    /// Its readiness, if the update that led to it was judged.
+    judged: Option<u64>,
     /// Of what people edit, to tell their changes from those of status.
     pub edition: u64,
     pub topics: Box<[Arc<str>]>,
@@ -53,18 +56,19 @@ impl Unparsed {
     }
 }
 
-fn fingerprint(text: &str) -> u64 {
-    json::fingerprint(&text.trim())
-}
-
 impl Entry {
-    pub fn new(encoded: &Encoded<'_>, kind: &Kind, role: &Role, packer: &Packer, list: u64) -> Self {
+    /// `earlier` is the entry that had the name.
+    pub fn new(encoded: &Encoded<'_>, earlier: Option<&Self>, store: &Store, list: u64) -> Self {
         let object = &encoded.metadata;
         let mut entry = Self {
-            stored: Arc::new(packer.pack(encoded.text)),
+            stored: Arc::new(store.packer.pack(encoded.text)),
             revision: object.revision(),
-            uid: fingerprint(&object.uid),
-            text: fingerprint(encoded.text),
+            uid: json::fingerprint(&&*object.uid),
+            outline: match store.role {
+                Role::Parents => None,
+                Role::Children | Role::Selected(_) => Outline::of(encoded),
+            },
+            judged: None,
             edition: object.edition(),
             topics: Box::default(),
             rule: None,
@@ -74,25 +78,38 @@ impl Entry {
             is_listed: false,
             rewrite: 0,
         };
+        if let Some(earlier) = earlier {
+            entry.succeed(earlier);
+        }
+        match earlier {
+            Some(earlier) if earlier.edition == entry.edition => {
+                entry.topics.clone_from(&earlier.topics);
+                entry.rule.clone_from(&earlier.rule);
+            }
+            _ => entry.find_topics(object, &store.query.kind, &store.role),
+        }
+        entry
+    }
+
+    fn find_topics(&mut self, object: &Metadata<'_>, kind: &Kind, role: &Role) {
         match role {
             Role::Parents => {}
             Role::Children => {
                 if let Some(seal) = object.seal(kind) {
-                    entry.topics = [qualified(&seal.parent.namespace, &seal.parent.name)].into();
-                    entry.rule = Some(seal.rule.into());
+                    self.topics = [qualified(&seal.parent.namespace, &seal.parent.name)].into();
+                    self.rule = Some(seal.rule.into());
                 }
             }
             Role::Selected(keys) => {
                 let labels = object.labels();
                 let values = || keys.iter().map(|key| labels.get(key).map_or("", String::as_str));
-                entry.topics = [topic(Some(&object.namespace), values()), topic(None, values())].into();
+                self.topics = [topic(Some(&object.namespace), values()), topic(None, values())].into();
             }
         }
-        entry
     }
 
     /// Keeps what was learnt of an earlier version of the same object.
-    pub fn succeed(&mut self, earlier: &Self) {
+    fn succeed(&mut self, earlier: &Self) {
         self.rewrite = earlier.rewrite;
         if earlier.uid == self.uid {
             self.is_going = earlier.is_going;
@@ -107,22 +124,24 @@ impl Entry {
         }
     }
 
-    /// What `new` changes, if it is only an update of this object's status.
-    pub fn status_touched_by(&self, new: &Encoded<'_>, kind: &Kind, role: &Role) -> Option<Touched> {
-        if self.is_going || *role == Role::Parents {
+    /// What `next`, which was made of `new`, changes, if it is only an update of this object's status.
+    pub fn status_touched_by(&self, next: &mut Self, new: &Encoded<'_>, store: &Store) -> Option<Touched> {
+        let outline = self.outline.as_ref()?;
+        if self.is_going || !outline.differs_only_in_status_from(next.outline.as_ref()?) {
             return None;
         }
         let old = self.stored.text()?;
-        let update = StatusUpdate::between(&old, new.text)?;
-        match role {
-            Role::Selected(_) => Some(update.touched),
-            Role::Children if !update.may_change_readiness(kind) => Some(update.touched),
-            _ => None,
+        let old_status = outline.status_in(&old)?;
+        let update = StatusUpdate { old_status, new };
+        next.judged = self.judged;
+        if store.role == Role::Children && update.may_change_readiness(&store.query.kind, &mut next.judged) {
+            return None;
         }
+        update.touched()
     }
 
     pub fn has_uid(&self, uid: &str) -> bool {
-        self.uid == fingerprint(uid)
+        self.uid == json::fingerprint(&uid)
     }
 
     pub fn is_newer_than(&self, object: &Metadata<'_>) -> bool {
@@ -135,6 +154,7 @@ impl Entry {
 
     /// Lists, events and replies may order an object's fields differently, so unequal texts prove nothing.
     pub fn has_content_of(&self, encoded: &Encoded<'_>) -> bool {
-        self.text == fingerprint(encoded.text) || self.stored.open() == json::parse(encoded.text).map(Object::new)
+        self.stored.text().as_deref() == Some(encoded.text)
+            || self.stored.open() == json::parse(encoded.text).map(Object::new)
     }
 }

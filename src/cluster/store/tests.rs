@@ -132,3 +132,20 @@ fn a_topic_has_its_objects_in_order_as_they_come_and_go() {
         assert_eq!(found(), left);
     }
 }
+
+#[test]
+fn a_change_of_readiness_is_no_mere_status_update_however_many_came_before() {
+    let (store, mut inbox) = ready_store(Role::Children);
+    let key = |kind: &str| json!({"kind": kind, "namespace": "n", "name": "a"});
+    let seal = json!({"rule": "r", "id": "c", "parent": key("Widget"), "parentUid": "u", "object": key("Pod")});
+    let phases = ["Pending", "Pending", "Pending", "Succeeded", "Succeeded", "Pending"];
+    let mut are_status_updates = Vec::new();
+    for (revision, phase) in (1..).zip(phases) {
+        let mut pod: serde_json::Value = text("a", revision).parse().unwrap();
+        pod["metadata"]["annotations"] = json!({"operule.dev/seal": seal.to_string()});
+        pod["status"] = json!({"phase": phase, "podIP": revision.to_string()});
+        store.changed(&Encoded::new(&pod.to_string()).unwrap());
+        are_status_updates.push(matches!(inbox.try_recv().unwrap(), Signal::Status { .. }));
+    }
+    assert_eq!(are_status_updates, [false, true, true, false, true, false]);
+}

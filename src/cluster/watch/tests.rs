@@ -1,6 +1,6 @@
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::{Value as Json, json};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 

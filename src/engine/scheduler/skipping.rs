@@ -8,7 +8,11 @@ use proptest::{collection::vec, prelude::*, sample::select, test_runner::TestRun
 use serde_json::{Value as Json, json};
 
 use crate::{
-    cluster::{change::StatusUpdate, memory::InMemory},
+    cluster::{
+        change::{Outline, StatusUpdate},
+        encoded::Encoded,
+        memory::InMemory,
+    },
     engine::revision::testing::{load, rule},
     object::{Kind, Object, json},
     pass::{self, Job, Options, Report},
@@ -67,6 +71,15 @@ fn status_patch() -> impl Strategy<Value = Json> {
     select(Vec::from_iter(counts.chain(others)))
 }
 
+/// The status in `old`, if `new` differs in nothing else.
+fn replaced_status<'t>(old: &'t str, new: &str) -> Option<&'t str> {
+    let before = Outline::of(&Encoded::new(old)?)?;
+    let after = Outline::of(&Encoded::new(new)?)?;
+    before
+        .differs_only_in_status_from(&after)
+        .then(|| before.status_in(old).unwrap())
+}
+
 fn findings(report: &Report) -> String {
     let children = report.children.iter().map(|child| (child.state, &child.message));
     format!("{:?} {:?}", Vec::from_iter(children), report.problems)
@@ -100,6 +113,7 @@ fn try_updates((api_version, kind): (&str, &str), readings: [&str; 2], patches: 
     let key = kind.key(&parent.namespace, "w");
     let mut last = settle().last.report.unwrap();
     let mut skipped = 0;
+    let mut judged = None;
     for (number, patch) in patches.iter().enumerate() {
         let old = cluster.get(&key).unwrap().to_json();
         let mut new = old.clone();
@@ -110,9 +124,12 @@ fn try_updates((api_version, kind): (&str, &str), readings: [&str; 2], patches: 
         );
         let texts = [old.to_string(), new.to_string()];
         cluster.state().objects.insert(key.clone(), Object::new(new));
-        let update = StatusUpdate::between(&texts[0], &texts[1]);
-        let is_skipped =
-            update.is_some_and(|it| !it.may_change_readiness(&kind) && !it.touched.overlaps(&last.depends_on));
+        let new = &Encoded::new(&texts[1]).unwrap();
+        let update = replaced_status(&texts[0], &texts[1]).map(|old_status| StatusUpdate { old_status, new });
+        let touched = update
+            .filter(|it| !it.may_change_readiness(&kind, &mut judged))
+            .and_then(|it| it.touched());
+        let is_skipped = touched.is_some_and(|touched| !touched.overlaps(&last.depends_on));
 
         let settled = settle();
         let report = settled.last.report.unwrap();
@@ -149,7 +166,7 @@ fn any_change_beside_the_status_is_no_status_update() {
     let is_status_update = |patch: Json| {
         let mut new = old.clone();
         json::merge_patch(&mut new, &patch);
-        StatusUpdate::between(&old.to_string(), &new.to_string()).is_some()
+        replaced_status(&old.to_string(), &new.to_string()).is_some()
     };
     let managers = |entries: Json| json!({"metadata": {"resourceVersion": "2", "managedFields": entries}});
     assert!(is_status_update(managers(
@@ -158,6 +175,7 @@ fn any_change_beside_the_status_is_no_status_update() {
     for patch in [
         managers(json!([{"manager": "c"}])),
         managers(json!([{"manager": "a"}, {"manager": "c", "subresource": "scale"}])),
+        managers(json!([{"manager": "a"}, {"manager": r#""subresource":"status""#}])),
         managers(Json::Null),
         json!({"metadata": {"ownerReferences": []}}),
         json!({"spec": {"a": 2}}),

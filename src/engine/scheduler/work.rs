@@ -34,6 +34,12 @@ pub trait Harness: Send + Sync {
     async fn reconcile(&self, job: Job<'_>, key: &Key, parent: Option<Object>, memory: &mut Memory) -> Reconciled;
 }
 
+pub enum Ended {
+    Finished(Box<Finished>),
+    /// It has written nothing, and is to be run again, now that its stores are proven.
+    Postponed(Task, Box<Memory>),
+}
+
 pub struct Finished {
     pub task: Task,
     pub parent_kind: Kind,
@@ -73,7 +79,7 @@ pub async fn run(
     mut memory: Memory,
     ticket: Ticket,
     harness: Option<Arc<dyn Harness>>,
-) -> Finished {
+) -> Ended {
     let started = Instant::now();
     let cluster = Live::new(&connection, &binding.stores, &task);
     let job = Job {
@@ -91,8 +97,21 @@ pub async fn run(
         })
     };
 
-    // A bug that one parent hits must not take the others down.
-    let (reconciled, failure) = match AssertUnwindSafe(pass).catch_unwind().await {
+    // A rollout moves on by what passes find, even if they write nothing.
+    let may_begin = cluster.is_proven || binding.options.staging.is_none();
+    let outcome = tokio::select! {
+        biased;
+        // A bug that one parent hits must not take the others down.
+        outcome = AssertUnwindSafe(pass).catch_unwind(), if may_begin => Some(outcome),
+        () = cluster.until_unproven_write(), if may_begin => None,
+        else => None,
+    };
+    let Some(outcome) = outcome else {
+        binding.stores.prove().await;
+        drop(cluster);
+        return Ended::Postponed(task, Box::new(memory));
+    };
+    let (reconciled, failure) = match outcome {
         Ok(Ok(reconciled)) => {
             let refusal = reconciled.leftovers.failure.as_ref();
             let failure = refusal.map(|error| format!("cannot delete what a parent left behind: {error}"));
@@ -106,7 +125,7 @@ pub async fn run(
     };
     let subscriptions = cluster.into_subscriptions();
     let parent_kind = binding.rule.parent.clone();
-    Finished {
+    Ended::Finished(Box::new(Finished {
         task,
         parent_kind,
         reconciled,
@@ -115,5 +134,5 @@ pub async fn run(
         ticket,
         subscriptions,
         took: started.elapsed(),
-    }
+    }))
 }

@@ -190,7 +190,11 @@ impl<'a> Binder<'a> {
             let is_settled = after(binding.tenure.bound_at, self.engine.prune_delay) < Timestamp::now();
             for (departed, store) in binding.departed_stores() {
                 let is_empty = match store.health() {
-                    Health::Ready => !binding.keeps_watching(departed, store) && !binding.has_leftovers(store),
+                    Health::Ready if binding.keeps_watching(departed, store) => false,
+                    Health::Ready => {
+                        store.proof.demand();
+                        store.proof.is_given() && !binding.has_leftovers(store)
+                    }
                     Health::Listing => false,
                     Health::Failed(error) if error.is_not_installed() => true,
                     // The right to look everywhere went with the need for it, and will not come back.

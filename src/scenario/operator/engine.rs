@@ -111,6 +111,7 @@ impl RealEngine {
             fixed_objects: None,
             // So that a scenario goes the same way each time.
             workers: 1,
+            spare_threads: None,
             watch_patience: WATCH_PATIENCE,
             event_renewal: Duration::MAX,
             fetcher: Arc::new(Fetcher::new(Vec::new(), true)),
