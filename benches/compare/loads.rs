@@ -1,4 +1,4 @@
-//! The loads beside new parents: status updates, one very wide parent, and charts.
+//! The loads beside new parents: status updates, one very wide parent, charts, and very many parents.
 
 use std::{
     fs,
@@ -79,6 +79,35 @@ impl Run<'_> {
         };
         self.figures.push((Figure::Time, (ended - started).as_secs_f64()));
         Ok(())
+    }
+
+    /// Once with `parents`, and once with ten times as many.
+    pub async fn scale(&mut self, parents: usize) -> Result {
+        let (stage, fewer) = self.settle_config_maps(parents).await?;
+        let smaller_cpu = fewer.cpu_seconds()?;
+        let smaller_memory = fewer.peak_mebibytes()?;
+        drop((fewer, stage));
+        self.figures.clear();
+
+        let (stage, operator) = self.settle_config_maps(parents * 10).await?;
+        self.figures.extend([
+            (Figure::CpuGrowth, operator.cpu_seconds()? / smaller_cpu),
+            (Figure::MemoryGrowth, operator.peak_mebibytes()? / smaller_memory),
+            (
+                Figure::LeaseLosses,
+                operator.log()?.matches("lost the Lease").count() as f64,
+            ),
+        ]);
+        drop(operator);
+        self.restart(&stage).await.map(drop)
+    }
+
+    async fn settle_config_maps(&mut self, parents: usize) -> Result<(Stage, Operator)> {
+        let stage = Stage::new(Workload::Apps, parents, false).await?;
+        fs::remove_file(stage.directory.path().join("rules/app.yaml"))?;
+        copy_files(Path::new(MORE), &["rules/config.yaml"], stage.directory.path())?;
+        let operator = self.settle_with(&stage, &["--leader-elect"]).await?;
+        Ok((stage, operator.ok_or("no operator runs")?))
     }
 
     /// Apps are edited for as long as the parents of a chart take to settle.

@@ -24,7 +24,7 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + 
 
 #[derive(Parser)]
 struct Arguments {
-    /// What to measure [default: all]
+    /// What to measure [default: all but `scale`]
     works: Vec<Work>,
     #[arg(long, default_value_t = 5)]
     rounds: usize,
@@ -64,6 +64,8 @@ enum Work {
     Rules,
     /// A minute with nothing to do
     Idle,
+    /// Ten and a hundred times as many Apps with only a ConfigMap, under a Lease; run only if it is named
+    Scale,
 }
 
 impl Work {
@@ -72,7 +74,7 @@ impl Work {
             Self::Lemmings | Self::Large => &[Contender::Operule, Contender::Baseline, Contender::Floor],
             Self::Secrets | Self::Small | Self::Churn => &[Contender::Operule, Contender::Baseline],
             Self::Wide => &[Contender::Operule, Contender::Floor],
-            Self::Rollout | Self::Charts | Self::Rules | Self::Idle => &[Contender::Operule],
+            Self::Rollout | Self::Charts | Self::Rules | Self::Idle | Self::Scale => &[Contender::Operule],
         }
     }
 
@@ -87,6 +89,7 @@ impl Work {
             Self::Wide => run.wide(parents * 2).await.map(|()| None),
             Self::Charts => run.charts(parents).await.map(|()| None),
             Self::Rules => run.many_rules().await.map(|()| None),
+            Self::Scale => run.scale(parents * 10).await.map(|()| None),
             Self::Idle => run.idle(parents).await.map(|()| None),
         }
     }
@@ -95,17 +98,16 @@ impl Work {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result {
     let arguments = Arguments::parse();
-    let works = if arguments.works.is_empty() {
-        Work::value_variants()
-    } else {
-        &arguments.works
-    };
+    let mut works = arguments.works.clone();
+    if works.is_empty() {
+        works.extend(Work::value_variants().iter().filter(|work| **work != Work::Scale));
+    }
     let is_chosen = |contender: &Contender| arguments.only.is_empty() || arguments.only.contains(contender);
     let programs = Programs::new(arguments.operule.clone(), is_chosen(&Contender::Baseline))?;
     let (mut samples, parents) = (Samples::default(), usize::from(arguments.parents));
     for round in 0..arguments.rounds {
         // These are slow and give mostly counts, which one round settles.
-        let is_due = |work: &&Work| round == 0 || !matches!(work, Work::Idle | Work::Charts);
+        let is_due = |work: &&Work| round == 0 || !matches!(work, Work::Idle | Work::Charts | Work::Scale);
         for work in works.iter().filter(is_due) {
             let mut contenders: Vec<Contender> = work.contenders().iter().copied().filter(is_chosen).collect();
             let first = round % contenders.len().max(1);

@@ -120,14 +120,18 @@ impl Metrics {
 /// Is killed when dropped.
 pub struct Operator {
     process: Child,
-    _log: NamedTempFile,
+    log: NamedTempFile,
 }
 
 impl Operator {
     pub fn start(command: &mut Command) -> Result<Self> {
         let log = NamedTempFile::new()?;
         let process = command.stderr(File::create(&log)?).spawn()?;
-        Ok(Self { process, _log: log })
+        Ok(Self { process, log })
+    }
+
+    pub fn log(&self) -> Result<String> {
+        Ok(fs::read_to_string(&self.log)?)
     }
 
     fn read(&self, file: &str) -> Result<String> {

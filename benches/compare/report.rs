@@ -14,6 +14,9 @@ pub enum Figure {
     Cpu,
     ServerCpu,
     Memory,
+    CpuGrowth,
+    MemoryGrowth,
+    LeaseLosses,
     EditP50,
     EditP99,
     BusyEditP99,
@@ -55,6 +58,9 @@ impl Figure {
             Self::Cpu => ("Operator CPU, s", 2),
             Self::ServerCpu => ("API server CPU, s", 2),
             Self::Memory => ("Peak memory, MiB", 1),
+            Self::CpuGrowth => ("Operator CPU, over that for a tenth of the parents", 1),
+            Self::MemoryGrowth => ("Peak memory, over that for a tenth of the parents", 1),
+            Self::LeaseLosses => ("Losses of the Lease", 0),
             Self::EditP50 => ("Edit to child changed, p50, ms", 2),
             Self::EditP99 => ("Edit to child changed, p99, ms", 2),
             Self::BusyEditP99 => ("The same during a reload, p99, ms", 0),
@@ -88,6 +94,9 @@ impl Figure {
             (Work::Lemmings | Work::Secrets, Self::Memory) => vec![half, Value(40.0)],
             (Work::Large, Self::Time) => vec![no_more, TimesSmall(11.0)],
             (Work::Large, Self::Memory) => vec![half, TimesSmall(11.0)],
+            (Work::Scale, Self::Memory | Self::RestartMemory) => vec![Value(400.0)],
+            (_, Self::CpuGrowth | Self::MemoryGrowth) => vec![Value(11.0)],
+            (_, Self::LeaseLosses) => vec![Value(0.0)],
             (_, Self::EditP50 | Self::EditP99 | Self::RestartTime) => vec![no_more],
             (_, Self::BusyEditP99 | Self::RolloutEditP99 | Self::ChartEditP99) => vec![Value(1000.0)],
             (_, Self::RolloutWrites | Self::HelmRuns) => vec![Value(2.0)],
@@ -106,7 +115,7 @@ impl Figure {
         match work {
             Work::Secrets => self == Self::Memory,
             Work::Small => matches!(self, Self::Time | Self::Cpu | Self::Memory),
-            Work::Large => !matches!(self, Self::Writes | Self::Gets),
+            Work::Large | Work::Scale => !matches!(self, Self::Writes | Self::Gets),
             Work::Rollout => self > Self::Memory,
             _ => true,
         }
@@ -205,6 +214,7 @@ impl Samples {
                 Work::Wide => format!("One parent with a child in {} namespaces", parents * 2),
                 Work::Charts => format!("{parents} parents of a chart"),
                 Work::Rules => "100 rules on shared kinds".to_owned(),
+                Work::Scale => format!("{} parents with one ConfigMap each", parents * 100),
                 Work::Idle => "60 s idle".to_owned(),
             };
             let cells: Vec<String> = Contender::value_variants()

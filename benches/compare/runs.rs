@@ -138,6 +138,10 @@ impl Run<'_> {
 
     /// From the operator's start until every parent has a status. The floor leaves no operator.
     pub async fn settle(&mut self, stage: &Stage) -> Result<Option<Operator>> {
+        self.settle_with(stage, &[]).await
+    }
+
+    pub async fn settle_with(&mut self, stage: &Stage, flags: &[&str]) -> Result<Option<Operator>> {
         let (
             Stage {
                 cluster,
@@ -162,7 +166,7 @@ impl Run<'_> {
         let started = Instant::now();
         let operator = calls
             .is_empty()
-            .then(|| Operator::start(&mut self.command(stage)))
+            .then(|| Operator::start(self.command(stage).args(flags)))
             .transpose()?;
         cluster.send_all(calls).await?;
         let ended = stage.until_all_have(&mut watch, "\"status\":{").await?;
@@ -215,7 +219,7 @@ impl Run<'_> {
         Ok(made)
     }
 
-    async fn restart(&mut self, stage: &Stage) -> Result<Operator> {
+    pub async fn restart(&mut self, stage: &Stage) -> Result<Operator> {
         let metrics = Metrics::new()?;
         let metric = match self.contender {
             Contender::Baseline => "controller_runtime_reconcile_total",
