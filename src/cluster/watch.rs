@@ -177,6 +177,7 @@ pub async fn run<S: Sink>(api: Api, query: Query, sink: Arc<S>, patience: Durati
     loop {
         let end = watch.try_once().await.unwrap_or_else(End::NotOpened);
         if matches!(end, End::ProofDemanded) {
+            tracing::info!(kind = %watch.query.kind, "listing again, from etcd, before anything is written");
             watch.position = Position::InDoubt;
             continue;
         }
