@@ -1,4 +1,4 @@
-//! Lets the events of a busy watch gather, since they cost about half as much in a batch as one by one.
+//! Lets the events of a busy watch gather, since they cost less in a batch than one by one.
 //!
 //! **Guarantee.** A watch rests only when nothing is left to read, so no backlog grows. A quiet watch never rests.
 
