@@ -120,6 +120,8 @@ impl StatusUpdate<'_> {
             json::fingerprint(&ready::all_verdicts(kind, &Object::new(object.into())))
         };
         let before = judged.unwrap_or_else(|| verdicts(self.old_status));
-        before != *judged.insert(verdicts(self.new.status.map_or("", RawValue::get)))
+        let after = verdicts(self.new.status.map_or("", RawValue::get));
+        *judged = Some(after);
+        before != after
     }
 }

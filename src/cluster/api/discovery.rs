@@ -115,12 +115,13 @@ impl Api {
             return Err(ApiError::not_installed(kind));
         };
         let is_known = schema == Schema::Reuse && has_conditions(self.discovered.lock().get(kind)).is_some();
-        let mut found = None;
-        if !resource.has_status || schema::is_builtin_group(kind.group()) {
-            found = Some(false);
-        } else if !is_known {
-            found = self.read_has_conditions(kind).await;
-        }
+        let found = if !resource.has_status || schema::is_builtin_group(kind.group()) {
+            Some(false)
+        } else if is_known {
+            None
+        } else {
+            self.read_has_conditions(kind).await
+        };
         Ok(self.note_served(resource, found))
     }
 

@@ -63,7 +63,7 @@ impl Entry {
         let mut entry = Self {
             stored: Arc::new(store.packer.pack(encoded.text)),
             revision: object.revision(),
-            uid: json::fingerprint(&&*object.uid),
+            uid: json::fingerprint(&object.uid),
             outline: match store.role {
                 Role::Parents => None,
                 Role::Children | Role::Selected(_) => Outline::of(encoded),
