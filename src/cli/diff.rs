@@ -219,7 +219,7 @@ impl Action {
             (None, _) => Self::Created,
             (_, None) => Self::Deleted,
             _ if planned.is_deleted => Self::Recreated,
-            (Some(before), Some(after)) if Seal::of(before).is_none() && Seal::of(after).is_some() => Self::Adopted,
+            (Some(before), Some(after)) if before.seal().is_none() && after.seal().is_some() => Self::Adopted,
             _ => Self::Updated,
         }
     }

@@ -149,7 +149,7 @@ impl InMemory {
             .flatten()
             .filter_map(|key| state.objects.get(key));
         candidates
-            .filter(|object| Seal::of(object).is_some_and(|seal| seal.parent == *parent))
+            .filter(|object| object.seal().is_some_and(|seal| seal.parent == *parent))
             .cloned()
             .collect()
     }

@@ -8,7 +8,7 @@ use crate::{
     cluster::Change,
     object::{
         Object, json,
-        marks::{Keep, Seal, Sealed},
+        marks::{Keep, Sealed},
     },
     plan::{
         deletion::{self, Case, Cause, Deletion, Evidence, Kept, Sheltered},
@@ -192,7 +192,7 @@ impl<'f> Deleter<'f> {
 /// An input that has yet to come back can make an object seem unwanted, or changed.
 fn restore_under_way(pass: &Pass<'_>, object: &Object) -> Option<Kept> {
     let until = restore::waits_until(pass.parent(), pass.job.options.restore_wait, pass.writer.now)?;
-    let child = Seal::of(object).and_then(|seal| pass.job.rule.child_of(&seal))?;
+    let child = object.seal().and_then(|seal| pass.job.rule.child_of(seal))?;
     child
         .policy
         .holds_data(&object.kind())

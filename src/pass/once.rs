@@ -9,10 +9,7 @@ use serde_json::json;
 use super::{Mode, Pass, batch::Batch, instances};
 use crate::{
     eval::{Expansion, Item},
-    object::{
-        Object,
-        marks::{ONCE, Seal},
-    },
+    object::{Object, marks::ONCE},
     plan::{
         State,
         outcome::{Instance, Verdict},
@@ -132,7 +129,7 @@ fn note_other_run(pass: &mut Pass<'_>, item: &Item<'_>, cached: Option<Object>, 
     let Some(seen) = cached.or_else(|| pass.job.cluster.last_seen(&item.target.key)) else {
         return;
     };
-    let is_ours = Seal::of(&seen).is_some_and(|seal| seal.parent_uid == pass.parent().uid());
+    let is_ours = seen.seal().is_some_and(|seal| seal.parent_uid == pass.parent().uid());
     if let Some(token) = seen.annotation(ONCE)
         && is_ours
         && item.once.as_deref() != Some(token)

@@ -6,10 +6,7 @@ use super::{
     wish::{self, Adoption},
 };
 use crate::{
-    object::{
-        Object,
-        marks::{Seal, Sealed},
-    },
+    object::{Object, marks::Sealed},
     plan::prune::{self, Candidate, Superseded},
     rule::Child,
 };
@@ -58,7 +55,7 @@ async fn remove_all(pass: &mut Pass<'_>, candidates: Vec<Candidate>) {
         if has_departed && doubt.is_none() {
             doubt = prune::doubt_about_move(&object, &pass.job.rule.heirs, &family);
         }
-        let child = Seal::of(&object).and_then(|seal| pass.job.rule.child_of(&seal));
+        let child = object.seal().and_then(|seal| pass.job.rule.child_of(seal));
         let keep = keep.max(child.and_then(|child| child.keep_of(&object.kind(), &object)));
         let not_before = if has_departed {
             options.hold_departed_until
@@ -93,7 +90,7 @@ pub async fn superseded<'a>(pass: &mut Pass<'a>, child: &'a Child, adoption: Ado
     let objects = pass.eval.input_objects(input).unwrap_or_default().iter();
     let parent_uid = pass.parent().uid();
     let unmarked: Vec<Object> = objects
-        .filter(|object| Seal::of(object).is_none() && object.uid() != parent_uid)
+        .filter(|object| object.seal().is_none() && object.uid() != parent_uid)
         .cloned()
         .collect();
     let mut found = Vec::new();

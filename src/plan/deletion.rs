@@ -21,7 +21,7 @@ use crate::{
     object::{
         Key, Object,
         crd::Crd,
-        marks::{self, Keep, Seal, Sealed},
+        marks::{self, Keep, Sealed},
     },
 };
 
@@ -188,7 +188,7 @@ pub fn decide(object: &Object, case: Case<'_>, sheltered: &Sheltered) -> Result<
 
 /// `from` is the weakest `keep` that holds in this case.
 fn respect_keep(object: &Object, rule_says: Option<Keep>, from: Keep, sheltered: &Sheltered) -> Result<(), Kept> {
-    let seal_says = Seal::of(object).and_then(|seal| seal.keep);
+    let seal_says = object.seal().and_then(|seal| seal.keep);
     if let Some(keep) = rule_says.max(seal_says).filter(|keep| *keep >= from) {
         return Err(Kept::Keep(keep));
     }

@@ -1,16 +1,13 @@
 //! Children that are parents in their turn, and where that ends.
 
-use crate::object::{
-    Object,
-    marks::{DEPTH, Seal},
-};
+use crate::object::{Object, marks::DEPTH};
 
 /// An object may have this many parents above it.
 pub const MAX_DEPTH: u32 = 10;
 
 /// How many parents stand above a child of `parent`.
 pub fn depth_below(parent: &Object) -> u32 {
-    if Seal::of(parent).is_none() {
+    if parent.seal().is_none() {
         return 1;
     }
     let own: u32 = parent

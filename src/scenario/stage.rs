@@ -295,7 +295,7 @@ impl Cluster for Stage {
     }
 
     fn sealed(&self, parent: &Key) -> Vec<Object> {
-        let is_sealed = |object: &Object| Seal::of(object).is_some_and(|seal| seal.parent == *parent);
+        let is_sealed = |object: &Object| object.seal().is_some_and(|seal| seal.parent == *parent);
         self.objects().into_iter().filter(is_sealed).collect()
     }
 

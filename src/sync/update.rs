@@ -119,7 +119,7 @@ async fn render_if_needed(policy: &Policy, desire: &mut dyn Desire, live: &Objec
         return Ok(Some(desire.render(Some(live)).await?));
     }
     // To mark it needs no render, but to take over its fields does.
-    if Seal::of(live).is_none() && !policy.generates {
+    if live.seal().is_none() && !policy.generates {
         return Ok(desire.render(Some(live)).await.ok());
     }
     Ok(None)

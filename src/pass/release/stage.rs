@@ -8,7 +8,7 @@ use super::{Turn, left_by_a_hook};
 use crate::{
     eval::{Expansion, Gate, Item},
     helm::Manifest,
-    object::{Key, Object, marks::Seal},
+    object::{Key, Object},
     pass::once,
     plan::{
         State,
@@ -137,7 +137,7 @@ impl<'a> Turn<'_, 'a> {
     /// As this pass has left it.
     fn own_object(&self, key: &Key) -> Option<Object> {
         let live = self.pass.job.cluster.labelled(self.child.kind_of(key)?, key)?;
-        let is_ours = Seal::of(&live)?.parent_uid == self.pass.parent().uid();
+        let is_ours = live.seal()?.parent_uid == self.pass.parent().uid();
         is_ours.then_some(live)
     }
 }

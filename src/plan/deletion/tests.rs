@@ -1,4 +1,5 @@
 use super::*;
+use crate::object::marks::Seal;
 use crate::object::{json, marks::Marks};
 
 fn object(kind: &str, namespace: &str, name: &str) -> Json {

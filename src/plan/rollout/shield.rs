@@ -3,10 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    object::{
-        Key, Object,
-        marks::{GENERATED, Seal},
-    },
+    object::{Key, Object, marks::GENERATED},
     plan::policy::object_holds_data,
 };
 
@@ -42,6 +39,6 @@ impl Shield {
     pub fn holds_data(&self, object: &Object) -> bool {
         object_holds_data(&object.kind(), object)
             || object.annotation(GENERATED).is_some()
-            || Seal::of(object).is_some_and(|seal| self.data_children.contains(&seal.id))
+            || object.seal().is_some_and(|seal| self.data_children.contains(&seal.id))
     }
 }
